@@ -1,0 +1,20 @@
+//! How history hands a window to the arithmetic.
+
+use super::Stretch;
+use crate::series::{Gap, Sample, Window};
+
+/// Receives one tag's window, in engineering units, as pieces that tile it exactly and in order.
+pub trait Walker {
+    /// Offers a stretch in place of its samples. Return false, having changed nothing, to get the same
+    /// time again in smaller pieces.
+    fn stretch(&mut self, _stretch: &Stretch) -> bool {
+        false
+    }
+
+    /// `sample`, of any quality, is in force for all of `during`, which is not empty. It is new if its
+    /// time is the start of `during`; otherwise it is older and still holds.
+    fn hold(&mut self, sample: &Sample, during: Window);
+
+    /// No sample is in force. One gap may arrive in several adjoining parts.
+    fn gap(&mut self, gap: Gap);
+}

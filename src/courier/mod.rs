@@ -1,0 +1,1 @@
+//! The relay's deliveries to the firm's webhook and maintenance system.

@@ -1,0 +1,68 @@
+//! Opening the SQLite files in the data folder: durable, and each with its format's version.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+
+/// One kind of stored file.
+pub struct Format {
+    pub version: u32,
+    /// The statements that make an empty file of this version.
+    pub schema: &'static str,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "{} has format version {found}, and this tagbridge reads up to {known}. It was left untouched; \
+         install the newer tagbridge that wrote it", path.display()
+    )]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("cannot open {}: {cause}", path.display())]
+    Sqlite { path: PathBuf, cause: rusqlite::Error },
+}
+
+impl Format {
+    /// Opens the file for writing, making it if need be. A commit is on the disk when it returns.
+    pub fn open(&self, path: &Path) -> Result<Connection, OpenError> {
+        let (connection, found) = self.connect(path, OpenFlags::default())?;
+        let mut setup = String::from("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;");
+        if found == 0 {
+            setup += &format!("BEGIN; {}; PRAGMA user_version = {}; COMMIT;", self.schema, self.version);
+        }
+        connection.execute_batch(&setup).map_err(|cause| OpenError::Sqlite { path: path.into(), cause })?;
+        Ok(connection)
+    }
+
+    pub fn open_to_read(&self, path: &Path) -> Result<Connection, OpenError> {
+        Ok(self.connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?.0)
+    }
+
+    fn connect(&self, path: &Path, flags: OpenFlags) -> Result<(Connection, u32), OpenError> {
+        let failed = |cause| OpenError::Sqlite { path: path.into(), cause };
+        let connection = Connection::open_with_flags(path, flags).map_err(failed)?;
+        connection.busy_timeout(Duration::from_secs(5)).map_err(failed)?;
+        let found = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
+        if found > self.version {
+            return Err(OpenError::Newer { path: path.into(), found, known: self.version });
+        }
+        Ok((connection, found))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_file_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, schema) = (folder.path().join("a.db"), "CREATE TABLE t (x)");
+        drop(Format { version: 2, schema }.open(&path).unwrap());
+        let before = std::fs::read(&path).unwrap();
+        let refused = Format { version: 1, schema }.open(&path);
+        assert!(matches!(refused, Err(OpenError::Newer { found: 2, known: 1, .. })));
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}

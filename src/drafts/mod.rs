@@ -1,0 +1,1 @@
+//! Work-request drafts that wait for a person.

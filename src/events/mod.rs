@@ -1,0 +1,1 @@
+//! What happened in the plant, as a stream that agents follow.

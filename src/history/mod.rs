@@ -1,0 +1,1 @@
+//! Stores samples, and reads a window back.

@@ -1,0 +1,1 @@
+//! Carries an HTTP exchange over MQTT.

@@ -1,0 +1,1 @@
+//! The integrator's bench: import, export, verify and diff.

@@ -1,0 +1,13 @@
+//! The words that every other module shares: time, value, quality, sample and gap.
+
+mod gap;
+mod sample;
+mod scale;
+mod time;
+mod value;
+
+pub use gap::{Gap, GapReason, Gaps};
+pub use sample::{Quality, Sample, Status};
+pub use scale::Scale;
+pub use time::{LocalTimeError, Time, Window};
+pub use value::Value;

@@ -1,0 +1,1 @@
+//! A plant to try things on.

@@ -1,0 +1,1 @@
+//! TOML files, and the mistakes in them.

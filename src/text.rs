@@ -1,0 +1,68 @@
+//! Keeping other people's text harmless, and suggesting what they meant.
+
+use std::borrow::Cow;
+
+/// Characters that steer a terminal, reorder a line or cannot be seen.
+pub fn is_invisible(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// One line that is safe in a terminal or a log: invisible characters appear as escapes.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_invisible) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_invisible(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    Cow::Owned(shown)
+}
+
+/// At most `most` characters, with an ellipsis after them if there were more.
+pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(most) {
+        Some((cut, _)) => Cow::Owned(format!("{}…", &text[..cut])),
+        None => Cow::Borrowed(text),
+    }
+}
+
+/// Up to `most` of the choices, the most like `typed` first, each with its likeness from 0 to 1.
+fn ranked<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, most: usize) -> Vec<(f64, &'a str)> {
+    let typed = shortened(typed, 128).to_lowercase();
+    let likeness = |choice: &str| strsim::jaro_winkler(&typed, &choice.to_lowercase());
+    let mut scored: Vec<_> = choices.into_iter().map(|choice| (likeness(choice), choice)).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.truncate(most);
+    scored
+}
+
+/// Up to `most` of the choices, the most like `typed` first.
+pub fn nearest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, most: usize) -> Vec<&'a str> {
+    ranked(typed, choices, most).into_iter().map(|(_, choice)| choice).collect()
+}
+
+/// The choice that `typed` is probably a slip for.
+pub fn meant<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    ranked(typed, choices, 1).pop().filter(|(likeness, _)| *likeness >= 0.8).map(|(_, choice)| choice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terminal_escapes_and_line_breaks_become_text() {
+        assert_eq!(printable("Kühler\u{1b}[2J\n\u{202e}"), "Kühler\\u{1b}[2J\\n\\u{202e}");
+    }
+
+    #[test]
+    fn a_slip_finds_its_word_and_nonsense_finds_none() {
+        let tags = ["flow", "pressure", "vibration"];
+        assert_eq!(meant("Vibraton", tags), Some("vibration"));
+        assert_eq!(meant("zzz", tags), None);
+        assert_eq!(nearest("presure", tags, 2)[0], "pressure");
+    }
+}

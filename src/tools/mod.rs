@@ -1,0 +1,1 @@
+//! The tools, and the one path that every call takes.
