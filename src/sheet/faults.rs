@@ -1,0 +1,65 @@
+//! What can be wrong with a cell, and the list of such rows that a person gets to see.
+
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Debug, PartialEq)]
+pub enum Misread {
+    /// This row is wrong; the others may be fine.
+    Bad(String),
+    /// The file has two readings, so no row of it can be trusted.
+    Ambiguous(String),
+}
+
+impl From<String> for Misread {
+    fn from(message: String) -> Misread {
+        Misread::Bad(message)
+    }
+}
+
+/// Bad rows: all are counted, and the first few kept.
+#[derive(Debug, Default, Serialize)]
+pub struct Faults {
+    pub count: u64,
+    pub first: Vec<Fault>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Fault {
+    pub line: u64,
+    pub message: String,
+}
+
+impl Faults {
+    const SHOWN: usize = 25;
+
+    /// Notes a bad row. An ambiguity comes back as an error, since reading on would be guessing.
+    pub fn note(&mut self, line: u64, misread: impl Into<Misread>) -> anyhow::Result<()> {
+        match misread.into() {
+            Misread::Ambiguous(message) => anyhow::bail!("line {line}: {message}"),
+            Misread::Bad(message) if self.first.len() < Self::SHOWN => {
+                self.first.push(Fault { line, message })
+            }
+            Misread::Bad(_) => {}
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Whether further messages would be thrown away, and so are not worth composing.
+    pub fn is_full(&self) -> bool {
+        self.first.len() >= Self::SHOWN
+    }
+}
+
+/// One indented line for each row, each starting with a line break.
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.first.iter().try_for_each(|fault| write!(f, "\n  line {}: {}", fault.line, fault.message))?;
+        match self.count - self.first.len() as u64 {
+            0 => Ok(()),
+            more => write!(f, "\n  and {more} more"),
+        }
+    }
+}

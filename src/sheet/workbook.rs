@@ -1,0 +1,118 @@
+//! Rows of an Excel workbook, streamed, within limits.
+
+use std::fmt::Write;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+
+use super::{Flow, Row};
+
+const MOST_PARTS: usize = 10_000;
+/// Sheets are streamed; this is a full sheet of a million rows by twenty columns.
+const LARGEST_UNPACKED: u64 = 1 << 30;
+/// Shared text and styles are held in memory.
+const LARGEST_HELD_PART: u64 = 128 << 20;
+/// Excel's own limit.
+const MOST_COLUMNS: usize = 16_384;
+
+const DAMAGED: &str = "it is not a workbook that can be read; save it again as .xlsx or CSV";
+
+/// Refuses an archive that unpacks past the limits, or to more than it declares.
+pub(super) fn check_size(file: &mut File) -> Result<()> {
+    let mut archive = zip::ZipArchive::new(BufReader::new(&mut *file)).context(DAMAGED)?;
+    ensure!(
+        archive.len() <= MOST_PARTS,
+        "the workbook has more than {MOST_PARTS} parts; save the sheet as CSV"
+    );
+    let too_large =
+        |limit: u64| format!("the workbook unpacks to more than {} MiB; save the sheet as CSV", limit >> 20);
+    ensure!(archive.decompressed_size().unwrap_or(0) <= LARGEST_UNPACKED.into(), too_large(LARGEST_UNPACKED));
+    let mut total = 0;
+    for index in 0..archive.len() {
+        let part = archive.by_index(index).context(DAMAGED)?;
+        let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
+        let held = name.ends_with(".xml") && !name.contains("worksheets/") && !name.contains("calcchain");
+        let declared = part.size();
+        total = declared.saturating_add(total);
+        ensure!(total <= LARGEST_UNPACKED, too_large(LARGEST_UNPACKED));
+        ensure!(!held || declared <= LARGEST_HELD_PART, too_large(LARGEST_HELD_PART));
+        let unpacked = io::copy(&mut part.take(declared + 1), &mut io::sink()).context(DAMAGED)?;
+        ensure!(unpacked == declared, DAMAGED);
+    }
+    Ok(file.rewind()?)
+}
+
+pub(super) struct Workbook<R>(Xlsx<BufReader<R>>);
+
+impl Workbook<File> {
+    pub fn open(path: &Path) -> Result<Self> {
+        Workbook::new(File::open(path)?)
+    }
+}
+
+impl<R: Read + Seek> Workbook<R> {
+    pub fn new(bytes: R) -> Result<Self> {
+        Ok(Workbook(Xlsx::new(BufReader::new(bytes)).context(DAMAGED)?))
+    }
+
+    /// Each worksheet's name, and whether it is visible.
+    pub fn sheets(&self) -> Vec<(String, bool)> {
+        let worksheets = self.0.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+        worksheets.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect()
+    }
+
+    pub fn rows(&mut self, sheet: &str, visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {
+        let mut cells = self.0.worksheet_cells_reader(sheet).context(DAMAGED)?;
+        let (mut row, mut spelled) = (Row::default(), String::new());
+        while let Some(cell) = cells.next_cell().context(DAMAGED)? {
+            let (line, column) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
+            if line != row.line {
+                if row.written() > 0 && visit(&row)?.is_break() {
+                    return Ok(());
+                }
+                row.line = line;
+                row.cells.clear();
+                row.stored_numbers.clear();
+            }
+            if *cell.get_value() == DataRef::Empty {
+                continue;
+            }
+            ensure!((row.written()..MOST_COLUMNS).contains(&column), DAMAGED);
+            (row.written()..column).for_each(|_| row.cells.push_field(""));
+            spelled.clear();
+            spell(cell.get_value(), &mut spelled)?;
+            row.cells.push_field(&spelled);
+            row.stored_numbers.resize(column, false);
+            row.stored_numbers.push(matches!(cell.get_value(), DataRef::Int(_) | DataRef::Float(_)));
+        }
+        if row.written() > 0 {
+            let _ = visit(&row)?;
+        }
+        Ok(())
+    }
+}
+
+fn spell(value: &DataRef, out: &mut String) -> std::fmt::Result {
+    match value {
+        DataRef::Int(n) => write!(out, "{n}"),
+        DataRef::Float(x) => write!(out, "{x}"),
+        DataRef::Bool(flag) => write!(out, "{flag}"),
+        DataRef::SharedString(text) => out.write_str(text),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => {
+            out.write_str(text)
+        }
+        DataRef::Error(error) => write!(out, "{error}"),
+        DataRef::DateTime(moment) => {
+            let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
+            // Less than a day is a time of day, in a column beside the dates.
+            if moment.as_f64() >= 1.0 {
+                write!(out, "{year:04}-{month:02}-{day:02} ")?;
+            }
+            write!(out, "{hour:02}:{minute:02}:{second:02}.{milli:03}")
+        }
+        DataRef::Empty => Ok(()),
+    }
+}
