@@ -1,0 +1,50 @@
+//! `[[access]]`: what may leave the plant, and for whom.
+
+use crate::source::{Item, Place, Table};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rule {
+    /// `token:NAME`, `oauth:ID`, `partner:NAME`, `stdio` or `*`.
+    pub agent: String,
+    pub user: Option<String>,
+    pub group: Option<String>,
+    /// Asset ids, or `*`.
+    pub assets: Vec<String>,
+    /// Tool names in lower case, or `*`.
+    pub tools: Vec<String>,
+}
+
+impl Rule {
+    /// Adds the assets and tools that it names to the two lists, to be checked once they are known.
+    pub(super) fn read(
+        table: &Table<'_>,
+        assets: &mut Vec<(Place, String)>,
+        tools: &mut Vec<(Place, String)>,
+    ) -> Option<Rule> {
+        let names = |key, named: &mut Vec<(Place, String)>, spelled: fn(&str) -> String| {
+            table.need(key, "[\"*\"]")?.each(|item| {
+                let name = spelled(&item.string()?);
+                named.extend((name != "*").then(|| (item.place(), name.clone())));
+                Some(name)
+            })
+        };
+        let agent = table.need("agent", "\"token:gateway\"").and_then(agent);
+        let (user, group) = (table.read("user", Item::string), table.read("group", Item::string));
+        let (assets, tools) =
+            (names("assets", assets, str::to_owned), names("tools", tools, str::to_lowercase));
+        Some(Rule { agent: agent?, user, group, assets: assets?, tools: tools? })
+    }
+}
+
+fn agent(item: Item<'_>) -> Option<String> {
+    let written = item.text()?;
+    let (kind, name) = written.split_once(':').unwrap_or((written, ""));
+    match (kind.to_lowercase().as_str(), name.trim()) {
+        (kind @ ("*" | "stdio"), "") => Some(kind.to_owned()),
+        (kind @ ("token" | "oauth" | "partner"), name) if !name.is_empty() => Some(format!("{kind}:{name}")),
+        _ => item.refuse(
+            format_args!("`agent` cannot be \"{written}\""),
+            "use \"token:NAME\", \"oauth:ID\", \"partner:NAME\", \"stdio\" or \"*\"",
+        ),
+    }
+}

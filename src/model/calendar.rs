@@ -1,0 +1,43 @@
+//! The plant's time zone, day and shifts, as data.
+
+use std::sync::Arc;
+
+use jiff::civil::{self, Weekday};
+use jiff::tz::TimeZone;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Calendar {
+    pub zone: TimeZone,
+    pub day_starts: civil::Time,
+    /// In order of their start. No two overlap.
+    pub shifts: Vec<Shift>,
+}
+
+impl Calendar {
+    /// What time in no shift is called.
+    pub const UNSCHEDULED: &str = "unscheduled";
+
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shift {
+    pub name: Arc<str>,
+    pub start: civil::Time,
+    /// On the next day if it is not after `start`.
+    pub end: civil::Time,
+    /// The days on which it starts, Monday first.
+    pub days: [bool; 7],
+}
+
+impl Shift {
+    pub fn starts_on(&self, day: Weekday) -> bool {
+        self.days[day.to_monday_zero_offset() as usize]
+    }
+
+    pub fn ends_next_day(&self) -> bool {
+        self.end <= self.start
+    }
+}

@@ -1,0 +1,113 @@
+//! One TOML file: its text, its lines, and the problems noted in it.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use toml::de::DeTable;
+
+use super::{Place, Problems, Table};
+
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// A text file of at most `most` bytes, in UTF-8 or in the encoding that its byte order mark names.
+pub fn read_text(path: &Path, most: u64) -> io::Result<String> {
+    let facts = path.metadata()?;
+    if !facts.is_file() {
+        return Err(io::Error::other("it is not a plain file"));
+    }
+    if facts.len() > most {
+        return Err(io::Error::other(format!("it is larger than the limit of {}", bytesize::ByteSize(most))));
+    }
+    let file = std::fs::File::open(path)?.take(most);
+    let mut text = String::with_capacity(facts.len() as usize);
+    DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
+    Ok(text)
+}
+
+pub struct Source {
+    path: Arc<Path>,
+    text: String,
+    line_starts: Vec<u32>,
+    problems: RefCell<Problems>,
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<Source, Problems> {
+        read_text(path, MAX_FILE_BYTES).map(|text| Source::new(path, text)).map_err(|error| {
+            let (cause, remedy) = match error.kind() {
+                io::ErrorKind::InvalidData => ("it is not UTF-8 text".into(), "save it as UTF-8"),
+                io::ErrorKind::NotFound => ("it does not exist".into(), "check the path"),
+                io::ErrorKind::PermissionDenied => (error.to_string(), "let this user read it"),
+                _ => (error.to_string(), "check the path; split a large model into several files"),
+            };
+            Problems::one(&Place::whole(path), format_args!("cannot read the file: {cause}"), remedy)
+        })
+    }
+
+    pub fn new(path: &Path, text: String) -> Source {
+        let after_breaks = text.match_indices('\n').map(|(at, _)| at as u32 + 1);
+        let line_starts = std::iter::once(0).chain(after_breaks).collect();
+        Source { path: path.into(), text, line_starts, problems: RefCell::default() }
+    }
+
+    /// Hands the file's top table to `reader`, and moves all that was noted into `problems`.
+    /// After a syntax error the rest is still read, as far as it can be made out.
+    pub fn read<T>(&self, problems: &mut Problems, reader: impl FnOnce(&Table<'_>) -> T) -> T {
+        let (top, errors) = DeTable::parse_recoverable(&self.text);
+        let mut broken_lines = std::collections::BTreeSet::new();
+        for error in errors {
+            let span = error.span().unwrap_or_default();
+            let place = self.place(span.start);
+            if broken_lines.insert(place.line) {
+                let written = self.text.get(span).unwrap_or_default();
+                self.syntax_error(problems, &place, error.message(), written);
+            }
+        }
+        let read = reader(&Table::new(self, "the file", 0, top.get_ref()));
+        let mut noted = self.problems.take();
+        // What the parser made of a broken line is no news.
+        noted.forget(|problem| broken_lines.contains(&problem.place.line));
+        problems.merge(noted);
+        read
+    }
+
+    fn syntax_error(&self, problems: &mut Problems, place: &Place, message: &str, written: &str) {
+        let start = self.line_starts[place.line as usize - 1] as usize;
+        let line = crate::text::shortened(self.text[start..].lines().next().unwrap_or_default().trim(), 100);
+        if message.contains("duplicate key") {
+            let twice = format_args!("duplicate key: `{written}` is defined twice");
+            return problems.error(place, twice, "remove or rename one of the two");
+        }
+        let hint = if message.contains("recurs") {
+            "nest tables and lists less than 80 deep"
+        } else if line.contains(['“', '”', '„', '‘', '’']) {
+            "use straight quotes"
+        } else if line.contains('\\') {
+            "put text that has a backslash in 'single quotes'"
+        } else {
+            "put text in quotes, write decimals with a point, and close each bracket and quote"
+        };
+        problems.error(place, format_args!("not valid TOML: {message}, in: {line}"), hint);
+    }
+
+    pub(super) fn place(&self, offset: usize) -> Place {
+        let line = self.line_starts.partition_point(|start| *start as usize <= offset);
+        Place { file: self.path.clone(), line: line as u32 }
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    pub(super) fn error(&self, offset: usize, message: impl Display, suggestion: impl Display) {
+        self.problems.borrow_mut().error(&self.place(offset), message, suggestion);
+    }
+
+    pub(super) fn warning(&self, offset: usize, message: impl Display, suggestion: impl Display) {
+        self.problems.borrow_mut().warning(&self.place(offset), message, suggestion);
+    }
+}
