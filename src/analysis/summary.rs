@@ -59,6 +59,12 @@ impl Summary {
         self.min.as_ref().map(|_| self.mean)
     }
 
+    /// Whether it had one number throughout its good time.
+    pub fn is_flat(&self) -> bool {
+        let extremes = self.min.as_ref().zip(self.max.as_ref());
+        extremes.is_some_and(|(min, max)| min.value.compare(&max.value) == Some(Ordering::Equal))
+    }
+
     pub fn stddev(&self) -> Option<f64> {
         self.min.as_ref().map(|_| (self.m2 / self.good_millis as f64).sqrt())
     }
@@ -74,7 +80,7 @@ impl Summary {
 }
 
 #[inline]
-fn keep(extreme: &mut Option<Extreme>, value: &Value, at: Time, beyond: Ordering) {
+pub(super) fn keep(extreme: &mut Option<Extreme>, value: &Value, at: Time, beyond: Ordering) {
     if extreme.as_ref().is_none_or(|held| value.compare(&held.value) == Some(beyond)) {
         *extreme = Some(Extreme { value: value.clone(), at });
     }

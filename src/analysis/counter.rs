@@ -1,0 +1,246 @@
+//! What a counter counted, through wraps, resets, glitches and jitter.
+
+use std::ops::{Add, Sub};
+
+use anyhow::Result;
+
+use super::calendar::DAY;
+use super::past::good;
+use super::{Digits, Part, Past, Stretch, Walker};
+use crate::model::Tag;
+use crate::series::{Gap, Sample, Time, Value, Window};
+
+/// Only a fall from above this can be a glitch: a small count is soon made up honestly.
+const GLITCH_FLOOR: f64 = 100.0;
+/// How far back the readings before a window are sought. The second is for a counter that seldom moves.
+const LOOK_BACK: [i64; 2] = [DAY, 400 * DAY];
+/// The previous reading, the increase before it, and the one that tells whether that was a glitch.
+const READINGS_BEFORE: u64 = 3;
+
+/// A reading or an increase. Whole numbers stay exact, however large.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Count {
+    whole: i128,
+    rest: f64,
+}
+
+impl Count {
+    fn of(value: &Value) -> Option<Count> {
+        match value.integer().filter(|whole| whole.unsigned_abs() <= 1 << 64) {
+            Some(whole) => Some(Count { whole, rest: 0.0 }),
+            None => value.decimal().map(|rest| Count { whole: 0, rest }),
+        }
+    }
+
+    pub fn number(self) -> f64 {
+        self.whole as f64 + self.rest
+    }
+
+    /// As a result shows it: exact if it is whole.
+    pub fn json(self, digits: Digits) -> serde_json::Value {
+        match u64::try_from(self.whole) {
+            _ if self.rest != 0.0 => digits.json(Some(self.number())),
+            Ok(whole) => Value::UInt(whole).to_json(),
+            Err(_) => self.whole.to_string().into(),
+        }
+    }
+}
+
+impl Add for Count {
+    type Output = Count;
+    fn add(self, other: Count) -> Count {
+        Count { whole: self.whole + other.whole, rest: self.rest + other.rest }
+    }
+}
+
+impl Sub for Count {
+    type Output = Count;
+    fn sub(self, other: Count) -> Count {
+        Count { whole: self.whole - other.whole, rest: self.rest - other.rest }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CounterTotal {
+    pub total: Count,
+    /// The part of the total that came at some unknown time during gaps.
+    pub across_gaps: Count,
+    pub wraps: u64,
+    pub resets: u64,
+}
+
+impl Past<'_> {
+    /// The total for each of `periods` periods. An increase counts where its later sample lies, so the
+    /// totals of neighbouring windows add up.
+    pub fn counted(&mut self, tag: &Tag, parts: &[Part], periods: usize) -> Result<Vec<CounterTotal>> {
+        let mut counter = Counter::new(tag, parts, periods);
+        let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return Ok(counter.totals) };
+        let window = Window::new(first.window.start(), last.window.end());
+        for look_back in LOOK_BACK {
+            counter = Counter::new(tag, parts, periods);
+            self.walk(tag, self.widened(window, look_back, 0), &mut counter)?;
+            if counter.readings_before >= READINGS_BEFORE || !counter.moved {
+                break;
+            }
+        }
+        if counter.fall.is_some() {
+            self.walk(tag, Window::new(window.end(), self.widened(window, 0, DAY).end()), &mut counter)?;
+        }
+        if let Some(fall) = counter.fall.take() {
+            counter.reset(fall);
+        }
+        Ok(counter.totals)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    time: Time,
+    count: Count,
+    after_gap: bool,
+}
+
+struct Counter<'a> {
+    parts: &'a [Part],
+    totals: Vec<CounterTotal>,
+    /// In engineering units, as is the reading that a raw 0 gives.
+    wraps_at: Option<Count>,
+    zero: Count,
+    previous: Option<Reading>,
+    /// Above `previous` during jitter.
+    high: Count,
+    last_increase: f64,
+    /// A reset, unless the next reading makes it up. It is not yet `previous`.
+    fall: Option<Reading>,
+    in_gap: bool,
+    readings_before: u64,
+    /// Whether any reading lies in or after the first part.
+    moved: bool,
+}
+
+impl<'a> Counter<'a> {
+    fn new(tag: &Tag, parts: &'a [Part], periods: usize) -> Counter<'a> {
+        let scaled = |x: f64| Count::of(&Value::F64(x)).unwrap_or_default();
+        Counter {
+            parts,
+            totals: vec![CounterTotal::default(); periods],
+            wraps_at: tag.wraps_at.map(|raw| match tag.scale {
+                Some(scale) => scaled(scale.span(raw as f64)),
+                None => Count { whole: raw as i128, rest: 0.0 },
+            }),
+            zero: scaled(tag.scale.map_or(0.0, |scale| scale.number(0.0))),
+            previous: None,
+            high: Count::default(),
+            last_increase: 0.0,
+            fall: None,
+            in_gap: false,
+            readings_before: 0,
+            moved: false,
+        }
+    }
+
+    fn note(&mut self, time: Time, readings: u64) {
+        match self.parts.first() {
+            Some(first) if time < first.window.start() => self.readings_before += readings,
+            _ => self.moved |= readings > 0,
+        }
+    }
+
+    /// Makes the reading the new high, and gives the total that took its increase.
+    fn rise(&mut self, reading: Reading, increase: Count) -> Option<&mut CounterTotal> {
+        (self.previous, self.high, self.last_increase) = (Some(reading), reading.count, increase.number());
+        let part =
+            Part::from(self.parts, reading.time).first().filter(|part| part.window.contains(reading.time))?;
+        let sums = &mut self.totals[part.period];
+        sums.total = sums.total + increase;
+        if reading.after_gap {
+            sums.across_gaps = sums.across_gaps + increase;
+        }
+        Some(sums)
+    }
+
+    fn reset(&mut self, reading: Reading) {
+        let increase = Some(reading.count - self.zero).filter(|increase| increase.number() > 0.0);
+        if let Some(sums) = self.rise(reading, increase.unwrap_or_default()) {
+            sums.resets += 1;
+        }
+    }
+
+    /// The increase, if this drop is a wrap.
+    fn wrapped(&self, reading: Reading) -> Option<Count> {
+        let span = self.wraps_at?;
+        let increase = span + reading.count - self.high;
+        let believable = span.number() / if reading.after_gap { 4.0 } else { 100.0 };
+        (0.0..=believable.max(2.0 * self.last_increase)).contains(&increase.number()).then_some(increase)
+    }
+
+    fn read(&mut self, mut reading: Reading) {
+        if let (Some(fall), Some(before)) = (self.fall.take(), self.previous) {
+            if (reading.count - before.count).number() >= 0.0 {
+                reading.after_gap |= fall.after_gap;
+            } else {
+                self.reset(fall);
+            }
+        }
+        let Some(previous) = self.previous else {
+            (self.previous, self.high) = (Some(reading), reading.count);
+            return;
+        };
+        let (before, now) = ((previous.count - self.zero).number(), (reading.count - self.zero).number());
+        let dropped = (reading.count - previous.count).number() < 0.0;
+        if (reading.count - self.high).number() >= 0.0 {
+            self.rise(reading, reading.count - self.high);
+        } else if let Some(increase) = self.wrapped(reading).filter(|_| dropped) {
+            if let Some(sums) = self.rise(reading, increase) {
+                sums.wraps += 1;
+            }
+        } else if !(dropped && before > 0.0 && now < before / 2.0) {
+            (self.previous, self.last_increase) = (Some(reading), 0.0);
+        } else if before > GLITCH_FLOOR {
+            self.fall = Some(reading);
+        } else {
+            self.reset(reading);
+        }
+    }
+}
+
+impl Walker for Counter<'_> {
+    fn stretch(&mut self, stretch: &Stretch) -> bool {
+        let count = |sample: &Sample| sample.value.as_ref().and_then(Count::of);
+        let (Some(last_rise), Some(first), Some(last)) =
+            (stretch.last_rise, count(&stretch.first), count(&stretch.last))
+        else {
+            return false;
+        };
+        let next = Part::from(self.parts, stretch.window.start()).first();
+        let is_cut =
+            |part: &Part| part.window.start() < stretch.window.end() && !part.window.covers(stretch.window);
+        let only_rises =
+            self.fall.is_none() && (self.previous.is_none() || (first - self.high).number() >= 0.0);
+        if next.is_some_and(is_cut) || !only_rises {
+            return false;
+        }
+        self.hold(&stretch.first, stretch.window);
+        if stretch.last.time != stretch.first.time {
+            let first_is_new = stretch.first.time == stretch.window.start();
+            self.note(stretch.last.time, stretch.summary.samples.saturating_sub(first_is_new.into()));
+            self.rise(Reading { time: stretch.last.time, count: last, after_gap: false }, last - first);
+            self.last_increase = last_rise;
+        }
+        true
+    }
+
+    fn hold(&mut self, sample: &Sample, _: Window) {
+        let count = good(sample).ok().and_then(Count::of);
+        let after_gap = std::mem::replace(&mut self.in_gap, count.is_none());
+        let is_new = self.fall.or(self.previous).is_none_or(|latest| latest.time < sample.time);
+        if let (Some(count), true) = (count, is_new) {
+            self.note(sample.time, 1);
+            self.read(Reading { time: sample.time, count, after_gap });
+        }
+    }
+
+    fn gap(&mut self, _: Gap) {
+        self.in_gap = true;
+    }
+}

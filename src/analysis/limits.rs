@@ -1,0 +1,143 @@
+//! Limits as they stood: where a value lies at one moment, and what applied over a window.
+
+use std::cmp::Ordering;
+
+use anyhow::Result;
+
+use super::digits::decimal_sum;
+use super::past::push_step;
+use super::{Past, Step};
+use crate::model::{Level, Limit, Limits, Model, Tag};
+use crate::series::{Value, Window};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LimitState {
+    Normal,
+    LowLow,
+    Low,
+    High,
+    HighHigh,
+    Abnormal,
+    // `only_while` does not hold.
+    Inactive,
+    // The value, a limit or the condition is not known.
+    Unknown,
+}
+
+impl LimitState {
+    pub fn is_excursion(self) -> bool {
+        !matches!(self, LimitState::Normal | LimitState::Inactive | LimitState::Unknown)
+    }
+}
+
+impl std::fmt::Display for LimitState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+impl From<Level> for LimitState {
+    fn from(level: Level) -> LimitState {
+        [LimitState::LowLow, LimitState::Low, LimitState::High, LimitState::HighHigh][level as usize]
+    }
+}
+
+/// The limits in force, indexed by [`Level`].
+pub type Bounds = [Option<f64>; 4];
+
+/// Equal is within the limit.
+#[inline]
+pub(super) fn is_past(value: &Value, limit: f64, beyond: Ordering) -> bool {
+    value.compare_to_limit(limit) == Some(beyond)
+}
+
+fn held_limit(value: &Value, offset: f64) -> Option<f64> {
+    value.decimal().map(|held| decimal_sum(held, offset))
+}
+
+/// Whether the tag can have an excursion at all.
+pub fn is_watched(tag: &Tag) -> bool {
+    !tag.abnormal.is_empty() || tag.limits.as_ref().is_some_and(|limits| limits.levels().next().is_some())
+}
+
+/// Where a good value lies at one moment, with no regard to delay or deadband; `None` for a tag without
+/// limits or abnormal states. `good_value_of` gives another tag's at that moment, and must give `None` for
+/// one that the caller may not see.
+pub fn limit_state(
+    model: &Model,
+    tag: &Tag,
+    value: Option<&Value>,
+    mut good_value_of: impl FnMut(&Tag) -> Option<Value>,
+) -> Option<LimitState> {
+    let mut known = || {
+        let value = value?;
+        if let Some(condition) = tag.limits.as_ref().and_then(|limits| limits.only_while.as_ref()) {
+            let other = model.tag(condition.tag);
+            if !condition.allows(&other.state_name(&good_value_of(other)?)) {
+                return Some(LimitState::Inactive);
+            }
+        }
+        let mut state = if tag.is_abnormal(value) { LimitState::Abnormal } else { LimitState::Normal };
+        // The outer limits come last, and so win.
+        for level in [Level::Low, Level::High, Level::LowLow, Level::HighHigh] {
+            let limit = match tag.limits.as_ref().and_then(|limits| limits.get(level)) {
+                None => continue,
+                Some(Limit::Fixed(limit)) => limit,
+                Some(Limit::Held { tag, offset }) => held_limit(&good_value_of(model.tag(tag))?, offset)?,
+            };
+            value.number()?;
+            if is_past(value, limit, if level.is_high() { Ordering::Greater } else { Ordering::Less }) {
+                state = level.into();
+            }
+        }
+        Some(state)
+    };
+    is_watched(tag).then(|| known().unwrap_or(LimitState::Unknown))
+}
+
+impl Past<'_> {
+    /// The limits over the window: `None` while their condition does not hold.
+    pub fn bounds(&mut self, limits: &Limits, window: Window) -> Result<Vec<Step<Option<Bounds>>>> {
+        let fixed = Level::ALL.map(|level| match limits.get(level) {
+            Some(Limit::Fixed(limit)) => Some(limit),
+            _ => None,
+        });
+        let mut bounds = vec![Step { window, value: Ok(Some(fixed)) }];
+        if let Some(condition) = &limits.only_while {
+            bounds = narrowed(&bounds, &self.condition(condition, window)?, |bounds, holds| {
+                holds.then_some(bounds)
+            });
+        }
+        for (level, limit) in limits.levels() {
+            if let Limit::Held { tag, offset } = limit {
+                let held = self.steps(self.model.tag(tag), window, |value| held_limit(value, offset))?;
+                bounds = narrowed(&bounds, &held, |mut bounds, limit| {
+                    bounds[level as usize] = Some(limit);
+                    Some(bounds)
+                });
+            }
+        }
+        Ok(bounds)
+    }
+}
+
+/// Changes the limits by another tag's steps. Where none apply, that tag does not matter.
+fn narrowed<T: Copy>(
+    bounds: &[Step<Option<Bounds>>],
+    other: &[Step<T>],
+    change: impl Fn(Bounds, T) -> Option<Bounds>,
+) -> Vec<Step<Option<Bounds>>> {
+    let mut changed = Vec::new();
+    for step in bounds {
+        let Ok(Some(before)) = step.value else {
+            push_step(&mut changed, step.window, step.value);
+            continue;
+        };
+        for other in &other[other.partition_point(|other| other.window.end() <= step.window.start())..] {
+            let Some(shared) = other.window.overlap(step.window) else { break };
+            push_step(&mut changed, shared, other.value.map(|value| change(before, value)));
+        }
+    }
+    changed
+}

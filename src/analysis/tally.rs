@@ -1,0 +1,133 @@
+//! Summaries and time in each state, for each of several periods, in one walk.
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::past::good;
+use super::{Digits, Past, Step, Stretch, Summary, Walker};
+use crate::model::{Kind, Tag};
+use crate::series::{Gap, Gaps, Sample, Time, Value, Window};
+
+/// Time that counts towards one period. A list of parts is in time order, and none overlaps another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Part {
+    pub window: Window,
+    pub period: usize,
+}
+
+impl Part {
+    /// All of each period.
+    pub fn whole(periods: impl IntoIterator<Item = Window>) -> Vec<Part> {
+        periods.into_iter().enumerate().map(|(period, window)| Part { window, period }).collect()
+    }
+
+    /// What is left of the parts where the condition's steps are `wanted`.
+    pub fn only_while(parts: &[Part], condition: &[Step<bool>], wanted: bool) -> Vec<Part> {
+        let mut left = Vec::new();
+        for step in condition.iter().filter(|step| step.value == Ok(wanted)) {
+            let cut = |part: &Part| Some(Part { window: part.window.overlap(step.window)?, ..*part });
+            left.extend(Part::from(parts, step.window.start()).iter().map_while(cut));
+        }
+        left
+    }
+
+    /// Those that end after `time`.
+    pub(super) fn from(parts: &[Part], time: Time) -> &[Part] {
+        &parts[parts.partition_point(|part| part.window.end() <= time)..]
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub summary: Summary,
+    /// Of a state tag, in order of first appearance.
+    pub millis_in_state: IndexMap<String, i64>,
+}
+
+pub struct Tallies {
+    pub periods: Vec<Tally>,
+    pub digits: Digits,
+    pub gaps: Gaps,
+}
+
+impl Past<'_> {
+    /// One tally for each of `periods` periods, over the parts that belong to it.
+    pub fn tally(&mut self, tag: &Tag, parts: &[Part], periods: usize) -> Result<Tallies> {
+        let mut walker = Tallier::new(tag, parts, periods);
+        if let (Some(first), Some(last)) = (parts.first(), parts.last()) {
+            self.walk(tag, Window::new(first.window.start(), last.window.end()), &mut walker)?;
+        }
+        Ok(walker.tallies)
+    }
+}
+
+pub(super) struct Tallier<'a> {
+    tag: &'a Tag,
+    /// Those that are not yet over.
+    parts: &'a [Part],
+    pub(super) tallies: Tallies,
+}
+
+impl<'a> Tallier<'a> {
+    pub(super) fn new(tag: &'a Tag, parts: &'a [Part], periods: usize) -> Tallier<'a> {
+        let periods = vec![Tally::default(); periods];
+        Tallier { tag, parts, tallies: Tallies { periods, digits: Digits::default(), gaps: Gaps::default() } }
+    }
+
+    #[inline]
+    fn reach(&mut self, time: Time) {
+        while let [over, rest @ ..] = self.parts
+            && over.window.end() <= time
+        {
+            self.parts = rest;
+        }
+    }
+
+    fn count_state(&mut self, period: usize, value: &Value, millis: i64) {
+        let (name, counted) = (self.tag.state_name(value), &mut self.tallies.periods[period].millis_in_state);
+        match counted.get_mut(&*name) {
+            Some(so_far) => *so_far += millis,
+            None => drop(counted.insert(name.into_owned(), millis)),
+        }
+    }
+}
+
+impl Walker for Tallier<'_> {
+    fn stretch(&mut self, stretch: &Stretch) -> bool {
+        self.reach(stretch.window.start());
+        let Some(part) = self.parts.first().filter(|part| part.window.start() < stretch.window.end()) else {
+            return true;
+        };
+        let is_state = self.tag.kind == Kind::State;
+        if !part.window.covers(stretch.window) || is_state && !stretch.summary.is_flat() {
+            return false;
+        }
+        self.tallies.periods[part.period].summary.merge(&stretch.summary);
+        self.tallies.digits.see_stretch(stretch);
+        if let (true, Some(value)) = (is_state, &stretch.first.value) {
+            self.count_state(part.period, value, stretch.window.millis());
+        }
+        true
+    }
+
+    #[inline]
+    fn hold(&mut self, sample: &Sample, during: Window) {
+        let value = match good(sample) {
+            Ok(value) => value,
+            Err(reason) => return self.gap(Gap { window: during, reason }),
+        };
+        self.reach(during.start());
+        for part in self.parts {
+            let Some(shared) = part.window.overlap(during) else { break };
+            self.tallies.periods[part.period].summary.hold(sample, shared);
+            self.tallies.digits.see(value);
+            if self.tag.kind == Kind::State {
+                self.count_state(part.period, value, shared.millis());
+            }
+        }
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        self.tallies.gaps.push(gap);
+    }
+}

@@ -1,0 +1,73 @@
+//! A state or text tag as segments, each with its reason.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::calendar::{DAY, HOUR, SECOND};
+use super::{Past, Step};
+use crate::model::Tag;
+use crate::series::{Gap, Gaps, Value, Window};
+
+/// A state and its reason are sampled apart, so a code can spill this far into the neighbouring segment.
+const SPILL_MILLIS: i64 = 2 * SECOND;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Segment {
+    pub state: Arc<str>,
+    /// Cut to the window that was asked for.
+    pub window: Window,
+    pub reason: Option<Arc<str>>,
+    pub began_before: bool,
+    pub continues_after: bool,
+}
+
+impl Past<'_> {
+    /// Segments and gaps, which together tile the window.
+    pub fn timeline(&mut self, tag: &Tag, window: Window) -> Result<(Vec<Segment>, Gaps)> {
+        // A segment that the window cuts may have been given its reason outside it.
+        let wide = if tag.reason_tag.is_some() {
+            self.widened(window, DAY, HOUR)
+        } else {
+            self.widened(window, 1, 1)
+        };
+        let codes = match tag.reason_tag.map(|reason| self.model.tag(reason)) {
+            Some(reason) => {
+                self.steps(reason, wide, |code| Some(is_set(code).then(|| reason.state_name(code).into())))?
+            }
+            None => Vec::new(),
+        };
+        let (mut segments, mut gaps) = (Vec::new(), Gaps::default());
+        for step in self.steps(tag, wide, |value| Some(Arc::from(tag.state_name(value))))? {
+            let Some(cut) = step.window.overlap(window) else { continue };
+            match step.value {
+                Ok(state) => segments.push(Segment {
+                    state,
+                    window: cut,
+                    reason: first_code(&codes, step.window),
+                    began_before: step.window.start() < window.start(),
+                    continues_after: step.window.end() > window.end() || step.window.end() == wide.end(),
+                }),
+                Err(reason) => gaps.push(Gap { window: cut, reason }),
+            }
+        }
+        Ok((segments, gaps))
+    }
+}
+
+fn is_set(code: &Value) -> bool {
+    match code {
+        Value::Text(text) => !matches!(text.trim(), "" | "0"),
+        _ => code.number() != Some(0.0),
+    }
+}
+
+fn first_code(codes: &[Step<Option<Arc<str>>>], segment: Window) -> Option<Arc<str>> {
+    let later = &codes[codes.partition_point(|code| code.window.end() <= segment.start())..];
+    later.iter().map_while(|code| Some((code, code.window.overlap(segment)?.millis()))).find_map(
+        |(code, shared)| {
+            let spilled = shared <= SPILL_MILLIS && 2 * shared < segment.millis().min(code.window.millis());
+            code.value.clone().ok().flatten().filter(|_| !spilled)
+        },
+    )
+}

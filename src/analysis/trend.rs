@@ -1,0 +1,72 @@
+//! A tag's window as its own samples if they are few enough, else as buckets that keep every extreme.
+
+use anyhow::Result;
+
+use super::tally::Tallier;
+use super::{Digits, Part, Past, Stretch, Summary, Walker, calendar};
+use crate::model::Tag;
+use crate::series::{Gap, Gaps, Sample, Window};
+
+pub struct Trend {
+    pub summary: Summary,
+    pub digits: Digits,
+    pub gaps: Gaps,
+    pub points: Points,
+}
+
+pub enum Points {
+    /// Of any quality, beginning with the one in force at the window's start.
+    Raw(Vec<Sample>),
+    /// The first and last may reach outside the window; their summaries do not.
+    Buckets { width_millis: i64, buckets: Vec<(Window, Summary)> },
+}
+
+impl Past<'_> {
+    pub fn trend(&mut self, tag: &Tag, window: Window, most_points: usize) -> Result<Trend> {
+        let (width_millis, buckets) = calendar::buckets(self.model.zone(), window, most_points);
+        let parts = Part::whole(buckets.iter().filter_map(|bucket| bucket.overlap(window)));
+        let mut walker =
+            Both { buckets: Tallier::new(tag, &parts, parts.len()), raw: Some(Vec::new()), most_points };
+        self.walk(tag, window, &mut walker)?;
+
+        let tallies = walker.buckets.tallies;
+        let mut summary = Summary::default();
+        tallies.periods.iter().for_each(|bucket| summary.merge(&bucket.summary));
+        let points = walker.raw.map(Points::Raw).unwrap_or_else(|| {
+            let summaries = tallies.periods.into_iter().map(|bucket| bucket.summary);
+            Points::Buckets { width_millis, buckets: buckets.into_iter().zip(summaries).collect() }
+        });
+        Ok(Trend { summary, digits: tallies.digits, gaps: tallies.gaps, points })
+    }
+}
+
+/// Fills the buckets, and keeps the samples too until they prove too many.
+struct Both<'a> {
+    buckets: Tallier<'a>,
+    raw: Option<Vec<Sample>>,
+    most_points: usize,
+}
+
+impl Walker for Both<'_> {
+    fn stretch(&mut self, stretch: &Stretch) -> bool {
+        let fits = |raw: &Vec<Sample>| raw.len() as u64 + stretch.summary.samples <= self.most_points as u64;
+        if self.raw.as_ref().is_some_and(fits) {
+            return false;
+        }
+        self.raw = None;
+        self.buckets.stretch(stretch)
+    }
+
+    fn hold(&mut self, sample: &Sample, during: Window) {
+        self.buckets.hold(sample, during);
+        match &mut self.raw {
+            Some(raw) if raw.last().is_some_and(|last| last.time == sample.time) => {}
+            Some(raw) if raw.len() < self.most_points => raw.push(sample.clone()),
+            _ => self.raw = None,
+        }
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        self.buckets.gap(gap);
+    }
+}
