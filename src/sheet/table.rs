@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
-use tempfile::NamedTempFile;
 
 use super::delimited::{self, Dialect};
 use super::workbook::{self, Workbook};
@@ -32,14 +32,13 @@ enum Format {
 
 /// A table whose rows can be streamed any number of times.
 pub struct Table {
-    path: PathBuf,
+    /// Opened once: a command may give up root's rights while it reads.
+    file: File,
     format: Format,
     header: Row,
     pub(super) options: Options,
     other_sheets: Vec<String>,
     guessed_encoding: bool,
-    /// Holds what came through a pipe, which cannot be read twice.
-    _spool: Option<NamedTempFile>,
 }
 
 /// The row most like a header so far. Where none is known, the widest stands in, for the caller to
@@ -69,35 +68,29 @@ impl Table {
     /// `known` counts the cells of a row that the caller knows as column names; the best row is the header.
     /// A path of `-` is standard input.
     pub fn open(path: &Path, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Table> {
-        let spool = spooled(path)?;
-        let path = spool.as_ref().map_or(path, NamedTempFile::path).to_owned();
-        let mut file = File::open(&path)?;
+        Table::in_file(seekable(path)?, options, known)
+    }
+
+    fn in_file(mut file: File, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Table> {
+        file.rewind()?;
         let mut magic = Vec::new();
         (&mut file).take(4).read_to_end(&mut magic)?;
         file.rewind()?;
         let (format, header, other_sheets) = match magic.as_slice() {
             b"PK\x03\x04" => {
                 workbook::check_size(&mut file)?;
-                in_workbook(&path, options, known)?
+                in_workbook(&file, options, known)?
             }
             b"\xd0\xcf\x11\xe0" => {
                 bail!(
                     "it is an old .xls workbook, or one with a password; save it as .xlsx or CSV without one"
                 )
             }
-            _ => in_text(file, options, known)?,
+            _ => in_text(&mut file, options, known)?,
         };
         ensure!(header.width() > 0, "it is empty");
         let guessed_encoding = options.encoding.is_none() && Encoding::for_bom(&magic).is_none();
-        Ok(Table {
-            path,
-            format,
-            header,
-            options: options.clone(),
-            other_sheets,
-            guessed_encoding,
-            _spool: spool,
-        })
+        Ok(Table { file, format, header, options: options.clone(), other_sheets, guessed_encoding })
     }
 
     pub fn header(&self) -> &Row {
@@ -134,7 +127,7 @@ impl Table {
 
     /// The size of the file in bytes.
     pub fn size(&self) -> u64 {
-        self.path.metadata().map_or(0, |file| file.len())
+        self.file.metadata().map_or(0, |file| file.len())
     }
 
     /// A message for a row of text with more cells than the header, whose columns cannot be trusted.
@@ -169,7 +162,7 @@ impl Table {
             }
             visit(row)
         };
-        let bytes = Watched { file: File::open(&self.path)?, position: 0, progress };
+        let bytes = Watched { file: &self.file, position: 0, progress };
         match &self.format {
             Format::Text(encoding, dialect) => {
                 delimited::rows(encoding::decoder(bytes, encoding), *dialect, &mut below_header)
@@ -179,25 +172,27 @@ impl Table {
     }
 }
 
-fn spooled(path: &Path) -> Result<Option<NamedTempFile>> {
+/// What comes through a pipe cannot be read twice, so it is copied.
+fn seekable(path: &Path) -> Result<File> {
     let mut pipe: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
     } else {
-        match path.metadata()? {
-            file if file.is_file() => return Ok(None),
-            file if file.is_dir() => bail!("it is a folder; name a file in it"),
-            _ => Box::new(File::open(path)?),
+        let file = File::open(path)?;
+        match file.metadata()? {
+            kind if kind.is_file() => return Ok(file),
+            kind if kind.is_dir() => bail!("it is a folder; name a file in it"),
+            _ => Box::new(file),
         }
     };
-    let mut spool = NamedTempFile::new()?;
-    io::copy(&mut pipe, &mut spool).context("cannot keep a copy in the temporary folder")?;
-    Ok(Some(spool))
+    let mut copy = tempfile::tempfile()?;
+    io::copy(&mut pipe, &mut copy).context("cannot keep a copy in the temporary folder")?;
+    Ok(copy)
 }
 
 type Found = (Format, Row, Vec<String>);
 
-fn in_text(mut file: File, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Found> {
-    let encoding = options.encoding.map_or_else(|| encoding::detect(&mut file), Ok)?;
+fn in_text(file: &mut File, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Found> {
+    let encoding = options.encoding.map_or_else(|| encoding::detect(file), Ok)?;
     let mut head = Vec::new();
     encoding::decoder(file, encoding).take(HEADER_WITHIN_BYTES).read_to_end(&mut head)?;
     let bare_returns = !head.contains(&b'\n');
@@ -220,8 +215,8 @@ fn in_text(mut file: File, options: &Options, known: &dyn Fn(&Row) -> usize) -> 
     Ok((Format::Text(encoding, dialect), candidate.row, Vec::new()))
 }
 
-fn in_workbook(path: &Path, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Found> {
-    let mut book = Workbook::open(path)?;
+fn in_workbook(file: &File, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Found> {
+    let mut book = Workbook::new(file)?;
     let sheets = book.sheets();
     let mut candidates = Vec::new();
     for (name, visible) in &sheets {
@@ -241,15 +236,16 @@ fn in_workbook(path: &Path, options: &Options, known: &dyn Fn(&Row) -> usize) ->
     Ok((Format::Workbook { sheet }, best.row, alike.collect()))
 }
 
+/// A reader with a position of its own, so that one pass can look ahead of another.
 struct Watched<'a> {
-    file: File,
+    file: &'a File,
     position: u64,
     progress: &'a dyn Fn(u64),
 }
 
 impl Read for Watched<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.read(buffer)?;
+        let length = self.file.read_at(buffer, self.position)?;
         self.position += length as u64;
         (self.progress)(self.position);
         Ok(length)
@@ -258,7 +254,12 @@ impl Read for Watched<'_> {
 
 impl Seek for Watched<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = self.file.seek(to)?;
+        let moved = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::Current(by) => self.position.checked_add_signed(by),
+            SeekFrom::End(by) => self.file.metadata()?.len().checked_add_signed(by),
+        };
+        self.position = moved.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.position)
     }
 }
@@ -270,12 +271,11 @@ pub(super) mod tests {
 
     /// A table whose header has the columns `time` and `value`.
     pub fn try_table(bytes: impl AsRef<[u8]>, options: &Options) -> Result<Table> {
-        let file = NamedTempFile::new()?;
-        std::fs::write(&file, bytes)?;
+        let file = tempfile::tempfile()?;
+        file.write_all_at(bytes.as_ref(), 0)?;
         let known =
             |row: &Row| row.texts().filter(|name| ["time", "value"].contains(&key(name).as_str())).count();
-        let table = Table::open(file.path(), options, &known)?;
-        Ok(Table { _spool: Some(file), ..table })
+        Table::in_file(file, options, &known)
     }
 
     fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<String>> {

@@ -3,7 +3,6 @@
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
@@ -46,12 +45,6 @@ pub(super) fn check_size(file: &mut File) -> Result<()> {
 }
 
 pub(super) struct Workbook<R>(Xlsx<BufReader<R>>);
-
-impl Workbook<File> {
-    pub fn open(path: &Path) -> Result<Self> {
-        Workbook::new(File::open(path)?)
-    }
-}
 
 impl<R: Read + Seek> Workbook<R> {
     pub fn new(bytes: R) -> Result<Self> {
