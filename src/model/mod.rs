@@ -7,18 +7,24 @@ mod calendar;
 mod limits;
 mod load;
 mod node;
+mod published;
+mod schema;
 mod tag;
+#[cfg(test)]
+mod tests;
 mod units;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 pub use asset::{Asset, AssetIx, id_key, is_asset_id};
 pub use calendar::{Calendar, Shift};
 use foldhash::HashMap;
 pub use limits::{Condition, Level, Limit, Limits};
+pub use load::{MAX_ASSET_DEPTH, MAX_TAGS};
 pub use node::{Identifier, Namespace, Node, NodeError};
-pub use tag::{Integrate, Kind, Published, Tag, TagIx, TagSpec, is_tag_name, same_state};
+pub use published::Published;
+pub use schema::schema;
+pub use tag::{Integrate, Kind, Tag, TagIx, TagSpec, is_tag_name, same_state};
 pub use units::Unit;
 
 use crate::source::{Problems, read_text};
@@ -32,10 +38,22 @@ pub struct Model {
     assets: Vec<Asset>,
     tags: Vec<Tag>,
     by_id: HashMap<String, AssetIx>,
+    /// The positions of each asset's tags, in order of name.
+    by_name: Vec<TagIx>,
     warnings: Problems,
 }
 
 impl Model {
+    fn new(dir: Option<&Path>, calendar: Calendar, assets: Vec<Asset>, tags: Vec<Tag>) -> Model {
+        let by_id = assets.iter().map(|asset| (id_key(&asset.id), asset.ix)).collect();
+        let mut by_name: Vec<_> = tags.iter().map(|tag| tag.ix).collect();
+        for Asset { tags: own, .. } in &assets {
+            by_name[own.start as usize..own.end as usize].sort_unstable_by_key(|ix| &tags[ix.index()].name);
+        }
+        let dir = dir.map(Path::to_owned).unwrap_or_default();
+        Model { dir, calendar, assets, tags, by_id, by_name, warnings: Problems::default() }
+    }
+
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -75,7 +93,11 @@ impl Model {
 
     /// Without regard to case.
     pub fn find_tag(&self, asset: AssetIx, name: &str) -> Option<&Tag> {
-        self.tags_of(asset).iter().find(|tag| tag.name.eq_ignore_ascii_case(name.trim()))
+        let own = &self.asset(asset).tags;
+        let sorted = &self.by_name[own.start as usize..own.end as usize];
+        let wanted = name.trim().bytes().map(|byte| byte.to_ascii_lowercase());
+        let at = sorted.binary_search_by(|ix| self.tag(*ix).name.bytes().cmp(wanted.clone())).ok()?;
+        Some(self.tag(sorted[at]))
     }
 
     /// By asset id and tag name.
@@ -136,39 +158,6 @@ impl Model {
             return Err(std::io::ErrorKind::NotFound.into());
         }
         read_text(&document_path(&self.dir, name)?, MAX_DOCUMENT_BYTES)
-    }
-
-    /// With the units, ranges and state names that servers publish, wherever the model gives none.
-    /// Positions stay the same. What describes a raw or whole value says nothing of a scaled one or a part.
-    pub fn filled_in(&self, published: impl Fn(&Tag) -> Option<Published>) -> Model {
-        let mut model = self.clone();
-        let mut latest: HashMap<Arc<str>, Arc<TagSpec>> = HashMap::default();
-        for tag in model
-            .tags
-            .iter_mut()
-            .filter(|tag| tag.scale.is_none() && tag.bit.is_none() && tag.field.is_none())
-        {
-            let Some(Published { unit, range, mut states }) = published(tag) else { continue };
-            let mut spec = TagSpec::clone(tag);
-            if spec.kind.is_numeric() {
-                // A range in another unit than the model's would mislead.
-                let same_unit = spec.unit.as_ref().zip(unit.as_ref()).is_none_or(|(a, b)| a.agrees_with(b));
-                let usable = |[low, high]: &[f64; 2]| same_unit && low < high && (high - low).is_finite();
-                spec.range = spec.range.or(range.filter(usable));
-                spec.unit = spec.unit.or(unit);
-            } else if spec.kind == Kind::State && spec.states.is_empty() {
-                states.retain(|(_, name)| !name.trim().is_empty());
-                states.sort_by_key(|(code, _)| *code);
-                states.dedup_by_key(|(code, _)| *code);
-                spec.states = states.iter().map(|(code, name)| (*code, name.trim().into())).collect();
-            }
-            if spec != *tag.spec {
-                let shared = latest.get(&spec.name).filter(|known| ***known == spec).cloned();
-                tag.spec = shared.unwrap_or_else(|| Arc::new(spec));
-                latest.insert(tag.name.clone(), tag.spec.clone());
-            }
-        }
-        model
     }
 }
 

@@ -153,16 +153,17 @@ impl TagSpec {
         }
     }
 
+    /// Equal, down to how the units are spelled, so that one can stand in for the other.
+    pub(super) fn is_written_like(&self, other: &TagSpec) -> bool {
+        fn spellings(spec: &TagSpec) -> [Option<&str>; 2] {
+            [spec.unit.as_ref(), spec.integrate.as_ref().map(|total| &total.unit)]
+                .map(|unit| unit.map(Unit::as_str))
+        }
+        self == other && spellings(self) == spellings(other)
+    }
+
     /// `min_change` as the server must be told it.
     pub fn raw_min_change(&self) -> Option<f64> {
         self.min_change.map(|change| self.scale.map_or(change, |scale| change / scale.span(1.0).abs()))
     }
-}
-
-/// What a server says about a tag's node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Published {
-    pub unit: Option<Unit>,
-    pub range: Option<[f64; 2]>,
-    pub states: Vec<(i64, String)>,
 }

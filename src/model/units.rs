@@ -9,13 +9,24 @@ use serde::{Deserialize, Serialize};
 /// A UNECE common code.
 type Code = &'static str;
 
-/// A line for each unit: its code, its symbol, then other spellings.
 const TABLE: &str = include_str!("units.txt");
 
-fn rows() -> impl Iterator<Item = (&'static str, std::str::Split<'static, &'static str>)> {
-    let rows = TABLE.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '));
-    rows.map(|(code, spellings)| (code, spellings.split(", ")))
+struct Row {
+    /// The first is the one that we use.
+    codes: Vec<Code>,
+    symbol: &'static str,
+    spellings: Vec<String>,
 }
+
+static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
+    let lines = TABLE.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '));
+    let row = |(codes, spellings): (&'static str, &'static str)| Row {
+        codes: codes.split('=').collect(),
+        symbol: spellings.split(", ").next().unwrap_or_default(),
+        spellings: spellings.split(", ").map(plain).collect(),
+    };
+    lines.map(row).collect()
+});
 
 /// Superscripts, spaces and look-alike signs make no other unit.
 fn plain(spelling: &str) -> String {
@@ -31,9 +42,10 @@ type Spellings = HashMap<String, Option<Code>>;
 
 fn spellings(fold: fn(String) -> String) -> Spellings {
     let mut known = Spellings::default();
-    for (code, spellings) in rows() {
+    for Row { codes, spellings, .. } in ROWS.iter() {
+        let code = codes[0];
         for spelling in spellings {
-            let meaning = known.entry(fold(plain(spelling))).or_insert(Some(code));
+            let meaning = known.entry(fold(spelling.clone())).or_insert(Some(code));
             *meaning = meaning.filter(|first| *first == code);
         }
     }
@@ -63,8 +75,8 @@ impl Unit {
 
     /// From an `EUInformation`: our symbol if we know the id, else the server's own name for it.
     pub fn published(unit_id: i32, display_name: &str) -> Option<Unit> {
-        match rows().find(|(code, _)| id_of(code) == unit_id) {
-            Some((code, mut spellings)) => Some(Unit { text: spellings.next()?.into(), code: Some(code) }),
+        match ROWS.iter().find(|row| row.codes.iter().any(|code| id_of(code) == unit_id)) {
+            Some(row) => Some(Unit::new(row.symbol)),
             None => Some(Unit::new(&crate::text::printable(&crate::text::shortened(display_name, 32))))
                 .filter(|unit| !unit.text.is_empty()),
         }
@@ -127,5 +139,49 @@ impl From<Unit> for String {
 impl fmt::Display for Unit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.text.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn everyday_spellings_find_their_code_and_stay_as_typed() {
+        for (code, spellings) in [
+            ("MQH", &["m3/h", "m³/h", "M3/H", "m^3 / h"][..]),
+            ("CEL", &["degC", "°C", "ºC", "deg C", "℃", "DEGC"]),
+            ("G42", &["µS/cm", "μS/cm", "uS/cm"]),
+            ("NU", &["Nm", "N·m"]),
+            ("MAW", &["MW"]),
+            ("C31", &["mW"]),
+        ] {
+            for spelling in spellings {
+                let unit = Unit::new(spelling);
+                assert_eq!((unit.code(), unit.as_str()), (Some(code), *spelling));
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_unknown_or_ambiguous_has_no_code() {
+        for spelling in ["bottles", "mw", "g", "Nm3/h", "barg"] {
+            assert_eq!(Unit::new(spelling).code(), None, "{spelling}");
+        }
+        assert_ne!(Unit::new("mW"), Unit::new("MW"));
+        assert!(
+            Unit::new("g").agrees_with(&Unit::new("gn")) && !Unit::new("g").agrees_with(&Unit::new("kg"))
+        );
+    }
+
+    #[test]
+    fn a_published_id_gives_a_unit_that_is_the_same_once_stored() {
+        assert_eq!(Unit::new("degC").unit_id(), Some(0x43_45_4C));
+        assert_eq!(Unit::published(id_of("M46"), "r/min"), Some(Unit::new("RPM")));
+        assert_eq!(Unit::published(-1, "cases").unwrap().as_str(), "cases");
+        assert_eq!(Unit::published(-1, ""), None);
+        for row in ROWS.iter().filter(|row| row.symbol != "g") {
+            assert_eq!(Unit::published(id_of(row.codes[0]), "").unwrap().code(), Some(row.codes[0]));
+        }
     }
 }

@@ -49,6 +49,8 @@ impl Source {
     }
 
     pub fn new(path: &Path, text: String) -> Source {
+        // Text of several lines must not depend on the editor that saved it.
+        let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
         let after_breaks = text.match_indices('\n').map(|(at, _)| at as u32 + 1);
         let line_starts = std::iter::once(0).chain(after_breaks).collect();
         Source { path: path.into(), text, line_starts, problems: RefCell::default() }
@@ -95,8 +97,11 @@ impl Source {
     }
 
     pub(super) fn place(&self, offset: usize) -> Place {
-        let line = self.line_starts.partition_point(|start| *start as usize <= offset);
-        Place { file: self.path.clone(), line: line as u32 }
+        Place { file: self.path.clone(), line: self.line(offset) }
+    }
+
+    pub(super) fn line(&self, offset: usize) -> u32 {
+        self.line_starts.partition_point(|start| *start as usize <= offset) as u32
     }
 
     pub(super) fn folder(&self) -> &Path {

@@ -54,6 +54,10 @@ impl<'a> Item<'a> {
         self.source.place(self.offset)
     }
 
+    pub fn line(self) -> u32 {
+        self.source.line(self.offset)
+    }
+
     /// Always `None`, so that a reader can return it.
     pub fn refuse<T>(self, message: impl Display, suggestion: impl Display) -> Option<T> {
         self.error(message, suggestion);
