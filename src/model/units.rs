@@ -100,9 +100,8 @@ impl Unit {
     pub fn agrees_with(&self, other: &Unit) -> bool {
         let spells = |unit: &Unit, text: &str| {
             let text = plain(text).to_lowercase();
-            rows().any(|(code, mut all)| {
-                Some(code) == unit.code && all.any(|one| plain(one).to_lowercase() == text)
-            })
+            let row = ROWS.iter().find(|row| Some(row.codes[0]) == unit.code);
+            row.is_some_and(|row| row.spellings.iter().any(|spelling| spelling.to_lowercase() == text))
         };
         self == other
             || (self.code.is_none() && spells(other, &self.text))
