@@ -42,6 +42,29 @@ impl Caller {
         Caller::agent(format!("token:{name}"))
     }
 
+    /// Another firm's agent.
+    pub fn partner(name: &str) -> Caller {
+        Caller::agent(format!("partner:{name}"))
+    }
+
+    /// The relay itself, fetching events for its webhook. No token yields this caller.
+    pub fn webhook() -> Caller {
+        Caller::agent("relay:webhook")
+    }
+
+    /// The relay itself, fetching drafts for the CMMS. No token yields this caller.
+    pub fn cmms() -> Caller {
+        Caller::agent("relay:cmms")
+    }
+
+    pub fn is_partner(&self) -> bool {
+        self.agent.starts_with("partner:")
+    }
+
+    pub fn is_relay(&self) -> bool {
+        self.agent.starts_with("relay:")
+    }
+
     pub fn is_local(&self) -> bool {
         self.local
     }

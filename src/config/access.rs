@@ -4,7 +4,7 @@ use crate::source::{Item, Place, Table};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rule {
-    /// `token:NAME`, `oauth:ID`, `partner:NAME`, `stdio` or `*`.
+    /// `token:NAME`, `oauth:ID`, `partner:NAME`, `relay:webhook`, `stdio` or `*`.
     pub agent: String,
     pub user: Option<String>,
     pub group: Option<String>,
@@ -42,9 +42,10 @@ fn agent(item: Item<'_>) -> Option<String> {
     match (kind.to_lowercase().as_str(), name.trim()) {
         (kind @ ("*" | "stdio"), "") => Some(kind.to_owned()),
         (kind @ ("token" | "oauth" | "partner"), name) if !name.is_empty() => Some(format!("{kind}:{name}")),
+        ("relay", "webhook") => Some("relay:webhook".to_owned()),
         _ => item.refuse(
             format_args!("`agent` cannot be \"{written}\""),
-            "use \"token:NAME\", \"oauth:ID\", \"partner:NAME\", \"stdio\" or \"*\"",
+            "use \"token:NAME\", \"oauth:ID\", \"partner:NAME\", \"relay:webhook\", \"stdio\" or \"*\"",
         ),
     }
 }

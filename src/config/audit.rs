@@ -22,10 +22,12 @@ impl Default for Audit {
 impl Audit {
     pub(super) fn read(table: &Table<'_>) -> Audit {
         let usual = Audit::default();
-        Audit {
-            keep: table.read("keep", Item::duration).unwrap_or(usual.keep),
-            max_size: table.read("max_size", Item::size).unwrap_or(usual.max_size),
-            reserve: table.read("reserve", Item::size).unwrap_or(usual.reserve),
+        let keep = table.read("keep", Item::duration).unwrap_or(usual.keep);
+        let max_size = table.read("max_size", Item::size).unwrap_or(usual.max_size);
+        let reserve = table.read("reserve", Item::size).unwrap_or(usual.reserve.min(max_size / 4));
+        if reserve > max_size / 4 {
+            table.error("`reserve` is more than a quarter of `max_size`", "lower it, or raise `max_size`");
         }
+        Audit { keep, max_size, reserve }
     }
 }

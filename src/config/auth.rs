@@ -47,11 +47,15 @@ impl Auth {
 
 impl OAuth {
     fn read(table: &Table<'_>, files: &mut Files) -> Option<OAuth> {
-        let issuer = table.need("issuer", "\"https://id.example.com\"").and_then(Item::string);
+        let issuer = table.need("issuer", "\"https://id.example.com\"");
         let audience = table.need("audience", "\"https://relay.example.com\"").and_then(Item::string);
         let jwks_file = table.read("jwks_file", |item| files.public(item));
         let ca_file = table.read("ca_file", |item| files.public(item));
-        Some(OAuth { issuer: issuer?, audience: audience?, jwks_file, ca_file })
+        // Kept as written, since a token's `iss` must match it to the letter.
+        let issuer = issuer.filter(|item| {
+            jwks_file.is_some() || super::protected_url(*item, "https://id.example.com").is_some()
+        });
+        Some(OAuth { issuer: issuer?.string()?, audience: audience?, jwks_file, ca_file })
     }
 }
 
@@ -65,6 +69,10 @@ impl UserHeader {
             ),
         });
         let header = table.need("header", "\"X-User\"").and_then(|item| match item.text()? {
+            name if name.eq_ignore_ascii_case("authorization") => item.refuse(
+                "that header holds the token, which is never recorded",
+                "name another, such as X-User",
+            ),
             name if ::http::HeaderName::try_from(name).is_ok() => Some(name.to_owned()),
             name => item.refuse(format_args!("`{name}` cannot name a header"), "use letters, digits and `-`"),
         });

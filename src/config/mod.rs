@@ -178,6 +178,20 @@ pub fn is_loopback(url: &url::Url) -> bool {
     host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
+/// Whether nobody else can read or change HTTP traffic to this URL.
+pub fn is_protected(url: &url::Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
+/// Somewhere that we send HTTP requests.
+fn protected_url(item: Item<'_>, example: &str) -> Option<url::Url> {
+    let found = url(item, &["https", "http"], example)?;
+    if is_protected(&found) {
+        return Some(found);
+    }
+    item.refuse("http:// has no TLS, so it is for a loopback address only", "use https://")
+}
+
 fn socket_address(item: Item<'_>) -> Option<std::net::SocketAddr> {
     let text = item.text()?.to_lowercase().replacen("localhost:", "127.0.0.1:", 1);
     text.parse().ok().or_else(|| {

@@ -1,0 +1,54 @@
+//! Why a request was turned away, and the HTTP answer that says so.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, StatusCode, header};
+use serde_json::json;
+
+/// Its text is our own, never the caller's, so it is safe in a log and in a header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("no bearer token was sent")]
+    NoToken,
+    #[error("{0}")]
+    BadToken(&'static str),
+    #[error("{0}")]
+    BadRequest(&'static str),
+    #[error("the identity provider's keys cannot be fetched")]
+    NoKeys,
+}
+
+impl Refusal {
+    pub fn status(self) -> StatusCode {
+        match self {
+            Refusal::NoToken | Refusal::BadToken(_) => StatusCode::UNAUTHORIZED,
+            Refusal::BadRequest(_) => StatusCode::BAD_REQUEST,
+            // Not 401: a client would throw away a token that may well be good.
+            Refusal::NoKeys => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    /// `metadata_url` is where this resource's RFC 9728 metadata is served, if it has any.
+    pub fn response(self, metadata_url: Option<&str>) -> Response {
+        let code = match self {
+            Refusal::NoToken => "unauthorized",
+            Refusal::BadToken(_) => "invalid_token",
+            Refusal::BadRequest(_) => "invalid_request",
+            Refusal::NoKeys => "temporarily_unavailable",
+        };
+        let mut challenge = String::from(r#"Bearer realm="tagbridge""#);
+        // RFC 6750 gives no error code to a request that did not try.
+        if self != Refusal::NoToken {
+            challenge += &format!(r#", error="{code}", error_description="{self}""#);
+        }
+        challenge.extend(metadata_url.map(|url| format!(r#", resource_metadata="{url}""#)));
+        let body = Json(json!({ "error": code, "error_description": self.to_string() }));
+        let mut response = (self.status(), body).into_response();
+        if self == Refusal::NoKeys {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(5));
+        } else if let Ok(challenge) = HeaderValue::try_from(challenge) {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        response
+    }
+}
