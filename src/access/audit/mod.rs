@@ -214,7 +214,7 @@ impl AuditLog {
             let written = MutexGuard::unlocked(&mut state, || writer.commit(&batch, &settings));
             let written = written.map_err(|error| AuditError::Unwritable(error.to_string()));
             // Writing nothing into a file with no room left proves nothing.
-            if written.is_err() || !batch.is_empty() || writer.reserved() >= segment::LARGEST_WRITE as u64 {
+            if written.is_err() || !batch.is_empty() || writer.reserved() >= settings.reserve / 2 {
                 state.note(written.as_ref().err(), &self.0.folder);
             }
             state.measure(&writer);

@@ -117,7 +117,10 @@ pub(super) struct Tail {
 impl Segment {
     /// A new file with `reserve` bytes of padding. It gets its name only when it is whole.
     pub fn create(folder: &Path, opened: Time, after: &Head, reserve: u64) -> io::Result<Segment> {
-        let draft = folder.join("next.tmp");
+        let (draft, path) = (folder.join("next.tmp"), folder.join(format!("{:016}.jsonl", after.seq + 1)));
+        if path.exists() {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
         let make = || {
             let file = OpenOptions::new()
                 .read(true)
@@ -126,14 +129,11 @@ impl Segment {
                 .truncate(true)
                 .mode(0o600)
                 .open(&draft)?;
-            let (path, inode) = (folder.join(format!("{:016}.jsonl", after.seq + 1)), file.metadata()?.ino());
+            let inode = file.metadata()?.ino();
             let mut segment = Segment { path, opened, file, inode, end: 0, length: 0 };
             segment.pad_to(reserve)?;
             let header = Header { tagbridge_audit: VERSION, opened, after: after.clone() };
             segment.append((serde_json::to_string(&header)? + "\n").as_bytes())?;
-            if segment.path.exists() {
-                return Err(io::Error::other(format!("{} is in the way", segment.path.display())));
-            }
             fs::rename(&draft, &segment.path)?;
             File::open(folder)?.sync_all()?;
             Ok(segment)

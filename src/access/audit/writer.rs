@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 use serde_json::json;
@@ -27,12 +27,13 @@ pub(super) struct Writer {
     /// Held by those who read the files, so that none is removed under them.
     readers: Arc<RwLock<()>>,
     segment: Option<Segment>,
+    no_room_at: Option<Instant>,
     pub head: Head,
 }
 
 impl Writer {
     pub fn new(folder: PathBuf, clock: Clock, readers: Arc<RwLock<()>>) -> Writer {
-        Writer { folder, clock, readers, segment: None, head: Head::of_empty_log() }
+        Writer { folder, clock, readers, segment: None, no_room_at: None, head: Head::of_empty_log() }
     }
 
     pub fn reserved(&self) -> u64 {
@@ -47,8 +48,7 @@ impl Writer {
         };
         if !batch.is_empty()
             && self.is_due(&segment, settings)
-            // On a full disk there is no new file, and the old one's reserve goes on serving.
-            && let Ok(next) = Segment::create(&self.folder, self.clock.now(), &self.head, settings.reserve)
+            && let Some(next) = self.next_file(settings)
         {
             let closed = std::mem::replace(&mut segment, next).finish();
             if let Err(error) = closed.and_then(|()| self.expire(&mut segment, settings)) {
@@ -81,6 +81,16 @@ impl Writer {
             self.append(&mut segment, &[Facts::of_service("audit_repaired", Outcome::Ok, &note)])?;
         }
         Ok(segment)
+    }
+
+    /// On a full disk there is none, and the old file's reserve goes on serving.
+    fn next_file(&mut self, settings: &Audit) -> Option<Segment> {
+        if self.no_room_at.is_some_and(|at| at.elapsed() < Duration::from_secs(10)) {
+            return None;
+        }
+        let next = Segment::create(&self.folder, self.clock.now(), &self.head, settings.reserve);
+        self.no_room_at = next.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists).then(Instant::now);
+        next.ok()
     }
 
     fn append(&mut self, segment: &mut Segment, batch: &[Facts]) -> io::Result<()> {
