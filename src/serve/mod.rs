@@ -1,1 +1,23 @@
-//! The doors onto the tools.
+//! The doors onto the tools. No plant logic.
+
+mod door;
+mod hosts;
+mod http;
+mod listener;
+mod refused;
+mod throttle;
+
+pub use door::site_of;
+pub use hosts::own_host_only;
+pub use listener::Listener;
+pub use refused::Refused;
+use throttle::Throttle;
+
+pub use self::http::Http;
+
+/// Of a request.
+pub const LARGEST_BODY: usize = 1 << 20;
+
+/// A request extension: the URL under which the caller reaches this site, with no slash at the end.
+#[derive(Clone, Debug)]
+pub struct Base(pub String);

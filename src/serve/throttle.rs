@@ -1,0 +1,32 @@
+//! Keeping a flood of refusals from filling the log.
+
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+
+const BURST: NonZeroU32 = NonZeroU32::new(100).unwrap();
+
+/// Admits a burst of lines, and then one a second.
+pub struct Throttle {
+    limiter: DefaultDirectRateLimiter,
+    held_back: AtomicU64,
+}
+
+impl Default for Throttle {
+    fn default() -> Throttle {
+        let quota = Quota::per_second(NonZeroU32::MIN).allow_burst(BURST);
+        Throttle { limiter: RateLimiter::direct(quota), held_back: AtomicU64::new(0) }
+    }
+}
+
+impl Throttle {
+    /// If this line may be logged, how many were held back since the last one.
+    pub fn admit(&self) -> Option<u64> {
+        if self.limiter.check().is_ok() {
+            return Some(self.held_back.swap(0, Ordering::Relaxed));
+        }
+        self.held_back.fetch_add(1, Ordering::Relaxed);
+        None
+    }
+}
