@@ -32,7 +32,9 @@ pub struct Broker {
     pub client: Option<Identity>,
     pub username: Option<String>,
     pub password_file: Option<SecretFile>,
+    /// An HTTP proxy that allows CONNECT. A user name goes in the URL.
     pub proxy: Option<Url>,
+    pub proxy_password_file: Option<SecretFile>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,7 +53,14 @@ impl Link {
 
 impl RelayLink {
     pub(super) fn read(table: &Table<'_>, files: &mut Files) -> Option<RelayLink> {
-        let deadline = table.read("deadline", Item::duration).unwrap_or(Duration::from_secs(30));
+        let deadline = table.read("deadline", |item| match item.duration()? {
+            // The listener takes a connection for idle soon after that.
+            deadline if deadline > Duration::from_secs(100) => {
+                item.refuse("`deadline` is too long", "use at most 100s")
+            }
+            deadline => Some(deadline),
+        });
+        let deadline = deadline.unwrap_or(Duration::from_secs(30));
         Some(RelayLink { broker: Broker::read(table, files)?, deadline })
     }
 }
@@ -65,15 +74,28 @@ impl Broker {
                 let message = format!("{}:// has no TLS, so it is for a loopback address only", url.scheme());
                 return item.refuse(message, "use mqtts:// or wss://");
             }
+            if !url.username().is_empty() {
+                return item.refuse("`broker` holds a user name", "put it in `username`");
+            }
             Some(url)
         });
         let ca_file = table.read("ca_file", |item| files.public(item));
         let client = files.identity(table, "client_cert_file", "client_key_file");
         let username = table.read("username", Item::string);
-        let password_file = table.read("password_file", |item| files.secret(item));
+        let password_file = table.read("password_file", |item| match username {
+            Some(_) => files.secret(item),
+            None => item.refuse("`password_file` needs a user name", "add `username`"),
+        });
         let proxy =
             table.read("proxy", |item| super::url(item, &["http", "https"], "http://proxy.example.com:3128"));
-        Some(Broker { url: url?, ca_file, client, username, password_file, proxy })
+        let proxy_password_file = table.read("proxy_password_file", |item| match &proxy {
+            Some(proxy) if !proxy.username().is_empty() => files.secret(item),
+            _ => item.refuse(
+                "`proxy_password_file` needs a user name",
+                "write it like proxy = \"http://USER@proxy.example.com:3128\"",
+            ),
+        });
+        Some(Broker { url: url?, ca_file, client, username, password_file, proxy, proxy_password_file })
     }
 }
 

@@ -1,1 +1,18 @@
-//! Carries an HTTP exchange over MQTT.
+//! Carrying HTTP exchanges over MQTT, sealed from the relay to the edge and back.
+
+mod doctor;
+mod edge;
+mod keys;
+mod mqtt;
+mod relay;
+mod status;
+mod topics;
+mod trouble;
+pub mod wire;
+
+pub use doctor::doctor;
+pub use edge::Edge;
+pub use relay::{Relay, Sites, Unanswered};
+pub use status::Status;
+pub use wire::Dropped;
+pub use wire::envelope::Key;
