@@ -10,6 +10,7 @@ mod limits;
 mod link;
 mod relay;
 mod servers;
+mod survey;
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +26,7 @@ pub use limits::Limits;
 pub use link::{Broker, Link, LinkKeys, RelayLink};
 pub use relay::RelayConfig;
 pub use servers::{Heartbeat, Login, Policy, Security, Server, Timestamps};
+pub use survey::{Role, Survey};
 
 use crate::model::Model;
 use crate::source::{Item, Place, Problems, Source, Table, suggest};

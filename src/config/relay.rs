@@ -30,7 +30,7 @@ impl RelayConfig {
         RelayConfig::from_source(path, &Source::new(path, text.to_owned()))
     }
 
-    pub(super) fn from_source(path: &Path, source: &Source) -> Result<RelayConfig, Problems> {
+    fn from_source(path: &Path, source: &Source) -> Result<RelayConfig, Problems> {
         let mut problems = Problems::default();
         match source.read(&mut problems, |top| RelayConfig::read(path, top)) {
             Some(config) => Ok(RelayConfig { warnings: problems.into_result()?, ..config }),
@@ -38,7 +38,7 @@ impl RelayConfig {
         }
     }
 
-    fn read(path: &Path, top: &Table<'_>) -> Option<RelayConfig> {
+    pub(super) fn read(path: &Path, top: &Table<'_>) -> Option<RelayConfig> {
         let mut files = Files::default();
         let section = |key, example| top.need(key, example).and_then(Item::table);
         let http = section("http", "{ listen = \"127.0.0.1:8080\" }")

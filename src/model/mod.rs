@@ -20,7 +20,7 @@ pub use asset::{Asset, AssetIx, id_key, is_asset_id};
 pub use calendar::{Calendar, Shift};
 use foldhash::HashMap;
 pub use limits::{Condition, Level, Limit, Limits};
-pub use load::{MAX_ASSET_DEPTH, MAX_TAGS};
+pub use load::{MAX_ASSET_DEPTH, MAX_TAGS, files};
 pub use node::{Identifier, Namespace, Node, NodeError};
 pub use published::Published;
 pub use schema::schema;

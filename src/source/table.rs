@@ -63,6 +63,11 @@ impl<'a> Table<'a> {
         self.get(key).map(Item::entries).unwrap_or_default()
     }
 
+    /// Without asking for it.
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.keys().any(|written| same_word(written.get_ref(), key))
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

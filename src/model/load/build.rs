@@ -199,15 +199,19 @@ impl<'a> Builder<'a> {
     fn tag(&mut self, position: usize, shape: Rc<Shape<'a>>, inherited: Option<&Arc<str>>) {
         let Placed { asset, orphaned, .. } = self.placed[position];
         let server = shape.server.as_ref().map(|name| self.server(name)).or_else(|| inherited.cloned());
-        if server.is_none() && !orphaned {
-            let message = format!("the tags of {} are on no server", asset.id);
-            let name = self.servers.and_then(<[_]>::first).unwrap_or(&"NAME");
-            let remedy = format!("add server = \"{name}\" to it or to an asset above it");
-            match self.servers {
-                Some(_) => self.problems.error(&asset.place, message, remedy),
-                None => self.problems.warning(&asset.place, message, remedy),
+        let server = match (server, self.servers) {
+            (None, Some([only])) => Some(self.shared_text(only)),
+            (None, Some(servers)) if !orphaned => {
+                let name = servers.first().unwrap_or(&"NAME");
+                self.problems.error(
+                    &asset.place,
+                    format_args!("the tags of {} are on no server", asset.id),
+                    format_args!("add server = \"{name}\" to it or to an asset above it"),
+                );
+                None
             }
-        }
+            (server, _) => server,
+        };
         let (ix, asset_ix) = (TagIx(self.tags.len() as u32), AssetIx(position as u32));
         let nowhere = Node { namespace: Namespace::Index(0), identifier: Identifier::Numeric(0) };
         let tag = Tag {

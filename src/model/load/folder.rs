@@ -9,7 +9,7 @@ const MAX_ENTRIES: usize = 200_000;
 const MAX_BYTES: u64 = 256 << 20;
 
 /// In order of name. Hidden files and folders are those of editors, version control and macOS.
-pub fn list(dir: &Path) -> Result<Vec<PathBuf>, Problems> {
+pub fn files(dir: &Path) -> Result<Vec<PathBuf>, Problems> {
     const ONLY_THE_MODEL: &str = "name a folder that holds the model and nothing else";
     let refuse =
         |path: &Path, message: String, remedy| Err(Problems::one(&Place::whole(path), message, remedy));

@@ -14,6 +14,7 @@ mod wording;
 use std::path::Path;
 
 use declared::Declared;
+pub use folder::files;
 
 use super::Model;
 use crate::source::{Place, Problems, Source};
@@ -27,10 +28,10 @@ impl Model {
         Model::load_for(dir, None)
     }
 
-    /// With `servers`, each tag must be on one of them.
+    /// With `servers`, each tag must be on one of them. If there is only one, it need not be named.
     pub fn load_for(dir: &Path, servers: Option<&[&str]>) -> Result<Model, Problems> {
         let (mut declared, mut problems) = (Declared::default(), Problems::default());
-        let files = folder::list(dir)?;
+        let files = files(dir)?;
         for path in &files {
             match Source::open(path) {
                 Ok(source) => source.read(&mut problems, |top| declared.read(top)),
