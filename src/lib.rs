@@ -46,3 +46,5 @@ pub mod database;
 pub mod finding;
 pub mod series;
 pub mod text;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -151,7 +151,12 @@ fn a_write_torn_by_a_power_cut_is_removed_and_noted() {
         rig.calls(2);
         let path = rig.files().pop().unwrap();
         let end = fs::read_to_string(&path).unwrap().trim_end_matches('\t').len() as u64;
-        fs::File::options().write(true).open(&path).unwrap().write_all_at(remains.as_bytes(), end + skipped).unwrap();
+        fs::File::options()
+            .write(true)
+            .open(&path)
+            .unwrap()
+            .write_all_at(remains.as_bytes(), end + skipped)
+            .unwrap();
         rig.reopen();
         rig.calls(1);
         assert_eq!(rig.found(Filter { tool: Some("audit_repaired".into()), ..Filter::default() }), [3]);
@@ -215,7 +220,9 @@ fn hostile_arguments_stay_one_short_printable_line() {
     rig.try_call("a\n\u{9b}2J\u{202e}\t", "P-1", json!({ "query": "\u{1b}".repeat(1 << 20) })).unwrap();
     rig.try_call("ana", "P-1", json!({ "query": nested })).unwrap();
     let check = |line: &[u8]| {
-        assert!(line.len() < 16 << 10 && !std::str::from_utf8(line).unwrap().contains(crate::text::is_invisible));
+        assert!(
+            line.len() < 16 << 10 && !std::str::from_utf8(line).unwrap().contains(crate::text::is_invisible)
+        );
         Ok(())
     };
     rig.log.search(&Filter::default(), check).unwrap();
@@ -229,7 +236,10 @@ fn a_flood_of_refusals_is_one_record() {
     (0..5000).for_each(|_| rig.log.count_refusal(&Caller::token("looping")));
     let entries = rig.log.entries(&Filter::default()).unwrap();
     assert_eq!(entries.len(), 1);
-    assert_eq!((&*entries[0].facts.agent, &entries[0].facts.arguments["count"]), ("token:looping", &json!(5000)));
+    assert_eq!(
+        (&*entries[0].facts.agent, &entries[0].facts.arguments["count"]),
+        ("token:looping", &json!(5000))
+    );
 }
 
 #[test]

@@ -89,7 +89,8 @@ impl Writer {
             return None;
         }
         let next = Segment::create(&self.folder, self.clock.now(), &self.head, settings.reserve);
-        self.no_room_at = next.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists).then(Instant::now);
+        self.no_room_at =
+            next.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists).then(Instant::now);
         next.ok()
     }
 

@@ -29,7 +29,8 @@ impl Signer {
     }
 
     fn typed(&self, typ: &str, changes: Value) -> String {
-        let header = Header { kid: Some(self.0.into()), typ: Some(typ.into()), ..Header::new(Algorithm::ES256) };
+        let header =
+            Header { kid: Some(self.0.into()), typ: Some(typ.into()), ..Header::new(Algorithm::ES256) };
         jsonwebtoken::encode(&header, &claims(changes), &self.1).unwrap()
     }
 
@@ -44,7 +45,8 @@ fn now() -> u64 {
 
 /// A null takes a claim out.
 fn claims(changes: Value) -> Value {
-    let mut claims = json!({ "iss": ISSUER, "aud": AUDIENCE, "exp": now() + 600, "sub": "ana", "client_id": "desk" });
+    let mut claims =
+        json!({ "iss": ISSUER, "aud": AUDIENCE, "exp": now() + 600, "sub": "ana", "client_id": "desk" });
     let members = claims.as_object_mut().unwrap();
     members.extend(changes.as_object().unwrap().clone());
     members.retain(|_, value| !value.is_null());
@@ -131,7 +133,8 @@ async fn the_issuers_keys_are_found_rotated_and_not_asked_for_without_end() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let issuer = format!("http://{}/realms/plant", listener.local_addr().unwrap());
     let served = Arc::new((Mutex::new(old.key_set()), AtomicUsize::new(0)));
-    let (metadata, keys) = (json!({ "issuer": issuer, "jwks_uri": format!("{issuer}/keys") }), served.clone());
+    let (metadata, keys) =
+        (json!({ "issuer": issuer, "jwks_uri": format!("{issuer}/keys") }), served.clone());
     let keys = move || {
         keys.1.fetch_add(1, SeqCst);
         std::future::ready(keys.0.lock().clone())
@@ -174,14 +177,19 @@ async fn only_the_named_gateway_states_a_user() {
         for user in users {
             headers.append("x-user", http::HeaderValue::from_bytes(user.as_bytes()).unwrap());
         }
-        authenticator.authenticate(&headers, None).await.map(|caller| caller.to_string()).map_err(Refusal::status)
+        authenticator
+            .authenticate(&headers, None)
+            .await
+            .map(|caller| caller.to_string())
+            .map_err(Refusal::status)
     };
     assert_eq!(ask("gateway", &["Jürgen"]).await.unwrap(), "token:gateway for Jürgen");
     assert_eq!(ask("desk", &["ana"]).await.unwrap(), "token:desk");
     assert_eq!(ask("gateway", &["ana", "bo"]).await.unwrap_err(), 400);
     assert_eq!(ask("nobody", &[]).await.unwrap_err(), 401);
 
-    for (content, mistake) in [("\n", "must hold one token"), ("gateway-0123456789abcdef", "the same token")] {
+    for (content, mistake) in [("\n", "must hold one token"), ("gateway-0123456789abcdef", "the same token")]
+    {
         std::fs::write(dir.path().join("desk"), content).unwrap();
         assert!(authenticator.reload(&auth).unwrap_err().to_string().contains(mistake));
         assert!(ask("desk", &[]).await.is_ok(), "a failed reload changes nothing");

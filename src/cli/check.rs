@@ -1,0 +1,10 @@
+//! `tagbridge check`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    todo!()
+}

@@ -1,0 +1,10 @@
+//! `tagbridge drafts`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    todo!()
+}

@@ -1,0 +1,56 @@
+//! Printing results. Every function fails quietly with the pipe, so `| head` does not panic.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use comfy_table::{ContentArrangement, Table, presets};
+use serde::Serialize;
+
+use crate::text::printable;
+
+/// Prints one line of result, with anything that could steer the terminal escaped. Needs a `?`.
+macro_rules! say {
+    () => { $crate::cli::output::line("") };
+    ($($format:tt)+) => { $crate::cli::output::line(&format!($($format)+)) };
+}
+pub(crate) use say;
+
+pub fn line(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(text))
+}
+
+/// Text of several lines, each escaped.
+pub fn lines(text: &str) -> io::Result<()> {
+    text.lines().try_for_each(line)
+}
+
+/// One line of JSON.
+pub fn json(result: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(result)?;
+    line.push(b'\n');
+    io::stdout().write_all(&line)
+}
+
+/// Aligned columns under a header, which may be empty.
+pub fn table<Row>(header: &[&str], rows: impl IntoIterator<Item = Row>) -> io::Result<()>
+where
+    Row: IntoIterator<Item: AsRef<str>>,
+{
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Disabled);
+    if !header.is_empty() {
+        table.set_header(header.iter().map(|name| printable(name).into_owned()));
+    }
+    for row in rows {
+        table.add_row(row.into_iter().map(|cell| printable(cell.as_ref()).into_owned()).collect::<Vec<_>>());
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    writeln!(io::stdout(), "{}", table.trim_fmt())
+}
+
+/// The exit status of a command that looks for problems.
+pub fn verdict(all_well: bool) -> ExitCode {
+    if all_well { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

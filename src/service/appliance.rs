@@ -1,0 +1,145 @@
+//! The parts that an order works with, each opened when first needed.
+
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::ArcSwap;
+use tokio::runtime::{Handle, Runtime};
+
+use crate::access::AuditLog;
+use crate::clock::Clock;
+use crate::collect::{self, AlarmLog, Collector};
+use crate::config::Config;
+use crate::history::History;
+use crate::model::Model;
+use crate::tools::{Stores, Toolbox};
+
+/// The service opens every part before it shares this. A command that works alone opens only what it uses.
+pub struct Appliance {
+    pub(super) config: ArcSwap<Config>,
+    clock: Clock,
+    is_live: bool,
+    pub(super) model: OnceLock<ArcSwap<Model>>,
+    history: OnceLock<History>,
+    alarms: OnceLock<AlarmLog>,
+    audit: OnceLock<AuditLog>,
+    toolbox: OnceLock<Arc<Toolbox>>,
+    pub(super) collector: OnceLock<Collector>,
+    runtime: OnceLock<(Handle, Option<Runtime>)>,
+}
+
+fn once<T>(cell: &OnceLock<T>, open: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<&T> {
+    if let Some(part) = cell.get() {
+        return Ok(part);
+    }
+    let part = open()?;
+    Ok(cell.get_or_init(|| part))
+}
+
+impl Appliance {
+    /// For a command that holds the folder's lock.
+    pub(super) fn direct(config: Config) -> Appliance {
+        Appliance::new(config, false)
+    }
+
+    /// For the service. Call it inside the runtime.
+    pub(super) fn live(config: Config) -> Appliance {
+        let appliance = Appliance::new(config, true);
+        appliance.runtime.get_or_init(|| (Handle::current(), None));
+        appliance
+    }
+
+    fn new(config: Config, is_live: bool) -> Appliance {
+        Appliance {
+            config: ArcSwap::from_pointee(config),
+            clock: Clock::system(),
+            is_live,
+            model: OnceLock::new(),
+            history: OnceLock::new(),
+            alarms: OnceLock::new(),
+            audit: OnceLock::new(),
+            toolbox: OnceLock::new(),
+            collector: OnceLock::new(),
+            runtime: OnceLock::new(),
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.load_full()
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// Filled in with what servers have published.
+    pub fn model(&self) -> anyhow::Result<Arc<Model>> {
+        let load = || {
+            let config = self.config();
+            Ok(ArcSwap::new(filled_in(
+                &Arc::new(config.load_model()?),
+                &collect::published(&config.data_dir),
+            )))
+        };
+        Ok(once(&self.model, load)?.load_full())
+    }
+
+    pub fn history(&self) -> anyhow::Result<&History> {
+        once(&self.history, || {
+            let (config, model) = (self.config(), self.model()?);
+            Ok(History::open(&config.data_dir, &config.history, self.clock.clone(), &model, self.is_live)?)
+        })
+    }
+
+    pub fn alarms(&self) -> anyhow::Result<&AlarmLog> {
+        once(&self.alarms, || AlarmLog::open(&self.config().data_dir))
+    }
+
+    pub fn audit(&self) -> anyhow::Result<&AuditLog> {
+        once(&self.audit, || {
+            let config = self.config();
+            Ok(AuditLog::open(&config.data_dir, &config.audit, self.clock.clone())?)
+        })
+    }
+
+    pub fn toolbox(&self) -> anyhow::Result<&Arc<Toolbox>> {
+        once(&self.toolbox, || {
+            let stores = Stores {
+                clock: self.clock.clone(),
+                history: self.history()?.clone(),
+                alarms: self.alarms()?.clone(),
+                audit: self.audit()?.clone(),
+                collector: self.collector().cloned(),
+            };
+            Ok(Arc::new(Toolbox::new(&self.config(), self.model()?, stores)))
+        })
+    }
+
+    /// `None` unless this is the running service.
+    pub fn collector(&self) -> Option<&Collector> {
+        self.collector.get()
+    }
+
+    /// For an order to block on.
+    pub fn runtime(&self) -> anyhow::Result<&Handle> {
+        let start = || {
+            let runtime =
+                tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+            Ok((runtime.handle().clone(), Some(runtime)))
+        };
+        Ok(&once(&self.runtime, start)?.0)
+    }
+
+    /// Makes durable what the stores still hold in memory.
+    pub(super) fn close(&self) {
+        self.history.get().inspect(|history| history.close());
+        self.audit.get().inspect(|audit| audit.close());
+    }
+}
+
+/// The same model, not a copy, if the servers have nothing to add.
+pub(super) fn filled_in(model: &Arc<Model>, catalogue: &collect::Catalogue) -> Arc<Model> {
+    match model.tags().iter().any(|tag| catalogue.get(tag).is_some()) {
+        true => Arc::new(model.filled_in(|tag| catalogue.get(tag))),
+        false => model.clone(),
+    }
+}

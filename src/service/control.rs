@@ -1,0 +1,199 @@
+//! Gets a command's order carried out: by the running service, or else here under the folder's lock.
+//!
+//! On the socket the command sends two streams, the order and its input, and the service returns two,
+//! the output and the reply.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::frames::{FrameReader, FrameWriter};
+use super::{Appliance, Folder};
+use crate::config::Config;
+
+const LARGEST_ORDER: u64 = 64 << 20;
+const BUFFER: usize = 64 << 10;
+
+/// Work on the data folder that a command asks for.
+pub trait Order: Serialize + DeserializeOwned {
+    const NAME: &'static str;
+    type Reply: Serialize + DeserializeOwned;
+
+    /// May block. The service cannot see the user's files, so bulk data comes and goes as streams.
+    fn run(
+        self,
+        appliance: &Appliance,
+        input: &mut dyn Read,
+        output: &mut dyn Write,
+    ) -> anyhow::Result<Self::Reply>;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    version: String,
+    name: String,
+    order: Box<RawValue>,
+}
+
+/// Sends an order that has no streams.
+pub fn ask<O: Order>(config: &Config, order: O) -> anyhow::Result<O::Reply> {
+    send(config, order, &mut io::empty(), &mut io::sink())
+}
+
+/// Open the user's files before this: as root it may go on as the folder's owner.
+pub fn send<O: Order>(
+    config: &Config,
+    order: O,
+    input: &mut (dyn Read + Send),
+    output: &mut dyn Write,
+) -> anyhow::Result<O::Reply> {
+    let folder = Folder::open(&config.data_dir)?;
+    let mut mention_at = Some(Instant::now() + Duration::from_secs(3));
+    loop {
+        match UnixStream::connect(folder.socket()) {
+            Ok(socket) => return through(&socket, &order, input, output),
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                bail!("cannot reach the service: {cause}. Run this with sudo, or as the data folder's owner")
+            }
+            Err(_) => {}
+        }
+        if folder.try_take()? {
+            let appliance = Appliance::direct(config.clone());
+            let reply = order.run(&appliance, input, output);
+            appliance.close();
+            return reply;
+        }
+        if mention_at.take_if(|at| *at <= Instant::now()).is_some() {
+            eprintln!("waiting for another tagbridge that is working on {}", config.data_dir.display());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn through<O: Order>(
+    socket: &UnixStream,
+    order: &O,
+    input: &mut (dyn Read + Send),
+    output: &mut dyn Write,
+) -> anyhow::Result<O::Reply> {
+    let request =
+        Request { version: crate::VERSION.into(), name: O::NAME.into(), order: to_raw_value(order)? };
+    std::thread::scope(|threads| {
+        let sending = threads.spawn(|| {
+            let sent = send_streams(socket, &request, input);
+            // Left unfinished, the input makes the order fail in the service and change nothing.
+            let _ = socket.shutdown(Shutdown::Write);
+            sent
+        });
+        let reply = receive_streams(socket, output);
+        let _ = socket.shutdown(Shutdown::Both);
+        let sent = sending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        match (reply?, sent) {
+            (Ok(reply), _) => Ok(reply),
+            (Err(_), Err(cause)) if !is_hang_up(&cause) => Err(cause.into()),
+            (Err(message), _) => Err(anyhow!(message)),
+        }
+    })
+}
+
+fn is_hang_up(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+}
+
+fn send_streams(socket: &UnixStream, request: &Request, input: &mut dyn Read) -> io::Result<()> {
+    let mut wire = BufWriter::new(socket);
+    write_json(&mut wire, request)?;
+    let mut frames = FrameWriter(&mut wire);
+    io::copy(&mut BufReader::with_capacity(BUFFER, input), &mut frames)?;
+    frames.finish()
+}
+
+fn receive_streams<R: DeserializeOwned>(
+    socket: &UnixStream,
+    output: &mut dyn Write,
+) -> anyhow::Result<Result<R, String>> {
+    let mut wire = BufReader::with_capacity(BUFFER, socket);
+    let reply =
+        io::copy(&mut FrameReader::new(&mut wire), output).and_then(|_| read_json(&mut wire, u64::MAX));
+    reply.map_err(|cause| match cause.kind() {
+        io::ErrorKind::ConnectionAborted => anyhow!("the service stopped before it answered. Try again"),
+        _ => cause.into(),
+    })
+}
+
+fn write_json(wire: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frames = FrameWriter(wire);
+    frames.write_all(&serde_json::to_vec(message)?)?;
+    frames.finish()
+}
+
+fn read_json<T: DeserializeOwned>(wire: impl Read, most: u64) -> io::Result<T> {
+    Ok(serde_json::from_str(&io::read_to_string(FrameReader::new(wire).take(most))?)?)
+}
+
+type Runner = fn(&RawValue, &Appliance, &mut dyn Read, &mut dyn Write) -> anyhow::Result<Box<RawValue>>;
+
+/// The orders that the service takes.
+#[derive(Default)]
+pub(super) struct Orders(HashMap<&'static str, Runner>);
+
+impl Orders {
+    pub fn add<O: Order>(&mut self) {
+        self.0.insert(O::NAME, |order, appliance, input, output| {
+            let order: O = serde_json::from_str(order.get())?;
+            Ok(to_raw_value(&order.run(appliance, input, output)?)?)
+        });
+    }
+
+    fn answer(&self, socket: &UnixStream, appliance: &Appliance) -> io::Result<()> {
+        let (mut from, mut to) = (BufReader::with_capacity(BUFFER, socket), BufWriter::new(socket));
+        let request: Request = read_json(&mut from, LARGEST_ORDER)?;
+        let mut output = BufWriter::with_capacity(BUFFER, FrameWriter(&mut to));
+        let reply = match self.0.get(request.name.as_str()).filter(|_| request.version == crate::VERSION) {
+            Some(run) => run(&request.order, appliance, &mut FrameReader::new(&mut from), &mut output),
+            None => Err(anyhow!(
+                "the running service is tagbridge {}, and this command is {}. Restart the service",
+                crate::VERSION,
+                request.version
+            )),
+        };
+        output.into_inner().map_err(|unwritten| unwritten.into_error())?.finish()?;
+        write_json(&mut to, &reply.map_err(|cause| format!("{cause:#}")))
+    }
+}
+
+/// Takes orders on the folder's socket until the returned task is aborted.
+pub(super) fn listen(
+    folder: &Folder,
+    appliance: Arc<Appliance>,
+) -> anyhow::Result<tokio::task::JoinHandle<()>> {
+    // The folder's lock is ours, so a socket here is left over from a crash.
+    let _ = std::fs::remove_file(folder.socket());
+    let listener =
+        tokio::net::UnixListener::bind(folder.socket()).context("cannot make the control socket")?;
+    let orders = Arc::new(super::orders::all());
+    Ok(tokio::spawn(async move {
+        loop {
+            let Ok(socket) = listener.accept().await.and_then(|(socket, _)| socket.into_std()) else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let (orders, appliance) = (orders.clone(), appliance.clone());
+            tokio::task::spawn_blocking(move || {
+                if let Err(cause) =
+                    socket.set_nonblocking(false).and_then(|()| orders.answer(&socket, &appliance))
+                {
+                    tracing::debug!("a command hung up: {cause}");
+                }
+            });
+        }
+    }))
+}

@@ -1,0 +1,5 @@
+//! Orders.
+
+use super::Orders;
+
+pub(super) fn register(_: &mut Orders) {}

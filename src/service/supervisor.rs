@@ -1,0 +1,65 @@
+//! What a long-running process owes the system that runs it: signals in, systemd's notices out.
+
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{Interval, MissedTickBehavior};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Demand {
+    Reload,
+    Stop,
+}
+
+pub struct Supervisor {
+    terminate: Signal,
+    interrupt: Signal,
+    hang_up: Signal,
+    watchdog: Option<Interval>,
+}
+
+impl Supervisor {
+    /// Make it before anything slow, so that an early signal waits and does not kill the process.
+    pub fn new() -> std::io::Result<Supervisor> {
+        // With a handler, a file-size limit fails the write as a full disk would.
+        drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
+        let watchdog = sd_notify::watchdog_enabled().map(|deadline| {
+            let mut ticks = tokio::time::interval((deadline / 4).max(Duration::from_millis(10)));
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            ticks
+        });
+        Ok(Supervisor {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hang_up: signal(SignalKind::hangup())?,
+            watchdog,
+        })
+    }
+
+    /// Reports readiness and waits, feeding the watchdog only while `progressing` holds.
+    pub async fn next(&mut self, mut progressing: impl FnMut() -> bool) -> Demand {
+        notify(&[NotifyState::Ready]);
+        let demand = loop {
+            let tick = futures::future::OptionFuture::from(self.watchdog.as_mut().map(Interval::tick));
+            tokio::select! {
+                _ = self.terminate.recv() => break Demand::Stop,
+                _ = self.interrupt.recv() => break Demand::Stop,
+                _ = self.hang_up.recv() => break Demand::Reload,
+                Some(_) = tick => if progressing() { notify(&[NotifyState::Watchdog]) },
+            }
+        };
+        match (demand, NotifyState::monotonic_usec_now()) {
+            (Demand::Reload, Ok(now)) => notify(&[NotifyState::Reloading, now]),
+            (Demand::Reload, Err(_)) => notify(&[NotifyState::Reloading]),
+            (Demand::Stop, _) => notify(&[NotifyState::Stopping]),
+        }
+        demand
+    }
+}
+
+fn notify(states: &[NotifyState]) {
+    if let Err(cause) = sd_notify::notify(states) {
+        tracing::debug!("cannot notify systemd: {cause}");
+    }
+}

@@ -1,0 +1,56 @@
+//! Strict JSON Schemas, without the bytes that tell an agent nothing.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::Value;
+
+use super::registry::Object;
+
+pub(super) fn input<T: JsonSchema>() -> Object {
+    generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
+}
+
+pub(super) fn output<T: JsonSchema>() -> Object {
+    generate::<T>(SchemaSettings::draft2020_12().for_serialize())
+}
+
+fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Object {
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
+    let generator = settings.with_transform(RecursiveTransform(tighten)).into_generator();
+    let mut root = std::mem::take(generator.into_root_schema_for::<T>().ensure_object());
+    root.shift_remove("description");
+    root.entry("properties").or_insert_with(|| Object::new().into());
+    root
+}
+
+fn tighten(schema: &mut Schema) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    // Formats such as `uint32` are Rust's, and strict validators refuse them.
+    schema.retain(|key, value| !matches!(key.as_str(), "title" | "format") && !value.is_null());
+    let is_combined = ["oneOf", "anyOf", "allOf"].iter().any(|key| schema.contains_key(*key));
+    if schema.contains_key("properties") && !is_combined {
+        schema.entry("additionalProperties").or_insert(false.into());
+    }
+    // What is left out when it is absent is never null.
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
+    let optional = properties.filter(|(name, _)| !required.iter().any(|needed| needed == *name));
+    optional.filter_map(|(_, property)| property.as_object_mut()).for_each(drop_null);
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}
+
+fn drop_null(schema: &mut Object) {
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+        if let [only] = &types[..] {
+            schema["type"] = only.clone();
+        }
+    }
+}

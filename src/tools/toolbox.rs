@@ -1,0 +1,248 @@
+//! The one path of every call: rate limit, access rules, arguments, the work, and the audit record.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::ArcSwap;
+use serde_json::Value;
+
+use super::fault::quoted;
+use super::plant::Search;
+use super::{Context, Entry, Fault, FaultKind, Spec};
+use crate::access::{AuditLog, Caller, Limiter, Outcome, Record, Rules, TraceId, Visible};
+use crate::clock::Clock;
+use crate::collect::{AlarmLog, Collector};
+use crate::config::Config;
+use crate::history::History;
+use crate::model::Model;
+
+/// With more names than this, `tag` is plain text in a schema.
+const MOST_ENUMERATED_TAGS: usize = 64;
+
+/// What tools read. None of it can send a request to a server.
+pub struct Stores {
+    pub clock: Clock,
+    pub history: History,
+    pub alarms: AlarmLog,
+    pub audit: AuditLog,
+    /// Only for its health, and `None` while the service is not running.
+    pub collector: Option<Collector>,
+}
+
+impl Stores {
+    /// What is wrong beyond collection and history, in words fit for agents.
+    pub fn problems(&self) -> Vec<String> {
+        self.audit.health().problem.into_iter().collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub caller: Caller,
+    pub trace_id: TraceId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub result: Value,
+    /// `result` as JSON.
+    pub text: String,
+    pub png: Option<Vec<u8>>,
+}
+
+/// What a reload replaces as one, so that no call holds rules against another model.
+pub(super) struct Plant {
+    pub model: Arc<Model>,
+    pub rules: Rules,
+    search: OnceLock<Search>,
+}
+
+impl Plant {
+    fn new(config: &Config, model: Arc<Model>) -> Plant {
+        Plant { rules: Rules::new(&config.access, &model), model, search: OnceLock::new() }
+    }
+
+    pub fn search(&self) -> &Search {
+        self.search.get_or_init(|| Search::new(&self.model))
+    }
+}
+
+/// Every method blocks.
+pub struct Toolbox {
+    pub(super) plant: ArcSwap<Plant>,
+    stores: Stores,
+    limiter: Limiter,
+}
+
+impl Toolbox {
+    pub fn new(config: &Config, model: Arc<Model>, stores: Stores) -> Toolbox {
+        Toolbox {
+            plant: ArcSwap::from_pointee(Plant::new(config, model)),
+            stores,
+            limiter: Limiter::new(&config.limits),
+        }
+    }
+
+    pub fn reload(&self, config: &Config, model: Arc<Model>) {
+        self.limiter.reload(&config.limits);
+        self.plant.store(Arc::new(Plant::new(config, model)));
+    }
+
+    pub fn stores(&self) -> &Stores {
+        &self.stores
+    }
+
+    pub fn model(&self) -> Arc<Model> {
+        self.plant.load().model.clone()
+    }
+
+    /// Whether a rule grants this tool, or `audit` or `metrics`.
+    pub fn grants(&self, caller: &Caller, name: &str) -> bool {
+        self.plant.load().rules.grant(caller, name).is_some()
+    }
+
+    /// The tools that this caller may use, whose schemas name only what it may see.
+    pub fn list(&self, caller: &Caller) -> Vec<Spec> {
+        let plant = self.plant.load();
+        let granted =
+            self.offered().filter_map(|entry| Some((entry, plant.rules.grant(caller, entry.name)?)));
+        granted.map(|(entry, visible)| entry.spec(tag_names(entry, &plant.model, &visible))).collect()
+    }
+
+    pub fn call(&self, origin: &Origin, name: &str, arguments: impl Into<Value>) -> Result<Answer, Fault> {
+        let arguments = arguments.into();
+        let Some(entry) = self.offered().find(|entry| entry.name == name) else {
+            return self.guarded(origin, name, &arguments, |plant, _| {
+                let granted = self.offered().map(|entry| entry.name);
+                let granted = granted.filter(|name| plant.rules.grant(&origin.caller, name).is_some());
+                Err(Fault::with_choices(
+                    FaultKind::UnknownTool,
+                    format!("There is no tool {}", quoted(name)),
+                    name,
+                    granted,
+                ))
+            });
+        };
+        self.governed(origin, name, name, &arguments, |context| {
+            let result = entry.run(context, &arguments)?;
+            let (text, png) = (serde_json::to_string(&result).unwrap_or_default(), context.png.take());
+            let bytes = text.len() + png.as_ref().map_or(0, Vec::len);
+            Ok((Answer { result, text, png }, bytes))
+        })
+    }
+
+    /// Does `work` for a caller whom a rule grants `permission`, and records it as `action`.
+    /// `work` returns its result, and the size in bytes of what will leave.
+    pub fn governed<T>(
+        &self,
+        origin: &Origin,
+        action: &str,
+        permission: &str,
+        arguments: &Value,
+        work: impl FnOnce(&mut Context<'_>) -> Result<(T, usize), Fault>,
+    ) -> Result<T, Fault> {
+        self.guarded(origin, action, arguments, |plant, touched| {
+            let Some(mut context) = self.context(plant, origin, permission) else {
+                let named = arguments["asset_id"].as_str().and_then(|id| plant.model.find_asset(id));
+                touched.assets.extend(named.map(|asset| asset.id.to_string()));
+                let message =
+                    format!("No access rule at this site grants {permission} to {}.", origin.caller);
+                return Err(Fault::new(FaultKind::Forbidden, message));
+            };
+            let done = work(&mut context);
+            *touched = Touched { assets: context.named, hidden: context.named_hidden };
+            done
+        })
+    }
+
+    pub(super) fn context<'a>(
+        &'a self,
+        plant: &'a Arc<Plant>,
+        origin: &'a Origin,
+        permission: &str,
+    ) -> Option<Context<'a>> {
+        Some(Context {
+            visible: plant.rules.grant(&origin.caller, permission)?,
+            model: &plant.model,
+            reader: self.stores.history.reader(),
+            now: self.stores.clock.now(),
+            origin,
+            stores: &self.stores,
+            png: None,
+            plant,
+            named: Vec::new(),
+            named_hidden: false,
+        })
+    }
+
+    /// Waits for the caller's turn, or refuses it. A refusal is counted, not recorded singly.
+    pub(super) fn admit(&self, caller: &Caller) -> Result<impl Sized, Fault> {
+        self.limiter.admit(caller).map_err(|busy| {
+            self.stores.audit.count_refusal(caller);
+            Fault::new(FaultKind::Busy { retry_after: busy.retry_after() }, busy.to_string())
+        })
+    }
+
+    fn guarded<T>(
+        &self,
+        origin: &Origin,
+        action: &str,
+        arguments: &Value,
+        work: impl FnOnce(&Arc<Plant>, &mut Touched) -> Result<(T, usize), Fault>,
+    ) -> Result<T, Fault> {
+        let turn = self.admit(&origin.caller)?;
+        let mut touched = Touched::default();
+        let done = catch_unwind(AssertUnwindSafe(|| work(&self.plant.load_full(), &mut touched)))
+            .unwrap_or_else(|_| Err(Fault::unavailable("The call failed inside tagbridge", quoted(action))));
+        // Given up before the sync, so that waiting calls can share it.
+        drop(turn);
+        let (outcome, bytes) = match &done {
+            Ok((_, bytes)) => (Outcome::Ok, *bytes),
+            Err(fault) if touched.hidden || fault.kind == FaultKind::Forbidden => {
+                (Outcome::Denied, fault.message.len())
+            }
+            Err(fault) => (Outcome::Error, fault.message.len()),
+        };
+        let Origin { caller, trace_id } = origin;
+        let record = Record {
+            caller,
+            trace_id: *trace_id,
+            tool: action,
+            arguments,
+            assets: &touched.assets,
+            outcome,
+            bytes,
+        };
+        self.stores.audit.record(record).map_err(|_| {
+            let message = "The call is refused, because the appliance cannot write its audit record. \
+                           `tagbridge status` on the appliance says why.";
+            Fault::new(FaultKind::Unavailable, message)
+        })?;
+        done.map(|(result, _)| result)
+    }
+
+    fn offered(&self) -> impl Iterator<Item = &'static Entry> {
+        Entry::all().iter().filter(|entry| (entry.is_offered)(&self.stores))
+    }
+}
+
+#[derive(Default)]
+struct Touched {
+    assets: Vec<String>,
+    hidden: bool,
+}
+
+/// Empty if the tool has no `tag` argument, or there are too many names.
+fn tag_names<'a>(entry: &Entry, model: &'a Model, visible: &Visible) -> Vec<&'a str> {
+    let mut names = BTreeSet::new();
+    if entry.input_schema()["properties"].get("tag").is_some() {
+        for tag in model.tags().iter().filter(|tag| visible.contains(tag.asset) && (entry.takes_tag)(tag)) {
+            names.insert(&*tag.name);
+            if names.len() > MOST_ENUMERATED_TAGS {
+                return Vec::new();
+            }
+        }
+    }
+    names.into_iter().collect()
+}

@@ -1,0 +1,1 @@
+//! Units, man pages and metrics.

@@ -1,0 +1,1 @@
+//! The integrator's bench, and history files.

@@ -1,0 +1,1 @@
+//! Events, reports, drafts, REST and A2A.

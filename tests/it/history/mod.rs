@@ -1,0 +1,1 @@
+//! The store, through crashes, damage and wrong clocks.

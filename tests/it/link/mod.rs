@@ -1,0 +1,1 @@
+//! The link, the relay and real MCP clients.

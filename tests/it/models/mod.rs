@@ -1,0 +1,1 @@
+//! Checking, simulating and the demo.

@@ -1,0 +1,1 @@
+//! The service, its commands and the tools that describe the plant.

@@ -1,0 +1,1 @@
+//! Mosquitto and the relay.

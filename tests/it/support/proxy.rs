@@ -1,0 +1,1 @@
+//! A TCP proxy that a test can cut, stall or corrupt.
