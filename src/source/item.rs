@@ -158,6 +158,22 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Any value at all. A date becomes text.
+    pub fn json(self) -> Option<serde_json::Value> {
+        Some(match self.value {
+            DeValue::Integer(_) => self.integer(i64::MIN..=i64::MAX)?.into(),
+            DeValue::Float(_) => self.number()?.into(),
+            DeValue::Boolean(flag) => (*flag).into(),
+            DeValue::String(_) | DeValue::Datetime(_) => self.scalar()?.into(),
+            DeValue::Array(_) => self.each(Item::json)?.into(),
+            DeValue::Table(_) => {
+                let entries =
+                    self.entries().into_iter().filter_map(|item| Some((item.key.to_owned(), item.json()?)));
+                serde_json::Value::Object(entries.collect())
+            }
+        })
+    }
+
     pub fn boolean(self) -> Option<bool> {
         self.value.as_bool().or_else(|| self.expected("true or false", "true"))
     }
