@@ -1,10 +1,44 @@
 //! `tagbridge relay`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::config::RelayConfig;
+use crate::link::Relay;
+use crate::service::{Demand, Supervisor};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+#[derive(clap::Args)]
+pub struct Args {
+    /// The relay's configuration file
+    #[arg(long, value_name = "FILE", env = "TAGBRIDGE_CONFIG", default_value = "/etc/tagbridge/relay.toml")]
+    config: PathBuf,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    tokio::runtime::Runtime::new()?.block_on(serve(&args.config))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn load(path: &Path) -> anyhow::Result<RelayConfig> {
+    let config = RelayConfig::load(path)?;
+    config.check_files()?;
+    for warning in config.warnings.listed() {
+        tracing::warn!("{}: {}; {}", warning.place, warning.message, warning.suggestion);
+    }
+    Ok(config)
+}
+
+async fn serve(path: &Path) -> anyhow::Result<()> {
+    let mut supervisor = Supervisor::new()?;
+    let config = load(path)?;
+    let relay = Relay::start(&config).await?;
+    tracing::info!(sites = config.sites.len(), "the relay is running");
+    while supervisor.next(|| relay.is_alive()).await == Demand::Reload {
+        match load(path).and_then(|config| relay.reload(&config)) {
+            Ok(()) => tracing::info!("reloaded the configuration"),
+            Err(error) => tracing::error!("reload refused, and nothing has changed: {error:#}"),
+        }
+    }
+    relay.stop().await;
+    Ok(())
 }

@@ -2,9 +2,43 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use parking_lot::Mutex;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use super::ConfigFile;
+use crate::access::Caller;
+use crate::serve::mcp::{ErrorData, Server};
+use crate::service::{self, orders::mcp::Ask};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+/// Each request is an order of its own, so the service may start and stop during a session.
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.config.load()?;
+    if !config.access.iter().any(|rule| matches!(rule.agent.as_str(), "stdio" | "*")) {
+        tracing::warn!("no [[access]] rule has agent = \"stdio\", so this client gets no tools");
+    }
+    let config = Mutex::new(config);
+    let server = Server::new(Some(Caller::stdio()), move |origin, question| {
+        // With no service, the rules come from here. As in a reload, a broken file changes nothing.
+        let config = {
+            let mut known = config.lock();
+            if let Ok(edited) = args.config.load() {
+                *known = edited;
+            }
+            known.clone()
+        };
+        service::ask(&config, Ask { trace_id: origin.trace_id, question }).unwrap_or_else(|error| {
+            tracing::error!("{error:#}");
+            Err(ErrorData::internal_error("tagbridge could not answer. Its standard error says why", None))
+        })
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(server.serve_stdio());
+    // A read of standard input cannot be cancelled.
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS)
 }

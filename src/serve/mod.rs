@@ -4,8 +4,13 @@ mod door;
 mod hosts;
 mod http;
 mod listener;
+pub mod mcp;
 mod refused;
 mod throttle;
+
+use std::sync::Arc;
+
+use axum::Router;
 
 pub use door::site_of;
 pub use hosts::own_host_only;
@@ -14,6 +19,7 @@ pub use refused::Refused;
 use throttle::Throttle;
 
 pub use self::http::Http;
+use crate::tools::Toolbox;
 
 /// Of a request.
 pub const LARGEST_BODY: usize = 1 << 20;
@@ -21,3 +27,8 @@ pub const LARGEST_BODY: usize = 1 << 20;
 /// A request extension: the URL under which the caller reaches this site, with no slash at the end.
 #[derive(Clone, Debug)]
 pub struct Base(pub String);
+
+/// The appliance's one HTTP service, behind both `[http]` and the link. Each request must carry a `Caller`.
+pub fn router(toolbox: Arc<Toolbox>) -> Router {
+    mcp::routes(toolbox)
+}

@@ -1,5 +1,32 @@
-//! Orders.
+//! One MCP request from `tagbridge stdio`.
+
+use std::io::{Read, Write};
+
+use serde::{Deserialize, Serialize};
 
 use super::Orders;
+use crate::access::{Caller, TraceId};
+use crate::serve::mcp::{Answer, ErrorData, Question};
+use crate::service::{Appliance, Order};
+use crate::tools::Origin;
 
-pub(super) fn register(_: &mut Orders) {}
+#[derive(Serialize, Deserialize)]
+pub struct Ask {
+    pub trace_id: TraceId,
+    pub question: Question,
+}
+
+impl Order for Ask {
+    const NAME: &'static str = "mcp";
+    type Reply = Result<Answer, ErrorData>;
+
+    fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Self::Reply> {
+        Ok(self
+            .question
+            .answer(appliance.toolbox()?, &Origin { caller: Caller::stdio(), trace_id: self.trace_id }))
+    }
+}
+
+pub(super) fn register(orders: &mut Orders) {
+    orders.add::<Ask>();
+}

@@ -1,0 +1,126 @@
+//! The toolbox's results in MCP's shapes. Questions and answers can be sent to another process, for `stdio`.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rmcp::ErrorData;
+use rmcp::model::{
+    CallToolResult, CompleteResult, CompletionInfo, ContentBlock, ErrorCode, GetPromptResult, JsonObject,
+    ListPromptsResult, ListResourcesResult, ListToolsResult, Prompt, PromptArgument, PromptMessage,
+    ReadResourceResult, Resource, ResourceContents, Role, Tool, ToolAnnotations,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::tools::{self, Fault, FaultKind, Origin, Risk, Spec, Toolbox};
+
+#[derive(Serialize, Deserialize)]
+pub enum Question {
+    Tools,
+    Call { name: String, arguments: JsonObject },
+    Resources { cursor: Option<String> },
+    Read { uri: String },
+    Prompts,
+    Prompt { name: String, arguments: JsonObject },
+    Complete { of: String, argument: String, typed: String },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Tools(ListToolsResult),
+    Called(CallToolResult),
+    Resources(ListResourcesResult),
+    Read(ReadResourceResult),
+    Prompts(ListPromptsResult),
+    Prompt(GetPromptResult),
+    Completed(CompleteResult),
+}
+
+impl Question {
+    /// Blocks.
+    pub fn answer(self, toolbox: &Toolbox, origin: &Origin) -> Result<Answer, ErrorData> {
+        Ok(match self {
+            Question::Tools => Answer::Tools(ListToolsResult::with_all_items(
+                toolbox.list(&origin.caller).into_iter().map(tool).collect(),
+            )),
+            Question::Call { name, arguments } => {
+                Answer::Called(called(toolbox.call(origin, &name, arguments)))
+            }
+            Question::Resources { cursor } => {
+                let page = toolbox.resources(origin, cursor.as_deref())?;
+                let resource = |it: tools::Resource| {
+                    Resource::new(it.uri, it.name).with_title(it.title).with_mime_type(it.mime_type)
+                };
+                let list =
+                    ListResourcesResult::with_all_items(page.resources.into_iter().map(resource).collect());
+                Answer::Resources(ListResourcesResult { next_cursor: page.next_cursor, ..list })
+            }
+            Question::Read { uri } => {
+                let content = toolbox.read_resource(origin, &uri).map_err(|fault| match fault.kind {
+                    FaultKind::NotFound => {
+                        ErrorData::resource_not_found(fault.message, Some(json!({ "uri": uri })))
+                    }
+                    _ => fault.into(),
+                })?;
+                Answer::Read(ReadResourceResult::new(vec![
+                    ResourceContents::text(content.text, uri).with_mime_type(content.mime_type),
+                ]))
+            }
+            Question::Prompts => {
+                let prompts = toolbox.prompts(&origin.caller).into_iter().map(prompt);
+                Answer::Prompts(ListPromptsResult::with_all_items(prompts.collect()))
+            }
+            Question::Prompt { name, arguments } => {
+                let text = toolbox.prompt(origin, &name, &arguments)?;
+                Answer::Prompt(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]))
+            }
+            Question::Complete { of, argument, typed } => {
+                let (values, total) = toolbox.complete(origin, &of, &argument, &typed)?;
+                let has_more = total > values.len();
+                let completion = CompletionInfo::with_pagination(values, total.try_into().ok(), has_more);
+                Answer::Completed(CompleteResult::new(
+                    completion.map_err(|why| ErrorData::internal_error(why, None))?,
+                ))
+            }
+        })
+    }
+}
+
+fn tool(spec: Spec) -> Tool {
+    let annotations = ToolAnnotations::new().read_only(spec.risk == Risk::ReadOnly);
+    Tool::new(spec.name, spec.description, spec.input_schema)
+        .with_title(spec.title)
+        .with_raw_output_schema(spec.output_schema)
+        .with_annotations(annotations.destructive(false).idempotent(true).open_world(false))
+}
+
+/// Every fault is a tool error, since that is what reaches the model, which can then correct its call.
+fn called(outcome: Result<tools::Answer, Fault>) -> CallToolResult {
+    match outcome {
+        Ok(answer) => {
+            let chart = answer.png.map(|png| ContentBlock::image(STANDARD.encode(png), "image/png"));
+            let mut result =
+                CallToolResult::success([ContentBlock::text(answer.text)].into_iter().chain(chart).collect());
+            result.structured_content = Some(answer.result);
+            result
+        }
+        Err(fault) => CallToolResult::error(vec![ContentBlock::text(fault.message)]),
+    }
+}
+
+fn prompt(prompt: tools::Prompt) -> Prompt {
+    let argument = |it: &tools::PromptArgument| {
+        PromptArgument::new(it.name).with_description(it.description).with_required(it.required)
+    };
+    let arguments = prompt.arguments.iter().map(argument).collect();
+    Prompt::new(prompt.name, Some(prompt.description), Some(arguments)).with_title(prompt.title)
+}
+
+impl From<Fault> for ErrorData {
+    fn from(fault: Fault) -> ErrorData {
+        let code = match fault.kind {
+            FaultKind::Busy { .. } | FaultKind::Unavailable => ErrorCode::INTERNAL_ERROR,
+            _ => ErrorCode::INVALID_PARAMS,
+        };
+        ErrorData::new(code, fault.message, None)
+    }
+}
