@@ -143,17 +143,20 @@ fn open(path: &Path) -> Result<Source, Problems> {
     Source::open(&std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
 }
 
-/// A name that is safe in a topic, a URL and a file name.
-fn name(item: Item<'_>, name: &str, of: &str) -> Option<String> {
+pub const NAME_RULE: &str =
+    "use up to 64 letters, digits, `-`, `_` and `.`, beginning with a letter or digit";
+
+/// Whether a name is safe in a topic, a URL and a file name.
+pub fn is_name(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
-    if name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
-    {
+    name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
+}
+
+fn name(item: Item<'_>, name: &str, of: &str) -> Option<String> {
+    if is_name(name) {
         return Some(name.to_owned());
     }
-    item.refuse(
-        format_args!("`{name}` cannot name {of}"),
-        "use up to 64 letters, digits, `-`, `_` and `.`, beginning with a letter or digit",
-    )
+    item.refuse(format_args!("`{name}` cannot name {of}"), NAME_RULE)
 }
 
 /// A URL with a host, one of these schemes, and no password.

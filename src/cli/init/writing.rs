@@ -1,0 +1,91 @@
+//! Putting a set of new files in place: all of them or none, and each readable by just who needs it.
+
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, fchown, lchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use nix::unistd::{Uid, User};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Secrecy {
+    /// The services run under accounts of their own, and must read it whatever the umask is.
+    Public,
+    Secret,
+    /// A secret that belongs to the broker's account.
+    Brokers,
+}
+
+pub(super) struct File {
+    pub name: PathBuf,
+    pub secrecy: Secrecy,
+    pub text: String,
+}
+
+pub(super) struct Account {
+    pub name: String,
+    pub uid: Uid,
+}
+
+/// Who Mosquitto should become if root starts it: its own account where that can work, else we.
+pub(super) fn broker_user(dir: &Path) -> anyhow::Result<Account> {
+    let we = Uid::effective();
+    let is_open = |folder: &Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o001 != 0);
+    let existing = dir.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    let mosquitto = match we.is_root() && existing.ancestors().all(is_open) {
+        true => User::from_name("mosquitto")?,
+        false => None,
+    };
+    Ok(match mosquitto.or(User::from_uid(we)?) {
+        Some(user) => Account { name: user.name, uid: user.uid },
+        None => Account { name: "mosquitto".to_owned(), uid: we },
+    })
+}
+
+pub(super) fn write_all(dir: &Path, files: &[File], broker: &Account) -> anyhow::Result<()> {
+    let present = files.iter().filter(|file| dir.join(&file.name).symlink_metadata().is_ok());
+    let present: Vec<_> = present.map(|file| file.name.display().to_string()).collect();
+    ensure!(
+        present.is_empty(),
+        "{} already has {}. Nothing was written: init never replaces a file, so give it another folder",
+        dir.display(),
+        present.join(", ")
+    );
+    let mut made = Vec::new();
+    let outcome = files.iter().try_for_each(|file| {
+        let path = dir.join(&file.name);
+        write(dir, file, broker, &mut made).with_context(|| format!("cannot write {}", path.display()))
+    });
+    if outcome.is_err() {
+        for path in made.iter().rev() {
+            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
+        }
+    }
+    outcome
+}
+
+fn write(dir: &Path, file: &File, broker: &Account, made: &mut Vec<PathBuf>) -> io::Result<()> {
+    let path = dir.join(&file.name);
+    let owner = (file.secrecy == Secrecy::Brokers).then_some(broker.uid.as_raw());
+    let is_public = file.secrecy == Secrecy::Public;
+    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    for folder in missing.into_iter().rev() {
+        let is_ours_alone = !is_public && Some(folder) == path.parent();
+        fs::DirBuilder::new().mode(0o700).create(folder)?;
+        made.push(folder.to_owned());
+        if is_ours_alone {
+            lchown(folder, owner, None)?;
+        } else {
+            fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+        }
+    }
+    let mut new = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?;
+    made.push(path);
+    fchown(&new, owner, None)?;
+    if is_public {
+        new.set_permissions(Permissions::from_mode(0o644))?;
+    }
+    new.write_all(file.text.as_bytes())?;
+    new.sync_all()
+}
