@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod agent;
 pub mod broker;
 pub mod plant;
 mod process;
