@@ -2,9 +2,80 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use nix::unistd::{Uid, User};
+use serde_json::{Map, Value};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use super::{ConfigFile, output, readable, wrong_usage};
+use crate::service::orders::call::Call;
+use crate::tools::Entry;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as find_assets or get_tag_trend. Left out, the tools are listed
+    tool: Option<String>,
+    /// Arguments, such as asset_id=P-2301 start=-8h tags=flow,pressure
+    #[arg(value_name = "NAME=VALUE")]
+    arguments: Vec<String>,
+    /// Print exactly what an agent gets
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Some(tool) = args.tool else {
+        output::table(
+            &["tool", "arguments"],
+            Entry::all().iter().map(|entry| [entry.name.into(), usage(entry)]),
+        )?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let arguments = arguments(Entry::named(&tool), &args.arguments)?.into();
+    let result = crate::service::ask(&args.config.load()?, Call { user: system_user(), tool, arguments })?;
+    if args.json {
+        output::json(&result)?
+    } else {
+        readable::print(&result)?
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn usage(entry: &Entry) -> String {
+    let schema = entry.input_schema();
+    let is_required = |name: &str| {
+        schema.get("required").and_then(Value::as_array).is_some_and(|all| all.contains(&name.into()))
+    };
+    let names = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+    names
+        .map(|name| if is_required(name) { name.clone() } else { format!("[{name}]") })
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Each value gets the type that the tool's schema gives it, so an asset called `2301` stays text.
+/// One that does not fit goes as text, for the tool to refuse in its own words.
+fn arguments(tool: Option<&Entry>, pairs: &[String]) -> anyhow::Result<Map<String, Value>> {
+    let mut arguments = Map::new();
+    for pair in pairs {
+        let (name, text) =
+            pair.split_once('=').ok_or_else(|| wrong_usage(format!("`{pair}` is not NAME=VALUE")))?;
+        let value = match tool.and_then(|tool| tool.input_schema()["properties"][name]["type"].as_str()) {
+            Some("string") => None,
+            Some("boolean") => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
+            Some("array") if !text.starts_with('[') => Some(text.split(',').map(str::trim).collect()),
+            _ => serde_json::from_str(text).ok(),
+        };
+        if arguments.insert(name.into(), value.unwrap_or_else(|| text.into())).is_some() {
+            return Err(wrong_usage(format!("`{name}` is given twice")));
+        }
+    }
+    Ok(arguments)
+}
+
+/// The person behind `sudo`, where there is one.
+fn system_user() -> String {
+    let uid = Uid::current();
+    let own = || User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name);
+    std::env::var("SUDO_USER").ok().filter(|_| uid.is_root()).unwrap_or_else(own)
 }

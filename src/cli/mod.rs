@@ -15,6 +15,7 @@ mod logging;
 mod manual;
 mod model;
 pub mod output;
+mod readable;
 mod relay;
 mod restore;
 mod run;

@@ -2,9 +2,15 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::ConfigFile;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    crate::service::run(&args.config.path, |_, _| {})?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -2,9 +2,115 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use bytesize::ByteSize;
+use jiff::tz::TimeZone;
+use serde_json::Value;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use super::ConfigFile;
+use super::output::{self, say};
+use crate::series::Time;
+use crate::service::Report;
+use crate::service::orders::status::Status;
+
+/// The fields of a report that hold a time.
+const TIMES: [&str; 6] = ["now", "running_since", "since", "expires", "certificate_expires", "oldest"];
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The exit status is 0 when there is no problem, and 1 when there is. Warnings do not count."
+)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let report = crate::service::ask(&args.config.load()?, Status)?;
+    let zone = TimeZone::get(&report.timezone).unwrap_or(TimeZone::UTC);
+    if args.json {
+        let mut json = serde_json::to_value(&report)?;
+        spell_times(&mut json, &zone);
+        json["running"] = report.running_since.is_some().into();
+        json["healthy"] = report.problems.is_empty().into();
+        output::json(&json)?;
+    } else {
+        print(&report, &zone)?;
+    }
+    Ok(output::verdict(report.problems.is_empty()))
+}
+
+fn spell_times(json: &mut Value, zone: &TimeZone) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|item| spell_times(item, zone)),
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                match value.as_i64().filter(|_| TIMES.contains(&name.as_str())) {
+                    Some(millis) => *value = Time::from_millis(millis).in_zone(zone).into(),
+                    None => spell_times(value, zone),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn print(report: &Report, zone: &TimeZone) -> std::io::Result<()> {
+    let minute = |time: Time| time.in_zone(zone).chars().take(16).collect::<String>().replace('T', " ");
+    let running =
+        report.running_since.map_or("not running".into(), |since| format!("running since {}", minute(since)));
+    say!("tagbridge {}, site {}: {running} ({})", report.version, report.site, report.timezone)?;
+    say!()?;
+
+    let mut rows = Vec::new();
+    for server in &report.servers {
+        let mut facts = vec![format!("{} since {}", server.state, minute(server.since))];
+        facts.extend(server.on_standby.then(|| "on its standby".into()));
+        facts.extend(server.security.clone());
+        facts.extend(server.clock_skew_seconds.map(|skew| format!("clock {skew:+.1} s")));
+        rows.push([format!("server {}", server.name), facts.join("; ")]);
+    }
+    rows.push([
+        "tags".into(),
+        format!("{} good, {} without a good value", report.tags.good, report.tags.bad),
+    ]);
+    if let Some(link) = &report.link {
+        let state = if link.connected { "connected to" } else { "cannot reach" };
+        let dropped: u64 = link.dropped.values().sum();
+        let facts = format!(
+            "{state} {} since {}; {} requests, {dropped} messages dropped",
+            link.broker,
+            minute(link.since),
+            link.requests
+        );
+        rows.push(["link".into(), facts]);
+    }
+    rows.push(["listens on".into(), report.http.map_or("nothing".into(), |address| address.to_string())]);
+    rows.push(["MCP".into(), report.mcp_revisions.join(", ")]);
+    if let Some(history) = &report.history {
+        let [used, most, free] = [history.bytes, history.max_size, history.free_bytes].map(ByteSize);
+        let mut facts =
+            vec![format!("{used} of {most}; {free} free on the disk; keeps {:.0} days", history.keep_days)];
+        facts.extend(
+            history.days_that_fit.filter(|days| *days < 10_000.0).map(|days| format!("{days:.0} fit")),
+        );
+        facts.extend(history.oldest.map(|oldest| format!("from {}", minute(oldest))));
+        rows.push(["history".into(), facts.join("; ")]);
+    }
+    rows.extend(report.audit_head.clone().map(|head| ["audit head".into(), head]));
+    for certificate in &report.certificates {
+        let days = certificate.expires.millis_since(report.now) / 86_400_000;
+        rows.push([
+            "certificate".into(),
+            format!("{}: until {} ({days} days)", certificate.name, minute(certificate.expires)),
+        ]);
+    }
+    output::table(&[], rows)?;
+
+    say!()?;
+    report.warnings.iter().try_for_each(|warning| output::lines(&format!("warning: {warning}")))?;
+    report.problems.iter().try_for_each(|problem| output::lines(&format!("PROBLEM: {problem}")))?;
+    if report.problems.is_empty() { say!("No problems.") } else { Ok(()) }
 }

@@ -18,7 +18,7 @@ pub use listener::Listener;
 pub use refused::Refused;
 use throttle::Throttle;
 
-pub use self::http::Http;
+pub use self::http::{Http, Prepared};
 use crate::tools::Toolbox;
 
 /// Of a request.

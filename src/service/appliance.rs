@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
+use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
 
 use crate::access::AuditLog;
@@ -10,14 +11,19 @@ use crate::clock::Clock;
 use crate::collect::{self, AlarmLog, Collector};
 use crate::config::Config;
 use crate::history::History;
+use crate::link::Edge;
 use crate::model::Model;
+use crate::series::Time;
 use crate::tools::{Stores, Toolbox};
 
 /// The service opens every part before it shares this. A command that works alone opens only what it uses.
 pub struct Appliance {
     pub(super) config: ArcSwap<Config>,
     clock: Clock,
-    is_live: bool,
+    pub(super) running_since: Option<Time>,
+    pub(super) edge: ArcSwapOption<Edge>,
+    /// Why the files on disk are not what is running.
+    pub(super) refused_reload: Mutex<Option<String>>,
     pub(super) model: OnceLock<ArcSwap<Model>>,
     history: OnceLock<History>,
     alarms: OnceLock<AlarmLog>,
@@ -49,10 +55,13 @@ impl Appliance {
     }
 
     fn new(config: Config, is_live: bool) -> Appliance {
+        let clock = Clock::system();
         Appliance {
             config: ArcSwap::from_pointee(config),
-            clock: Clock::system(),
-            is_live,
+            running_since: is_live.then(|| clock.now()),
+            clock,
+            edge: ArcSwapOption::empty(),
+            refused_reload: Mutex::default(),
             model: OnceLock::new(),
             history: OnceLock::new(),
             alarms: OnceLock::new(),
@@ -86,7 +95,13 @@ impl Appliance {
     pub fn history(&self) -> anyhow::Result<&History> {
         once(&self.history, || {
             let (config, model) = (self.config(), self.model()?);
-            Ok(History::open(&config.data_dir, &config.history, self.clock.clone(), &model, self.is_live)?)
+            Ok(History::open(
+                &config.data_dir,
+                &config.history,
+                self.clock.clone(),
+                &model,
+                self.running_since.is_some(),
+            )?)
         })
     }
 

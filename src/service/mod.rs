@@ -2,12 +2,20 @@
 
 mod appliance;
 mod control;
+mod doctor;
+mod doors;
 mod folder;
 mod frames;
 pub mod orders;
+mod report;
+mod run;
+mod setup;
 mod supervisor;
 
 pub use appliance::Appliance;
 pub use control::{Order, ask, send};
 pub use folder::Folder;
+pub use report::Report;
+pub use run::run;
+pub use setup::read_secrets;
 pub use supervisor::{Demand, Supervisor};

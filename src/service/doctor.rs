@@ -1,0 +1,99 @@
+//! Tries every server, the link, the disk and the clock.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use futures::future::join_all;
+
+use super::Appliance;
+use crate::finding::Finding;
+use crate::{collect, link};
+
+/// Past this a commit each second falls behind, and a power cut could lose more than is promised.
+const SLOWEST_SYNC: Duration = Duration::from_millis(500);
+
+pub(super) fn examine(appliance: &Appliance) -> anyhow::Result<Vec<Finding>> {
+    let (config, model) = (appliance.config(), appliance.model()?);
+    let servers = join_all(config.servers.keys().map(|server| collect::doctor(&config, &model, server)));
+    let (servers, link) =
+        appliance.runtime()?.block_on(async { tokio::join!(servers, link::doctor(&config)) });
+    let mut findings: Vec<_> = servers.into_iter().flatten().chain(link).collect();
+    findings.push(writing(&config.data_dir));
+    findings.extend(space(appliance));
+    findings.push(clock(appliance));
+    Ok(findings)
+}
+
+fn writing(folder: &Path) -> Finding {
+    const SUBJECT: &str = "disk: writing";
+    let start = Instant::now();
+    let synced = tempfile::tempfile_in(folder)
+        .and_then(|mut file| file.write_all(&[0; 4096]).and_then(|()| file.sync_data()));
+    let took = start.elapsed();
+    match synced {
+        Err(cause) => Finding::failed(
+            SUBJECT,
+            format!("cannot write in {}: {cause}", folder.display()),
+            "Free some space, or mount the disk for writing; the folder must belong to the service's user",
+        ),
+        Ok(()) if took > SLOWEST_SYNC => Finding::warning(
+            SUBJECT,
+            format!("a synced write took {took:.0?}"),
+            "Move `data_dir` to a faster disk",
+        ),
+        Ok(()) => Finding::ok(SUBJECT, format!("a synced write took {took:.1?}")),
+    }
+}
+
+fn space(appliance: &Appliance) -> Vec<Finding> {
+    const SUBJECT: &str = "disk: history";
+    let health = match appliance.history() {
+        Ok(history) => history.health(),
+        Err(cause) => {
+            return vec![Finding::failed(
+                SUBJECT,
+                format!("{cause:#}"),
+                "Put that right, or restore a backup",
+            )];
+        }
+    };
+    let [used, most, free] = [health.bytes, health.max_size, health.free_bytes].map(ByteSize);
+    let message = format!("{used} used of {most}; the disk has {free} free");
+    let room = match health.bytes + health.free_bytes < health.max_size {
+        true => Finding::warning(
+            SUBJECT,
+            message,
+            "The disk will fill first. Lower `max_size`, or free some space",
+        ),
+        false => Finding::ok(SUBJECT, message),
+    };
+    let problems = health
+        .problems
+        .into_iter()
+        .map(|problem| Finding::warning(SUBJECT, problem, "See `tagbridge status`"));
+    std::iter::once(room).chain(problems).collect()
+}
+
+fn clock(appliance: &Appliance) -> Finding {
+    const SUBJECT: &str = "clock";
+    const REMEDY: &str = "Set this box's clock, and give it a time server";
+    let reading = appliance.clock().read();
+    if !appliance.clock().is_credible() {
+        Finding::failed(
+            SUBJECT,
+            format!("the box reads {}, a time known to have passed", reading.now),
+            REMEDY,
+        )
+    } else if reading.box_ahead != 0 {
+        let off = reading.box_ahead as f64 / 1000.0;
+        Finding::warning(
+            SUBJECT,
+            format!("the box is {off:+.0} s off, so time is kept by the servers"),
+            REMEDY,
+        )
+    } else {
+        Finding::ok(SUBJECT, format!("it is {}", reading.now))
+    }
+}

@@ -1,0 +1,156 @@
+//! The service from start to stop.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use arc_swap::ArcSwap;
+use tracing::{error, info, warn};
+
+use super::appliance::filled_in;
+use super::doors::Doors;
+use super::setup::Setup;
+use super::{Appliance, Demand, Folder, Supervisor, control};
+use crate::collect::{self, Collector};
+use crate::model::Model;
+
+/// Collecting and answering wait on sockets; the heavy work has threads of its own.
+const MOST_WORKERS: usize = 2;
+
+/// Runs until SIGTERM or SIGINT. `on_ready` gets the address of `[http]`, and must not block.
+pub fn run(
+    config_file: &Path,
+    on_ready: impl FnOnce(&Arc<Appliance>, Option<SocketAddr>),
+) -> anyhow::Result<()> {
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let mut supervisor = Supervisor::new()?;
+        let setup = Setup::load(config_file)?;
+        let mut folder = Folder::open(&setup.config.data_dir)?;
+        folder.take_alone()?;
+        let mut service = Service::start(setup).await?;
+        let orders = control::listen(&folder, service.appliance.clone());
+        if orders.is_ok() {
+            on_ready(&service.appliance, service.doors.http_address());
+            service.serve(&mut supervisor).await;
+        }
+        let closed = orders.map(|orders| orders.abort());
+        service.stop().await;
+        closed.map(|()| folder)
+    });
+    // The folder's lock outlasts any order that is still being carried out.
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    outcome.map(drop)
+}
+
+struct Service {
+    appliance: Arc<Appliance>,
+    /// As in its files, without what servers publish.
+    written: Arc<Model>,
+    collector: Collector,
+    doors: Doors,
+}
+
+impl Service {
+    async fn start(Setup { config, model: written, authenticator }: Setup) -> anyhow::Result<Service> {
+        let model = filled_in(&written, &collect::published(&config.data_dir));
+        let appliance = Arc::new(Appliance::live(config));
+        appliance.model.get_or_init(|| ArcSwap::new(model));
+        let (history, alarms) = (appliance.history()?.clone(), appliance.alarms()?.clone());
+        let collector = Collector::start(
+            &appliance.config(),
+            written.clone(),
+            history,
+            alarms,
+            appliance.clock().clone(),
+        )?;
+        appliance.collector.get_or_init(|| collector.clone());
+        match Doors::open(&appliance, authenticator).await {
+            Ok(doors) => Ok(Service { appliance, written, collector, doors }),
+            Err(cause) => {
+                collector.stop().await;
+                appliance.close();
+                Err(cause)
+            }
+        }
+    }
+
+    async fn serve(&mut self, supervisor: &mut Supervisor) {
+        let (site, tags) = (self.appliance.config().site.clone(), self.written.tags().len());
+        info!("tagbridge {} is running for site {site}, with {tags} tags", crate::VERSION);
+        let mut published = self.collector.published();
+        published.mark_changed();
+        loop {
+            let outcome = tokio::select! {
+                demand = supervisor.next(|| self.is_progressing()) => match demand {
+                    Demand::Stop => return,
+                    Demand::Reload => self.reload().await,
+                },
+                Ok(()) = published.changed() => self.take_model(),
+            };
+            if let Err(cause) = outcome {
+                error!("{cause:#}");
+            }
+        }
+    }
+
+    fn is_progressing(&self) -> bool {
+        self.doors.is_alive()
+    }
+
+    async fn reload(&mut self) -> anyhow::Result<()> {
+        let outcome = self.try_reload().await.map_err(|cause| format!("{cause:#}"));
+        *self.appliance.refused_reload.lock() = outcome.as_ref().err().cloned();
+        let recorded = self.appliance.audit()?.record_reload(outcome.clone());
+        match outcome {
+            Ok(changes) => info!("reloaded: {changes}"),
+            Err(why) => {
+                let why: Vec<_> = why.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+                warn!("reload refused, so nothing has changed: {}", why.join(" | "));
+            }
+        }
+        Ok(recorded?)
+    }
+
+    /// All that can fail comes before the first change.
+    async fn try_reload(&mut self) -> anyhow::Result<serde_json::Value> {
+        let before = self.appliance.config();
+        let setup = tokio::task::block_in_place(|| Setup::load(&before.path))?;
+        if (&setup.config.site, &setup.config.data_dir) != (&before.site, &before.data_dir) {
+            bail!("`site` and `data_dir` change only with a restart");
+        }
+        let changes = setup.changes_from(&before, &self.written);
+        let Setup { config, model, authenticator } = setup;
+        let doors = self.doors.prepare(&config, authenticator).await?;
+
+        self.appliance.history()?.set_limits(&config.history);
+        self.appliance.audit()?.reload(&config.audit);
+        self.appliance.config.store(Arc::new(config));
+        self.written = model;
+        self.take_model()?;
+        self.collector.reload(&self.appliance.config(), self.written.clone());
+        self.doors.apply(doors).await;
+        Ok(changes)
+    }
+
+    /// Gives history and the tools the model as written, filled in with what servers have published.
+    fn take_model(&self) -> anyhow::Result<()> {
+        let catalogue = self.collector.published().borrow().clone();
+        tokio::task::block_in_place(|| {
+            let model = filled_in(&self.written, &catalogue);
+            self.appliance.history()?.set_model(&model);
+            self.appliance.toolbox()?.reload(&self.appliance.config(), model.clone());
+            self.appliance.model.get().inspect(|held| held.store(model));
+            Ok(())
+        })
+    }
+
+    async fn stop(self) {
+        tokio::join!(self.doors.close(), self.collector.stop());
+        tokio::task::block_in_place(|| self.appliance.close());
+        info!("stopped");
+    }
+}

@@ -1,0 +1,78 @@
+//! Everything that a start or a reload reads from files, found sound before any of it is used.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::access::Authenticator;
+use crate::config::Config;
+use crate::link::Edge;
+use crate::model::Model;
+use crate::serve::Http;
+use crate::source::{Place, Problems};
+use crate::{collect, tools};
+
+pub(super) struct Setup {
+    pub config: Config,
+    pub model: Arc<Model>,
+    pub authenticator: Authenticator,
+}
+
+impl Setup {
+    pub fn load(config_file: &Path) -> anyhow::Result<Setup> {
+        let config = Config::load(config_file)?;
+        config.check_tools(&tools::grantable_names())?;
+        config.check_files()?;
+        let model = Arc::new(config.load_model()?);
+        for warning in config.warnings.listed().iter().chain(model.warnings().listed()) {
+            tracing::warn!("{}: {}; {}", warning.place, warning.message, warning.suggestion);
+        }
+        let authenticator = read_secrets(&config)?;
+        Ok(Setup { config, model, authenticator })
+    }
+
+    /// For the audit log: what may now leave the plant, and what is collected.
+    pub fn changes_from(&self, config: &Config, model: &Model) -> serde_json::Value {
+        const MOST_NAMED: usize = 20;
+        let named = |tags: Vec<&crate::model::Tag>| {
+            let names: Vec<_> =
+                tags.iter().take(MOST_NAMED).map(|tag| format!("{} {}", tag.asset_id, tag.name)).collect();
+            json!({ "count": tags.len(), "first": names })
+        };
+        let (mut added, mut changed) = (Vec::new(), Vec::new());
+        for tag in self.model.tags() {
+            match model.lookup(&tag.asset_id, &tag.name) {
+                None => added.push(tag),
+                Some(old) if (&old.server, &old.node, &old.spec) != (&tag.server, &tag.node, &tag.spec) => {
+                    changed.push(tag)
+                }
+                Some(old) if old.limits_fingerprint() != tag.limits_fingerprint() => changed.push(tag),
+                Some(_) => {}
+            }
+        }
+        let removed =
+            model.tags().iter().filter(|old| self.model.lookup(&old.asset_id, &old.name).is_none()).collect();
+        json!({
+            "tags": self.model.tags().len(),
+            "tags_added": named(added),
+            "tags_removed": named(removed),
+            "tags_changed": named(changed),
+            "access_rules_changed": self.config.access != config.access,
+            "servers_changed": self.config.servers != config.servers,
+        })
+    }
+}
+
+/// Reads every key, token, password and certificate that the configuration names.
+pub fn read_secrets(config: &Config) -> anyhow::Result<Authenticator> {
+    let mistake =
+        |message: String, remedy: String| Problems::one(&Place::whole(&config.path), message, remedy);
+    collect::check_files(config).map_err(|problem| mistake(problem.detail, problem.remedy))?;
+    config.link.as_ref().map(|link| Edge::check(&config.site, link)).transpose()?;
+    config.http.as_ref().map(Http::check).transpose()?;
+    Authenticator::new(&config.auth).map_err(|cause| match cause.downcast::<Problems>() {
+        Ok(problems) => problems.into(),
+        Err(cause) => mistake(format!("{cause:#}"), "correct that file".into()).into(),
+    })
+}
