@@ -74,7 +74,7 @@ pub fn buckets(zone: &TimeZone, window: Window, most: usize) -> (i64, Vec<Window
 }
 
 /// The whole periods, between multiples of `width` on the plant's clock, that touch the window.
-fn aligned(zone: &TimeZone, window: Window, width: i64) -> impl Iterator<Item = Window> {
+pub(super) fn aligned(zone: &TimeZone, window: Window, width: i64) -> impl Iterator<Item = Window> {
     let mut start = window.start().plus_millis(-2 * width - HOUR.min(width));
     start = next_multiple(zone, start, width);
     let following = std::iter::from_fn(move || {

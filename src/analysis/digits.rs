@@ -47,6 +47,16 @@ impl Digits {
         extremes.map(|extreme| &extreme.value).chain(ends).for_each(|value| self.see(value));
     }
 
+    /// Whichever has more decimals.
+    pub fn max(self, other: Digits) -> Digits {
+        if other.decimals > self.decimals { other } else { self }
+    }
+
+    /// What one in the last decimal is worth.
+    pub fn last_place(self) -> f64 {
+        1.0 / self.power
+    }
+
     /// To six significant digits, or to the samples' decimals if those are more.
     pub fn round(self, x: f64) -> f64 {
         if x == 0.0 || !x.is_finite() {

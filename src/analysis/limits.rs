@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::digits::decimal_sum;
 use super::past::push_step;
 use super::{Past, Step};
-use crate::model::{Level, Limit, Limits, Model, Tag};
+use crate::model::{Level, Limit, Limits, Model, Tag, TagIx};
 use crate::series::{Value, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, schemars::JsonSchema)]
@@ -26,6 +26,10 @@ pub enum LimitState {
 }
 
 impl LimitState {
+    pub fn is_low(self) -> bool {
+        matches!(self, LimitState::LowLow | LimitState::Low)
+    }
+
     pub fn is_excursion(self) -> bool {
         !matches!(self, LimitState::Normal | LimitState::Inactive | LimitState::Unknown)
     }
@@ -97,6 +101,11 @@ pub fn limit_state(
 }
 
 impl Past<'_> {
+    /// A limit that a controller holds in `tag`, as it stood.
+    pub fn held_limit(&mut self, tag: TagIx, offset: f64, window: Window) -> Result<Vec<Step<f64>>> {
+        self.steps(self.model.tag(tag), window, |value| held_limit(value, offset))
+    }
+
     /// The limits over the window: `None` while their condition does not hold.
     pub fn bounds(&mut self, limits: &Limits, window: Window) -> Result<Vec<Step<Option<Bounds>>>> {
         let fixed = Level::ALL.map(|level| match limits.get(level) {
@@ -111,7 +120,7 @@ impl Past<'_> {
         }
         for (level, limit) in limits.levels() {
             if let Limit::Held { tag, offset } = limit {
-                let held = self.steps(self.model.tag(tag), window, |value| held_limit(value, offset))?;
+                let held = self.held_limit(tag, offset, window)?;
                 bounds = narrowed(&bounds, &held, |mut bounds, limit| {
                     bounds[level as usize] = Some(limit);
                     Some(bounds)

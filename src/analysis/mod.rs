@@ -1,6 +1,7 @@
 //! The arithmetic of every answer. Pure: no I/O and no clock.
 
 pub mod calendar;
+mod change;
 mod counter;
 mod digits;
 mod excursion;
@@ -8,10 +9,13 @@ mod limits;
 mod past;
 mod summary;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod trend;
 mod walk;
 
+pub use change::{Change, ChangeKind, Comparison, Evidence, Verdict};
 pub use counter::{Count, CounterTotal};
 pub use digits::{Digits, json_number};
 pub use excursion::{Excursion, Excursions};

@@ -65,6 +65,11 @@ impl Summary {
         extremes.is_some_and(|(min, max)| min.value.compare(&max.value) == Some(Ordering::Equal))
     }
 
+    /// Of a rate, over the good time, counted in `per`.
+    pub fn integral(&self, per: std::time::Duration) -> Option<f64> {
+        self.mean().map(|mean| mean * self.good_millis as f64 / (per.as_secs_f64() * 1000.0))
+    }
+
     pub fn stddev(&self) -> Option<f64> {
         self.min.as_ref().map(|_| (self.m2 / self.good_millis as f64).sqrt())
     }

@@ -1,11 +1,14 @@
 //! `tagbridge call`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use nix::unistd::{Uid, User};
 use serde_json::{Map, Value};
 
 use super::{ConfigFile, output, readable, wrong_usage};
+use crate::chart::Chart;
 use crate::service::orders::call::Call;
 use crate::tools::Entry;
 
@@ -19,6 +22,9 @@ pub struct Args {
     /// Print exactly what an agent gets
     #[arg(long)]
     json: bool,
+    /// With get_tag_trend: also draw it, into a .png or .svg file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     #[command(flatten)]
     config: ConfigFile,
 }
@@ -31,14 +37,29 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         )?;
         return Ok(ExitCode::SUCCESS);
     };
+    let chart =
+        args.chart.as_deref().map(|path| renderer(&tool, path).map(|render| (path, render))).transpose()?;
     let arguments = arguments(Entry::named(&tool), &args.arguments)?.into();
     let result = crate::service::ask(&args.config.load()?, Call { user: system_user(), tool, arguments })?;
+    if let Some((path, render)) = chart {
+        let picture = render(&Chart::of_trend(&result)?)?;
+        std::fs::write(path, picture).with_context(|| format!("cannot write {}", path.display()))?;
+    }
     if args.json {
         output::json(&result)?
     } else {
         readable::print(&result)?
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn renderer(tool: &str, path: &Path) -> anyhow::Result<fn(&Chart) -> anyhow::Result<Vec<u8>>> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        _ if tool != "get_tag_trend" => Err(wrong_usage("--chart draws get_tag_trend only".to_owned())),
+        Some("png") => Ok(Chart::png),
+        Some("svg") => Ok(|chart| chart.svg().map(String::into_bytes)),
+        _ => Err(wrong_usage(format!("--chart {}: the name must end in .png or .svg", path.display()))),
+    }
 }
 
 fn usage(entry: &Entry) -> String {

@@ -31,11 +31,11 @@ pub struct Reading(pub Value);
 
 impl Reading {
     pub fn of(tag: &Tag, sample: &Sample) -> Reading {
-        Reading(match (sample.shown_value(), tag.kind) {
-            (None, _) => Value::Null,
-            (Some(value), Kind::State) => tag.state_name(value).into(),
-            (Some(value), _) => value.to_json(),
-        })
+        sample.shown_value().map(|value| Reading::of_value(tag, value)).unwrap_or_default()
+    }
+
+    pub fn of_value(tag: &Tag, value: &crate::series::Value) -> Reading {
+        Reading(if tag.kind == Kind::State { tag.state_name(value).into() } else { value.to_json() })
     }
 }
 
