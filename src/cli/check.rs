@@ -1,10 +1,85 @@
-//! `tagbridge check`.
+//! `tagbridge check`: every mistake in the configuration and the model, in one run.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use serde_json::json;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use super::output::{self, say};
+use super::{BAD_CONFIGURATION, ConfigFile};
+use crate::config::{Role, Survey};
+use crate::source::{Place, Problems};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Check this tag model alone, with no configuration
+    #[arg(long, value_name = "DIR")]
+    models: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Survey { role, model, mut problems } = match &args.models {
+        Some(dir) => Survey::of_model(dir),
+        None => Survey::of_config(&args.config.path, &crate::tools::grantable_names()),
+    };
+    if let Some(role) = role.filter(|_| problems.errors() == 0) {
+        check_keys(&role, &mut problems);
+    }
+    let ok = problems.errors() == 0;
+    let size = model.as_ref().map(|model| (model.assets().len(), model.tags().len()));
+    if args.json {
+        output::json(&json!({
+            "ok": ok,
+            "assets": size.map(|(assets, _)| assets),
+            "tags": size.map(|(_, tags)| tags),
+            "errors": problems.errors(),
+            "warnings": problems.warnings(),
+            "complete": problems.listed().len() == problems.errors() + problems.warnings(),
+            "problems": problems.listed(),
+        }))?;
+    } else {
+        if !problems.is_empty() {
+            output::lines(&problems.to_string())?;
+        }
+        match size {
+            _ if !ok => {}
+            Some((assets, tags)) => say!("ok: {assets} assets, {tags} tags")?,
+            None => say!("ok")?,
+        }
+    }
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::from(BAD_CONFIGURATION) })
+}
+
+/// Reads keys, tokens and certificates as a start would, unless they are closed to this user.
+fn check_keys(role: &Role, problems: &mut Problems) {
+    if let Some((place, file)) = role.unreadable_file() {
+        let message =
+            format!("this user cannot read {}, so no key or certificate was checked", file.display());
+        return problems.warning(place, message, "run check as the service's user, or as root");
+    }
+    let outcomes = match role {
+        Role::Appliance(config) => vec![
+            config.link.as_ref().map_or(Ok(()), |link| crate::link::Edge::check(&config.site, link)),
+            config.http.as_ref().map_or(Ok(()), crate::serve::Http::check),
+            crate::access::Authenticator::new(&config.auth).map(drop),
+            crate::collect::check_files(config).map_err(Into::into),
+        ],
+        Role::Relay(config) => vec![
+            crate::serve::Http::check(&config.http),
+            crate::access::Authenticator::new(&config.auth).map(drop),
+        ],
+    };
+    for error in outcomes.into_iter().filter_map(Result::err) {
+        match error.downcast::<Problems>() {
+            Ok(found) => problems.merge(found),
+            Err(error) => {
+                problems.error(&Place::whole(role.path()), format_args!("{error:#}"), "correct that file")
+            }
+        }
+    }
 }

@@ -81,6 +81,11 @@ impl Files {
         }
     }
 
+    pub fn unreadable(&self) -> Option<(&Place, &Path)> {
+        let closed = self.0.iter().find(|(_, file)| std::fs::File::open(file.readable_path()).is_err());
+        closed.map(|(place, file)| (place, file.path()))
+    }
+
     /// A file that this user may not look at passes: the service may be another user.
     pub fn check(&self) -> Result<(), Problems> {
         let mut problems = Problems::default();

@@ -16,7 +16,7 @@ pub struct RelayConfig {
     pub sites: IndexMap<String, LinkKeys>,
     pub auth: Auth,
     pub warnings: Problems,
-    files: Files,
+    pub(super) files: Files,
 }
 
 impl RelayConfig {

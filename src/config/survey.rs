@@ -4,11 +4,28 @@ use std::path::Path;
 
 use super::{Config, RelayConfig};
 use crate::model::Model;
-use crate::source::Problems;
+use crate::source::{Place, Problems};
 
 pub enum Role {
     Appliance(Box<Config>),
     Relay(Box<RelayConfig>),
+}
+
+impl Role {
+    pub fn path(&self) -> &Path {
+        match self {
+            Role::Appliance(config) => &config.path,
+            Role::Relay(config) => &config.path,
+        }
+    }
+
+    /// The first of the files that it names which this user cannot open.
+    pub fn unreadable_file(&self) -> Option<(&Place, &Path)> {
+        match self {
+            Role::Appliance(config) => config.files.unreadable(),
+            Role::Relay(config) => config.files.unreadable(),
+        }
+    }
 }
 
 #[derive(Default)]

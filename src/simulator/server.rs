@@ -48,6 +48,11 @@ pub struct Simulator {
 }
 
 impl Simulator {
+    /// What `cert trust` asks for.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &self.certificate))
+    }
+
     pub async fn start(
         model: &Arc<Model>,
         plant: Arc<dyn Plant>,

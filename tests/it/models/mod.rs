@@ -1,1 +1,4 @@
-//! Checking, simulating and the demo.
+//! `check`, `simulate` and `demo`.
+
+mod check;
+mod simulate;
