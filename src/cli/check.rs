@@ -63,12 +63,7 @@ fn check_keys(role: &Role, problems: &mut Problems) {
         return problems.warning(place, message, "run check as the service's user, or as root");
     }
     let outcomes = match role {
-        Role::Appliance(config) => vec![
-            config.link.as_ref().map_or(Ok(()), |link| crate::link::Edge::check(&config.site, link)),
-            config.http.as_ref().map_or(Ok(()), crate::serve::Http::check),
-            crate::access::Authenticator::new(&config.auth).map(drop),
-            crate::collect::check_files(config).map_err(Into::into),
-        ],
+        Role::Appliance(config) => vec![crate::service::read_secrets(config).map(drop)],
         Role::Relay(config) => vec![
             crate::serve::Http::check(&config.http),
             crate::access::Authenticator::new(&config.auth).map(drop),

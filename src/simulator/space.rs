@@ -67,7 +67,9 @@ impl Namespaces {
 
 /// The library's way to give one node manager several namespaces.
 impl NodeSetImport for Namespaces {
-    fn register_namespaces(&self, _: &mut NodeSetNamespaceMapper) {}
+    fn register_namespaces(&self, mapper: &mut NodeSetNamespaceMapper) {
+        self.0.iter().zip(0..).skip(1).for_each(|(uri, index)| mapper.add_namespace(uri, index));
+    }
 
     fn get_own_namespaces(&self) -> Vec<String> {
         self.0.iter().skip(1).cloned().collect()

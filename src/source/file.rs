@@ -6,14 +6,13 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use toml::de::DeTable;
 
 use super::{Place, Problems, Table};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// A text file of at most `most` bytes, in UTF-8 or in the encoding that its byte order mark names.
+/// A text file of at most `most` bytes, in whatever encoding it was saved.
 pub fn read_text(path: &Path, most: u64) -> io::Result<String> {
     let facts = path.metadata()?;
     if !facts.is_file() {
@@ -22,9 +21,11 @@ pub fn read_text(path: &Path, most: u64) -> io::Result<String> {
     if facts.len() > most {
         return Err(io::Error::other(format!("it is larger than the limit of {}", bytesize::ByteSize(most))));
     }
-    let file = std::fs::File::open(path)?.take(most);
     let mut text = String::with_capacity(facts.len() as usize);
-    DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
+    crate::sheet::decoded(path, None)?.take(3 * most).read_to_string(&mut text)?;
+    if text.contains('\0') {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a text file"));
+    }
     Ok(text)
 }
 

@@ -133,7 +133,7 @@ impl<'a> Documents<'a> {
                 problems.error(
                     &document.place,
                     format_args!("cannot use the document `{written}`: {fault}"),
-                    "give the path of a UTF-8 text file, from the model folder and inside it",
+                    "give the path of a text file, from the model folder and inside it",
                 );
             }
             name.into()

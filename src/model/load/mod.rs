@@ -32,11 +32,19 @@ impl Model {
     pub fn load_for(dir: &Path, servers: Option<&[&str]>) -> Result<Model, Problems> {
         let (mut declared, mut problems) = (Declared::default(), Problems::default());
         let files = files(dir)?;
+        let mut all_read = true;
         for path in &files {
             match Source::open(path) {
                 Ok(source) => source.read(&mut problems, |top| declared.read(top)),
-                Err(unreadable) => problems.merge(unreadable),
+                Err(unreadable) => {
+                    problems.merge(unreadable);
+                    all_read = false;
+                }
             }
+        }
+        // Whatever a missing file defines would be blamed on the others.
+        if !all_read {
+            return Err(problems);
         }
         let folder = if dir.is_file() { dir.parent().unwrap_or(dir) } else { dir };
         let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
