@@ -1,0 +1,132 @@
+"""Collecting and storing: what it costs, and that every value arrives."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from struct import pack
+
+from rig import install, load, sensors
+from rig.doors import Door, stamp
+from rig.figures import milliseconds, percentile, row
+from rig.load import LoadServer, Mark
+from rig.processes import Process, Workspace, folder_bytes, progress, require, usage, wait_for
+from rig.site import Site
+
+from . import Options, compare
+from .victoria import Victoria
+
+MB = 1e6
+
+
+@dataclass(frozen=True)
+class Run:
+    start: int
+    end: Mark
+    cpu_seconds: float
+    peak_bytes: int
+    written_bytes: int
+
+    @property
+    def values(self) -> int:
+        return sum(tag.changes for tag in self.end.tags)
+
+    @property
+    def seconds(self) -> float:
+        return (self.end.time - self.start) / 1000
+
+
+def measure(server: LoadServer, processes: list[Process], minutes: float, meanwhile: Callable[[], object]) -> Run:
+    """From the time that every tag is being sampled."""
+    wait_for("every tag to be sampled", lambda: min(tag.changes for tag in server.mark().tags) > 1, 600, every=5)
+    start, before = server.mark().time, usage(*processes)
+    while time.time() < start / 1000 + minutes * 60:
+        time.sleep(1)
+        meanwhile()
+    end, after = server.mark(), usage(*processes)
+    written = after.written_bytes - before.written_bytes
+    return Run(start, end, after.cpu_seconds - before.cpu_seconds, after.peak_bytes, written)
+
+
+def check_ours(door: Door, run: Run) -> None:
+    """Each tag's count and extremes against the server's. The value in force at the start may widen the extremes."""
+    time.sleep(5)
+    window = {"start": stamp(run.start), "end": stamp(run.end.time)}
+    rows = {(r["asset_id"], r["tag"]): r for r in door.rows("statistics", "get_tag_statistics", **window)}
+    widened = 0
+    for number, sent in enumerate(run.end.tags):
+        got = rows[load.name_of(number)]
+        require(got["samples"] == sent.changes and got["coverage"] == 1, f"the server sent {sent}, and we hold {got}")
+        same = pack("f", got["min"]) == pack("f", sent.least), pack("f", got["max"]) == pack("f", sent.greatest)
+        require(any(same), f"the server sent {sent}, and we hold {got}")
+        widened += not all(same)
+    require(widened < len(rows) / 2, f"{widened} tags have other extremes than the server sent")
+
+
+def ours(tags: int, options: Options, asking: bool = False) -> tuple[Run, int, list[float]]:
+    """Also the bytes stored, and the time of each call made meanwhile."""
+    progress(f"tagbridge collects {tags:,} tags")
+    with Site() as site:
+        server = LoadServer(site, tags, sensors.recording(options.csv) if options.csv else ())
+        site.configure(load.model(tags), server)
+        edge, door = site.start(), site.http()
+        calls: list[float] = []
+        numbers = count(step=7919)
+
+        def ask() -> None:
+            if asking:
+                asset, tag = load.name_of(next(numbers) % tags)
+                window = {"start": "-1h", "end": "now"}
+                calls.append(milliseconds(lambda: door.call("get_tag_trend", asset_id=asset, tag=tag, **window)))
+
+        run = measure(server, [edge], options.minutes, ask)
+        stored = folder_bytes(site.data)
+        check_ours(door, run)
+        return run, stored, calls
+
+
+def peer(options: Options) -> Run:
+    progress(f"node-opcua and VictoriaMetrics collect {options.tags:,} tags")
+    with Workspace() as space:
+        server = LoadServer(space, options.tags, sensors.recording(options.csv) if options.csv else ())
+        victoria = Victoria(space)
+        node = space.spawn("collector", ["node", install.node_collector(), server.url, options.tags, victoria.url])
+        run = measure(server, [node, victoria.process], options.minutes, lambda: None)
+        # Queries do not see the last 30 s.
+        time.sleep(35)
+        span = f"(reading[{run.end.time - run.start}ms])"
+        counts, greatest = (victoria.by_tag(f"{f}_over_time{span}", run.end.time) for f in ("count", "max"))
+        for number, sent in enumerate(run.end.tags):
+            got = counts.get(number), greatest.get(number, math.nan)
+            arrived = got[0] == sent.changes and math.isclose(got[1], sent.greatest, rel_tol=1e-6)
+            require(arrived, f"tag {number}: the server sent {sent}, and the peer holds {got}")
+        return run
+
+
+def beside_the_peer(options: Options) -> None:
+    (us, _, _), them = ours(options.tags, options), peer(options)
+    work = f"Collect {options.tags:,} tags for {options.minutes:g} min"
+    compare(f"{work}: CPU s per million values", *(run.cpu_seconds / run.values * 1e6 for run in (us, them)))
+    compare(f"{work}: peak resident MB", us.peak_bytes / MB, them.peak_bytes / MB)
+    compare(f"{work}: bytes written a value", *(run.written_bytes / run.values for run in (us, them)))
+
+
+def alone(tags: int, options: Options, asking: bool) -> None:
+    run, stored, calls = ours(tags, options, asking)
+    work = f"Collect {tags:,} tags for {options.minutes:g} min"
+    row(f"{work}: values a second, all stored", run.values / run.seconds, "", "")
+    row(f"{work}: % of a core", 100 * run.cpu_seconds / run.seconds, "", "")
+    row(f"{work}: peak resident MB", run.peak_bytes / MB, "", "")
+    row(f"{work}: GB written a day", run.written_bytes / run.seconds * 86400 / 1e9, "", "")
+    row(f"{work}: bytes a value in the data folder, with the journal", stored / run.values, "", "")
+    if calls:
+        row(f"{work}: a trend to now each second, 95th percentile ms", percentile(calls, 95), "", "")
+
+
+def small(options: Options) -> None:
+    alone(1000, options, asking=False)
+
+
+def capacity(options: Options) -> None:
+    alone(options.most_tags, options, asking=True)

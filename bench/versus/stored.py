@@ -1,0 +1,156 @@
+"""History that is already stored: its size, and how fast it answers."""
+
+import csv
+import json
+import math
+import os
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import cycle, groupby, islice
+from statistics import median
+from typing import Any
+
+from rig import install, load, sensors
+from rig.doors import Stdio, stamp
+from rig.figures import milliseconds, row, timings
+from rig.load import LoadServer
+from rig.processes import folder_bytes, require
+from rig.site import Site
+
+from . import Options, compare
+from .victoria import Victoria
+
+HOUR, DAY = 3_600_000, 86_400_000
+# Enough series that neither store's fixed costs count.
+DISK_TAGS = 200
+
+
+def days_ago(days: int) -> int:
+    return (int(time.time() * 1000) // DAY - days) * DAY
+
+
+def one_tag(options: Options, seconds: int) -> list[float]:
+    values = cycle(row[0] for row in sensors.recording(options.csv)) if options.csv else sensors.noisy(1)
+    return list(islice(values, seconds))
+
+
+def fill(site: Site, times: list[int], series: list[list[float]]) -> None:
+    site.configure(load.model(max(len(series), load.TAGS_PER_ASSET)), link=True)
+    stamps = [stamp(at) for at in times]
+    names = [",".join(load.name_of(number)) for number in range(len(series))]
+    site.import_history(f"{at},{name},{v}\n" for name, values in zip(names, series) for at, v in zip(stamps, values))
+
+
+def changes(values: Iterable[float]) -> list[float]:
+    return [value for value, _ in groupby(values)]
+
+
+def disk(options: Options) -> None:
+    columns = [list(c) for c in zip(*sensors.recording(options.csv))] if options.csv else [one_tag(options, 10_000)]
+    # Each copy of a column starts elsewhere in it.
+    starts = range(0, DISK_TAGS * 37, 37)
+    series = [column[at % len(column) :] + column[: at % len(column)] for at, column in zip(starts, cycle(columns))]
+    start = days_ago(2)
+    times = [start + 1000 * n for n in range(len(series[0]))]
+    with Site() as site:
+        fill(site, times, series)
+        ours = folder_bytes(site.data)
+        window = ["--start", stamp(start), "--end", stamp(times[-1] + 1000)]
+        exported = defaultdict(list)
+        for line in csv.DictReader(site.cli("history", "export", "--asset", "AREA-0", *window).splitlines()):
+            if line["value"]:
+                exported[line["asset_id"], line["tag"]].append(float(line["value"]))
+        for number, values in enumerate(series):
+            require(changes(exported[load.name_of(number)]) == changes(values), f"tag {number} reads back changed")
+
+        victoria = Victoria(site)
+        victoria.load((times, values) for values in series)
+        rounded = 0
+        for text in victoria.ask("export", **{"match[]": "reading"}).splitlines():
+            back = json.loads(text)
+            sent = dict(zip(times, series[int(back["metric"]["tag"])]))
+            rounded += sum(sent[at] != value for at, value in zip(back["timestamps"], back["values"]))
+        victoria.stop()
+        theirs = folder_bytes(victoria.data / "data") + folder_bytes(victoria.data / "indexdb")
+    samples = len(times) * len(series)
+    compare(
+        f"Disk for {options.csv.name if options.csv else 'noise'}: bytes a sample", ours / samples, theirs / samples
+    )
+    row("The same: samples that read back changed", 0, rounded, "")
+
+
+def trend(options: Options) -> None:
+    start, end = days_ago(8), days_ago(1)
+    # On the half second, since the two count a sample on a bucket's edge to different sides.
+    times = list(range(start + 500, end, 1000))
+    values = one_tag(options, len(times))
+    with Site() as site:
+        fill(site, times, [values])
+        victoria = Victoria(site)
+        victoria.load([(times, values)])
+        site.start_relay()
+        site.start()
+        http, link = site.http(), site.link()
+        asked = {"asset_id": "A-0", "tag": "t0", "start": stamp(start), "end": stamp(end)}
+        query = {"query": "rollup(reading[1h])", "start": (start + HOUR) // 1000, "end": end // 1000, "step": "1h"}
+
+        series = json.loads(victoria.ask("query_range", **query))["data"]["result"]
+        theirs = {one["metric"]["rollup"]: [float(value) for _, value in one["values"]] for one in series}
+        rows = http.call("get_tag_trend", **asked)["rows"]
+        require(link.call("get_tag_trend", **asked)["rows"] == rows, "the link gives another trend than [http]")
+        for hour, (got, *peer) in enumerate(zip(rows, theirs["min"], theirs["avg"], theirs["max"], strict=True)):
+            # Ours also counts the value that holds into the hour.
+            held = values[max(hour * 3600 - 1, 0)]
+            expected = min(peer[0], held), peer[1], max(peer[2], held)
+            agree = all(math.isclose(a, b, rel_tol=1e-4) for a, b in zip(got[1:], expected, strict=True))
+            require(agree, f"hour {hour}: we say {got}, and the peer {peer}")
+
+        direct = median(timings(lambda: http.raw("get_tag_trend", asked), 300))
+        relayed = median(timings(lambda: link.raw("get_tag_trend", asked), 300))
+        peer_ms = median(timings(lambda: victoria.ask("query_range", **query), 300))
+    compare("A 7-day trend of a 1 Hz tag on `[http]`: median ms", direct, peer_ms)
+    compare("The same through relay and broker: median ms", relayed, peer_ms)
+
+
+def night(options: Options) -> None:
+    """The least, mean and greatest value of a tag over a shift of 8 hours, and its course."""
+    start = days_ago(2) + 22 * HOUR
+    times = list(range(start, start + 8 * HOUR, 1000))
+    values = one_tag(options, len(times))
+    with Site() as site:
+        fill(site, times, [values])
+        site.start_relay()
+        site.start()
+        link = site.link()
+        asked = {"asset_id": "A-0", "tag": "t0", "start": stamp(start), "end": stamp(start + 8 * HOUR)}
+        answer = link.raw("get_tag_trend", asked)
+        our_ms = median(timings(lambda: link.raw("get_tag_trend", asked), 100))
+        summary = link.result(answer)["summary"]
+
+        server = LoadServer(site, 1, [[value] for value in values], history_start=start // 1000)
+        environment = os.environ | {"OPCUA_SERVER_URL": server.url}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        peer = Stdio(site.spawn("mcp", [install.opcua_mcp_server()], env=environment, **pipes))
+        pages: list[bytes] = []
+        read: dict[float, float] = {}
+
+        def page_through() -> None:
+            pages.clear()
+            arguments: Any = {"node_id": "ns=2;i=1", "start_time": asked["start"], "end_time": asked["end"]}
+            while True:
+                pages.append(peer.raw("read_opcua_history", arguments))
+                page = peer.result(pages[-1])
+                read.update({datetime.fromisoformat(r["timestamp"]).timestamp(): r["value"] for r in page["result"]})
+                if not page["completeness"]["continuation"]:
+                    return
+                arguments |= page["completeness"]["continuation"]
+
+        peer_ms = min(milliseconds(page_through) for _ in range(3))
+    require(len(read) == len(values), f"the peer read {len(read)} values of {len(values)}")
+    theirs = {"min": min(read.values()), "mean": sum(read.values()) / len(read), "max": max(read.values())}
+    require(all(math.isclose(summary[k], v, rel_tol=1e-4) for k, v in theirs.items()), f"{summary} is not {theirs}")
+    compare("One tag's night shift, beside opcua-mcp-server: kB", len(answer) / 1000, sum(map(len, pages)) / 1000)
+    compare("The same: ms", our_ms, peer_ms)
