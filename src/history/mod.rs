@@ -1,28 +1,84 @@
 //! Appends samples, and reads a window back as samples, summaries and gaps.
-#![allow(unused_variables, reason = "the bodies follow")]
+//!
+//! A [`Feed`] writes to the open journal, which the recorder commits every second. Upkeep seals each
+//! journal into a segment, merges segments, and removes the oldest. Imports and backfill write
+//! segments directly. No two segments have data for one series at one time, so a [`Reader`] lays them
+//! over each other in any order. `docs/storage-format.md` describes the files.
 
-use std::path::{Path, PathBuf};
+mod backfill;
+mod catalog;
+mod check;
+mod disk;
+mod error;
+mod feed;
+mod health;
+mod import;
+mod journal;
+mod layers;
+mod live;
+mod manifest;
+mod mask;
+mod open;
+mod reader;
+mod recorder;
+mod segment;
+mod space;
+mod staging;
+mod store;
+#[cfg(test)]
+mod tests;
+mod track;
+mod twin;
+mod upkeep;
+mod wire;
+mod workers;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::analysis::Walker;
 use crate::clock::Clock;
 use crate::config;
 use crate::model::{Model, Tag};
-use crate::series::{GapReason, Sample, Time, Window};
+use crate::series::{Sample, Time, Window};
+pub use check::{Checked, DamagedFile};
+pub use error::Error;
+pub use feed::Feed;
+pub use health::{Health, State};
+pub use import::{Import, Imported};
+pub use reader::{InForce, Reader};
+pub use space::release_reserve;
+use store::Store;
+use workers::Workers;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot use {}: {cause}", path.display())]
-    Disk { path: PathBuf, cause: std::io::Error },
+/// Its place in the data folder.
+const FOLDER: &str = "history";
+/// Series are read and indexed in shards of this many.
+const SHARD: u32 = 64;
+
+const QUARTER: i64 = 900_000;
+const HOUR: i64 = 4 * QUARTER;
+const DAY: i64 = 24 * HOUR;
+
+fn shard_of(series: catalog::SeriesId) -> u32 {
+    series / SHARD
 }
 
-/// Clones share one store.
+/// The first multiple of `span` after `time`.
+fn next_multiple(time: Time, span: i64) -> Time {
+    time.plus_millis(span - time.millis().rem_euclid(span))
+}
+
+/// Clones share one store, which closes when the last is dropped.
 #[derive(Clone)]
-pub struct History;
+pub struct History {
+    store: Arc<Store>,
+    workers: Arc<Workers>,
+}
 
 impl History {
+    /// The caller holds the data folder's lock. If `live`, it records from now on; if not, it only
+    /// answers and imports. A full, read-only or damaged store opens, and says so in its health.
     pub fn open(
         data_dir: &Path,
         limits: &config::History,
@@ -30,147 +86,56 @@ impl History {
         model: &Model,
         live: bool,
     ) -> Result<History, Error> {
-        todo!()
+        let folder = disk::Folder::new(&data_dir.join(FOLDER));
+        let store = Arc::new(Store::open(folder, limits, clock, model, live)?);
+        Ok(History { workers: Arc::new(Workers::start(&store)?), store })
     }
-    /// Takes a new model, and new limits on space.
+
+    /// Follows renames, and changes of unit, scale and limits. Call it before feeding the new tags.
     pub fn set_model(&self, model: &Model) {
-        todo!()
+        self.store.set_model(model);
     }
+
     pub fn set_limits(&self, limits: &config::History) {
-        todo!()
+        *self.store.limits.lock() = limits.clone();
     }
+
+    /// Makes everything durable, and stops recording. Reading still works.
     pub fn close(&self) {
-        todo!()
+        self.workers.stop();
     }
+
     pub fn health(&self) -> Health {
-        todo!()
+        self.store.health()
     }
+
+    /// False if the thread that commits has hung. A full disk does not make it hang.
+    pub fn is_progressing(&self) -> bool {
+        let live = self.store.live.try_lock_for(Duration::from_secs(5));
+        live.is_some_and(|live| live.run.last_round.elapsed() < Duration::from_secs(20))
+    }
+
+    /// Verifies every checksum, and sets aside what is damaged.
+    pub fn check(&self) -> Result<Checked, Error> {
+        self.store.check()
+    }
+
+    /// A feed whose slots are the positions in `tags`.
     pub fn feed(&self, tags: &[&Tag]) -> Feed {
-        todo!()
+        Feed::new(self.store.clone(), tags)
     }
+
+    /// Takes raw samples from a server's own history, complete for `covered`; the first may be older.
+    /// They fill only gaps, and are stored within a few seconds.
     pub fn backfill(&self, tag: &Tag, covered: Window, samples: Vec<Sample>) -> Result<(), Error> {
-        todo!()
+        self.store.backfill(tag, covered, samples)
     }
+
     pub fn import(&self) -> Import {
-        todo!()
+        Import::new(self.store.clone())
     }
+
     pub fn reader(&self) -> Reader {
-        todo!()
+        Reader::new(self.store.clone())
     }
-}
-
-/// Frees some of the space that is held back for the audit log. False if none is left.
-pub fn release_reserve(data_dir: &Path) -> bool {
-    false
-}
-
-pub struct Feed;
-
-impl Feed {
-    pub fn add(&mut self, tag: &Tag) -> usize {
-        todo!()
-    }
-    pub fn remove(&mut self, slot: usize) {
-        todo!()
-    }
-    pub fn push(&mut self, slot: usize, sample: Sample) {
-        todo!()
-    }
-    pub fn covered_to(&mut self, time: Time) {
-        todo!()
-    }
-    pub fn outage(&mut self, from: Time, reason: GapReason) {
-        todo!()
-    }
-    pub fn gap(&mut self, slot: usize, window: Window, reason: GapReason) {
-        todo!()
-    }
-}
-
-pub struct Import;
-
-impl Import {
-    pub fn push(&mut self, tag: &Tag, sample: Sample) -> Result<(), Error> {
-        todo!()
-    }
-    pub fn push_until(&mut self, tag: &Tag, sample: Sample, until: Time) -> Result<(), Error> {
-        todo!()
-    }
-    pub fn commit(self, max_gap: std::time::Duration) -> Result<Imported, Error> {
-        todo!()
-    }
-}
-
-/// What became of an import's values. Each is counted once.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Imported {
-    pub stored: u64,
-    /// Replaced by a later row for the same tag and time.
-    pub repeated: u64,
-    pub already_had_data: u64,
-    pub older_than_keep: u64,
-    pub in_the_future: u64,
-    /// Set if the oldest history, imported or not, was removed to stay within `max_size`.
-    pub expired_before: Option<Time>,
-}
-
-/// What a tag has at one moment.
-#[derive(Clone, Debug, PartialEq)]
-pub enum InForce {
-    Sample(Sample),
-    Gap { reason: GapReason, since: Option<Time> },
-}
-
-pub struct Reader;
-
-impl Reader {
-    pub fn walk(&mut self, tag: &Tag, window: Window, walker: &mut dyn Walker) -> Result<(), Error> {
-        todo!()
-    }
-    pub fn current(&mut self, tag: &Tag) -> Result<InForce, Error> {
-        todo!()
-    }
-    pub fn at(&mut self, tag: &Tag, time: Time) -> Result<InForce, Error> {
-        todo!()
-    }
-    pub fn history_from(&mut self, tag: &Tag) -> Result<Option<Time>, Error> {
-        todo!()
-    }
-    pub fn limits_changed_at(&self, tag: &Tag) -> Option<Time> {
-        todo!()
-    }
-    pub fn complete_until<'a>(&self, tags: impl IntoIterator<Item = &'a Tag>) -> Time {
-        todo!()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Recording,
-    /// The service is not running.
-    Stopped,
-    StorageFull,
-    ReadOnly,
-    ClockInvalid,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Health {
-    pub state: State,
-    /// What is wrong and what to do. They name no paths.
-    pub problems: Vec<String>,
-    pub bytes: u64,
-    pub max_size: u64,
-    pub free_bytes: u64,
-    pub keep_days: f64,
-    /// At the recent rate of growth, within `max_size` and the disk. Unknown at first.
-    pub days_that_fit: Option<f64>,
-    pub oldest: Option<Time>,
-    pub damaged_files: u64,
-    /// Since the start.
-    pub samples_written: u64,
-    pub bytes_written: u64,
-    /// How long the latest commit took to reach the disk.
-    pub commit_seconds: f64,
 }

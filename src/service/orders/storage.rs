@@ -1,5 +1,49 @@
-//! Orders.
+//! Orders about the stored files themselves.
+
+use std::io::{Read, Write};
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
 
 use super::Orders;
+use crate::finding::Finding;
+use crate::history::DamagedFile;
+use crate::service::{Appliance, Order};
 
-pub(super) fn register(_: &mut Orders) {}
+pub(super) fn register(orders: &mut Orders) {
+    orders.add::<Check>();
+}
+
+/// Verifies every checksum of history. Damage fails the first check that tells of it, and is a warning
+/// in later ones.
+#[derive(Serialize, Deserialize)]
+pub struct Check;
+
+impl Order for Check {
+    const NAME: &'static str = "history check";
+    type Reply = Vec<Finding>;
+
+    fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Vec<Finding>> {
+        let (checked, model) = (appliance.history()?.check()?, appliance.model()?);
+        let finding = |file: &DamagedFile| {
+            let stamps =
+                file.window.map(|window| [window.start(), window.end()].map(|it| it.in_zone(model.zone())));
+            let message = match stamps {
+                Some([start, end]) if file.salvaged => {
+                    format!(
+                        "damaged. It held {start} to {end}; its sound parts are kept, and the rest is a gap"
+                    )
+                }
+                Some([start, end]) => format!("damaged. It held {start} to {end}, which is now a gap"),
+                None => "damaged. No time is known to be lost with it".to_owned(),
+            };
+            let tell = if file.is_new { Finding::failed } else { Finding::warning };
+            let remedy = "check the disk; `tagbridge history import` fills a gap from another source";
+            tell(file.path.display().to_string(), message, remedy)
+        };
+        let (files, size, samples) = (checked.files, ByteSize(checked.bytes), checked.samples);
+        let read =
+            Finding::ok("history", format!("read {files} files, {size}, with {samples} sealed samples"));
+        Ok(std::iter::once(read).chain(checked.damaged.iter().map(finding)).collect())
+    }
+}

@@ -1,0 +1,204 @@
+//! Every read and write of the history folder, and the header that gives each file its version.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+#[cfg(test)]
+use super::tests::power::{Change, Changes};
+use super::{Error, wire};
+
+/// The format of every file in the folder.
+pub const VERSION: u32 = 1;
+pub const HEADER: usize = 16;
+
+/// The first eight bytes of a file, which say what it is.
+pub type Magic = &'static [u8; 8];
+
+pub fn header(magic: Magic) -> Vec<u8> {
+    let mut bytes = [&magic[..], &VERSION.to_le_bytes()].concat();
+    wire::add_checksum(&mut bytes, 0);
+    bytes
+}
+
+#[derive(Clone)]
+pub struct Folder {
+    path: Arc<Path>,
+    written: Arc<AtomicU64>,
+    #[cfg(test)]
+    pub changes: Changes,
+}
+
+pub struct File {
+    file: fs::File,
+    name: String,
+    folder: Folder,
+}
+
+impl Folder {
+    pub fn new(path: &Path) -> Folder {
+        Folder {
+            path: path.into(),
+            written: Arc::default(),
+            #[cfg(test)]
+            changes: Changes::default(),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.written.load(Ordering::Relaxed)
+    }
+
+    pub fn failed(&self, name: &str) -> impl Fn(io::Error) -> Error {
+        move |cause| Error::Disk { path: self.path.join(name), cause }
+    }
+
+    pub fn make(&self) -> Result<(), Error> {
+        if !self.path.is_dir() {
+            fs::create_dir_all(&self.path).map_err(self.failed(""))?;
+            let parent = self.path.parent().filter(|parent| parent.is_dir());
+            parent.map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all()).map_err(self.failed(".."))?;
+        }
+        Ok(())
+    }
+
+    pub fn names(&self) -> Result<Vec<String>, Error> {
+        let entries = match fs::read_dir(&self.path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(self.failed(""))?,
+        };
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names.collect::<io::Result<_>>().map_err(self.failed(""))
+    }
+
+    pub fn size_of(&self, name: &str) -> u64 {
+        fs::metadata(self.path.join(name)).map_or(0, |about| about.len())
+    }
+
+    /// Opens a file to read, if it is of this kind and of a version that we know.
+    pub fn open(&self, name: &str, magic: Magic) -> Result<File, Error> {
+        let file = self.open_unchecked(name)?;
+        file.check_header(magic)?;
+        Ok(file)
+    }
+
+    pub fn open_unchecked(&self, name: &str) -> Result<File, Error> {
+        let file = fs::File::open(self.path.join(name)).map_err(self.failed(name))?;
+        Ok(File { file, name: name.into(), folder: self.clone() })
+    }
+
+    pub fn create(&self, name: &str) -> Result<File, Error> {
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(true).truncate(true).mode(0o640);
+        let file = options.open(self.path.join(name)).map_err(self.failed(name))?;
+        #[cfg(test)]
+        self.changes.note(|| Change::Create(name.into()));
+        Ok(File { file, name: name.into(), folder: self.clone() })
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<(), Error> {
+        #[cfg(test)]
+        self.changes.note(|| Change::Rename(from.into(), to.into()));
+        fs::rename(self.path.join(from), self.path.join(to)).map_err(self.failed(from))
+    }
+
+    /// A file that stays is found again at the next start, so failing to remove it is no error.
+    pub fn remove(&self, name: &str) {
+        #[cfg(test)]
+        self.changes.note(|| Change::Remove(name.into()));
+        if let Err(cause) = fs::remove_file(self.path.join(name)) {
+            tracing::debug!("{}", self.failed(name)(cause));
+        }
+    }
+
+    /// Makes the files' names durable.
+    pub fn sync(&self) -> Result<(), Error> {
+        #[cfg(test)]
+        self.changes.note(|| Change::SyncNames);
+        fs::File::open(&self.path).and_then(|folder| folder.sync_all()).map_err(self.failed(""))
+    }
+}
+
+impl File {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn rename(&mut self, to: &str) -> Result<(), Error> {
+        self.folder.rename(&self.name, to)?;
+        self.name = to.into();
+        Ok(())
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.path.join(&self.name)
+    }
+
+    pub fn damaged(&self) -> Error {
+        Error::Damaged { path: self.path() }
+    }
+
+    pub fn check_header(&self, magic: Magic) -> Result<(), Error> {
+        let header = self.read_checked(0, HEADER)?;
+        let version = header.strip_prefix(magic).and_then(|rest| rest.try_into().ok());
+        match version.map(u32::from_le_bytes).ok_or_else(|| self.damaged())? {
+            found if found > VERSION => Err(Error::Newer { path: self.path(), found, known: VERSION }),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn size(&self) -> Result<u64, Error> {
+        Ok(self.file.metadata().map_err(self.folder.failed(&self.name))?.len())
+    }
+
+    /// A file that ends too soon, or a sector that cannot be read, is damage.
+    pub fn read_into(&self, offset: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        self.file.read_exact_at(bytes, offset).map_err(|cause| {
+            if cause.kind() == ErrorKind::UnexpectedEof || cause.raw_os_error() == Some(nix::libc::EIO) {
+                self.damaged()
+            } else {
+                self.folder.failed(&self.name)(cause)
+            }
+        })
+    }
+
+    pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>, Error> {
+        let mut bytes = vec![0; length];
+        self.read_into(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Reads `length` bytes that end in their checksum, and returns them without it.
+    pub fn read_checked(&self, offset: u64, length: usize) -> Result<Vec<u8>, Error> {
+        let mut bytes = self.read(offset, length)?;
+        let body = wire::checked(&bytes).map_err(|_| self.damaged())?.len();
+        bytes.truncate(body);
+        Ok(bytes)
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
+        #[cfg(test)]
+        self.folder.changes.note(|| Change::Write(self.name.clone(), offset, bytes.into()));
+        self.folder.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.file.write_all_at(bytes, offset).map_err(self.folder.failed(&self.name))
+    }
+
+    pub fn lengthen(&self, to: u64) -> Result<(), Error> {
+        #[cfg(test)]
+        self.folder.changes.note(|| Change::Write(self.name.clone(), to, Vec::new()));
+        self.file.set_len(to).map_err(self.folder.failed(&self.name))
+    }
+
+    pub fn sync(&self) -> Result<(), Error> {
+        #[cfg(test)]
+        self.folder.changes.note(|| Change::Sync(self.name.clone()));
+        self.file.sync_data().map_err(self.folder.failed(&self.name))
+    }
+}

@@ -1,0 +1,41 @@
+//! What can go wrong with the store.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use {}: {cause}{}", path.display(), remedy(cause))]
+    Disk { path: PathBuf, cause: std::io::Error },
+    #[error(
+        "{} has format version {found}, and this tagbridge reads up to {known}. It was left untouched; \
+         install the newer tagbridge that wrote it", path.display()
+    )]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("{} is damaged. Run: tagbridge history check", path.display())]
+    Damaged { path: PathBuf },
+    #[error("this box's clock reads a time that has already passed. Set the clock, then try again")]
+    NoClock,
+    #[error("the disk has only {} free, too little for this. Free some space", bytesize::ByteSize(*free))]
+    NoSpace { free: u64 },
+    #[error("tagbridge is stopping, so nothing was stored. Try again")]
+    Stopping,
+}
+
+fn remedy(cause: &std::io::Error) -> &'static str {
+    match cause.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => ". Free some space on that disk",
+        ErrorKind::ReadOnlyFilesystem => ". Check the disk, then mount it writable",
+        ErrorKind::PermissionDenied => ". Give it to the user that tagbridge runs as",
+        _ => "",
+    }
+}
+
+impl Error {
+    pub(super) fn disk_fault(&self) -> Option<ErrorKind> {
+        match self {
+            Error::Disk { cause, .. } => Some(cause.kind()),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Letting new data through only where there is none, which is how good history is never overwritten.
+
+use std::sync::Arc;
+
+use super::Error;
+use super::catalog::{Catalog, MeaningId, SeriesId, scaled};
+use super::layers::Layers;
+use super::segment::Offer;
+use super::track::{Sink, during};
+use crate::series::{GapReason, Sample, Time, Window};
+
+/// Time without data.
+struct Hole {
+    window: Window,
+    /// What was in force right before it, in engineering units.
+    after: Option<Sample>,
+}
+
+struct Survey {
+    catalog: Arc<Catalog>,
+    holes: Vec<Hole>,
+    last: Option<Sample>,
+}
+
+impl Survey {
+    fn scaled(&self, raw: &Sample, meaning: MeaningId) -> Sample {
+        scaled(raw, self.catalog.meaning(meaning).and_then(|meaning| meaning.scale.as_ref()))
+    }
+}
+
+impl Sink for Survey {
+    fn block(&mut self, offer: &Offer) -> bool {
+        self.last = Some(offer.stretch.last.clone());
+        true
+    }
+
+    fn holds(&mut self, samples: &[Sample], meaning: MeaningId, _window: Window) {
+        self.last = samples.last().map(|last| self.scaled(last, meaning));
+    }
+
+    fn gap(&mut self, window: Window, _reason: GapReason) {
+        match self.holes.last_mut() {
+            Some(hole) if hole.window.end() == window.start() => {
+                hole.window = Window::new(hole.window.start(), window.end());
+            }
+            _ => self.holes.push(Hole { window, after: self.last.take() }),
+        }
+    }
+}
+
+pub struct Mask<'a> {
+    survey: Survey,
+    sink: &'a mut dyn Sink,
+    /// Samples that came through at their own time.
+    pub passed: u64,
+}
+
+impl<'a> Mask<'a> {
+    /// Passes nothing outside `window`.
+    pub fn new(
+        stored: &mut Layers,
+        catalog: Arc<Catalog>,
+        series: &[SeriesId],
+        window: Window,
+        sink: &'a mut dyn Sink,
+    ) -> Result<Mask<'a>, Error> {
+        let mut survey = Survey { catalog, holes: Vec::new(), last: None };
+        stored.walk(series, Window::new(window.start().plus_millis(-1), window.end()), &mut survey)?;
+        if let Some(first) = survey.holes.first_mut() {
+            first.window = Window::new(first.window.start().max(window.start()), first.window.end());
+        }
+        Ok(Mask { survey, sink, passed: 0 })
+    }
+
+    /// Gives `fill` each part of `window` that has no data.
+    fn sift(
+        &mut self,
+        window: Window,
+        mut fill: impl FnMut(&Survey, &mut dyn Sink, Window, Option<&Sample>),
+    ) {
+        let (holes, mut from) = (&self.survey.holes, window.start());
+        let skip = |sink: &mut dyn Sink, from: Time, to: Time| {
+            if from < to {
+                sink.gap(Window::new(from, to), GapReason::NotCollected);
+            }
+        };
+        let later = &holes[holes.partition_point(|hole| hole.window.end() <= from)..];
+        for hole in later.iter().take_while(|hole| hole.window.start() < window.end()) {
+            let Some(part) = hole.window.overlap(window) else { continue };
+            skip(self.sink, from, part.start());
+            fill(
+                &self.survey,
+                self.sink,
+                part,
+                hole.after.as_ref().filter(|_| part.start() == hole.window.start()),
+            );
+            from = part.end();
+        }
+        skip(self.sink, from, window.end());
+    }
+}
+
+impl Sink for Mask<'_> {
+    fn holds(&mut self, samples: &[Sample], meaning: MeaningId, window: Window) {
+        let mut passed = 0;
+        self.sift(window, |survey, sink, part, after| {
+            let samples = during(samples, part);
+            let first = survey.scaled(&samples[0], meaning);
+            let is_older = first.time < part.start();
+            passed += samples.len() as u64 - u64::from(is_older);
+            if is_older
+                && after.is_some_and(|it| (it.time, it.shown_value()) != (first.time, first.shown_value()))
+            {
+                // It takes over from another value, so it begins here: times must keep rising.
+                let mut samples = samples.to_vec();
+                samples[0].time = part.start();
+                sink.holds(&samples, meaning, part);
+            } else {
+                sink.holds(samples, meaning, part);
+            }
+        });
+        self.passed += passed;
+    }
+
+    fn gap(&mut self, window: Window, reason: GapReason) {
+        self.sift(window, |_, sink, part, _| sink.gap(part, reason));
+    }
+}

@@ -1,0 +1,173 @@
+//! The store as a whole, on a manual clock and without its threads, so that every run is the same.
+
+mod brute_force;
+pub mod power;
+mod power_cuts;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::disk::Folder;
+use super::store::Store;
+use super::{FOLDER, Feed, Import, Imported, Reader};
+use crate::analysis::Walker;
+use crate::clock::Clock;
+use crate::config;
+use crate::model::{Model, Tag};
+use crate::series::{Gap, GapReason, Sample, Time, Value, Window};
+use power::Changes;
+
+/// 2027-01-15, at midnight.
+const START: Time = Time::from_millis(1_799_971_200_000);
+const SECOND: Duration = Duration::from_secs(1);
+
+fn at(seconds: i64) -> Time {
+    START.plus_millis(seconds * 1000)
+}
+
+/// A model of one asset, `P`. Each line is a tag's name and its keys but `node`.
+fn model(tags: &[(&str, &str)]) -> Model {
+    model_of("[assets.P]\nname = 'Pump'", tags)
+}
+
+fn model_of(asset: &str, tags: &[(&str, &str)]) -> Model {
+    let line = |(name, keys): &(&str, &str)| {
+        format!("tags.{name} = {{ node = 'ns=2;s=x'{}{keys} }}\n", if keys.is_empty() { "" } else { ", " })
+    };
+    let tags: String = tags.iter().map(line).collect();
+    Model::from_toml(&format!("timezone = 'UTC'\n{asset}\nserver = 'plc'\n{tags}")).unwrap()
+}
+
+struct Bench {
+    home: Arc<tempfile::TempDir>,
+    clock: Clock,
+    limits: config::History,
+    model: Arc<Model>,
+    store: Arc<Store>,
+}
+
+impl Bench {
+    fn new(model: Model) -> Bench {
+        Bench::with_limits(model, config::History::default())
+    }
+
+    fn with_limits(model: Model, limits: config::History) -> Bench {
+        Bench::open(Arc::new(tempfile::tempdir().unwrap()), Arc::new(model), limits, START, true)
+    }
+
+    fn open(
+        home: Arc<tempfile::TempDir>,
+        model: Arc<Model>,
+        limits: config::History,
+        now: Time,
+        live: bool,
+    ) -> Bench {
+        let (clock, mut folder) = (Clock::manual(now), Folder::new(&home.path().join(FOLDER)));
+        folder.changes = Changes::logged();
+        let store = Arc::new(Store::open(folder, &limits, clock.clone(), &model, live).unwrap());
+        Bench { home, clock, limits, model, store }
+    }
+
+    /// Starts again with the box's clock at `now`. Unless the store was closed, it is a crash.
+    fn restart(&mut self, now: Time) {
+        *self = Bench::open(self.home.clone(), self.model.clone(), self.limits.clone(), now, true);
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.home.path().join(FOLDER)
+    }
+
+    fn tag(&self, tag: usize) -> &Tag {
+        &self.model.tags()[tag]
+    }
+
+    fn feed(&self) -> Feed {
+        Feed::new(self.store.clone(), &self.model.tags().iter().collect::<Vec<_>>())
+    }
+
+    fn reader(&self) -> Reader {
+        Reader::new(self.store.clone())
+    }
+
+    fn tidy(&self) {
+        while self.store.tidy().unwrap() {}
+    }
+
+    /// Gives every tag a sample now and at each `step` after, committing as it goes.
+    fn collect(&self, feed: &mut Feed, steps: u32, step: Duration) {
+        for _ in 0..steps {
+            (0..self.model.tags().len()).for_each(|tag| feed.push(tag, serial(self.clock.now())));
+            feed.covered_to(self.clock.now());
+            self.clock.advance(step);
+            feed.covered_to(self.clock.now());
+            self.store.commit();
+        }
+    }
+
+    fn import(&self, rows: impl IntoIterator<Item = (usize, Sample)>) -> Imported {
+        let mut import = Import::new(self.store.clone());
+        rows.into_iter().for_each(|(tag, sample)| import.push(self.tag(tag), sample).unwrap());
+        import.commit(3600 * SECOND).unwrap()
+    }
+
+    fn pieces(&self, tag: usize, window: Window) -> Vec<Piece> {
+        let mut pieces = Pieces::default();
+        self.reader().walk(self.tag(tag), window, &mut pieces).unwrap();
+        assert_eq!(pieces.0.first().map(|piece| piece.0.start()), Some(window.start()));
+        assert_eq!(pieces.0.last().map(|piece| piece.0.end()), Some(window.end()));
+        pieces.0
+    }
+}
+
+/// A sample that tells its own time, so that any wrong one shows.
+fn serial(time: Time) -> Sample {
+    Sample::good(time, Value::Int(time.millis_since(START)))
+}
+
+type Piece = (Window, Result<Sample, GapReason>);
+
+/// Pieces that adjoin, in which neighbours that are alike are one.
+#[derive(Default)]
+struct Pieces(Vec<Piece>);
+
+/// To the bit, NaN included.
+fn exactly(filling: &Result<Sample, GapReason>) -> Vec<u8> {
+    super::wire::bytes_of(filling)
+}
+
+impl Pieces {
+    fn push(&mut self, window: Window, filling: Result<Sample, GapReason>) {
+        assert!(!window.is_empty());
+        assert!(
+            self.0.last().is_none_or(|last| last.0.end() == window.start()),
+            "{:?} {window:?}",
+            self.0.last()
+        );
+        let time = |filling: &Result<Sample, GapReason>| filling.as_ref().ok().map(|sample| sample.time);
+        match self.0.last_mut() {
+            Some((last, same)) if time(same) == time(&filling) && exactly(same) == exactly(&filling) => {
+                *last = Window::new(last.start(), window.end());
+            }
+            _ => self.0.push((window, filling)),
+        }
+    }
+}
+
+impl Walker for Pieces {
+    fn hold(&mut self, sample: &Sample, during: Window) {
+        assert!(sample.time <= during.start());
+        self.push(during, Ok(sample.clone()));
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        self.push(gap.window, Err(gap.reason));
+    }
+}
+
+fn files_in(folder: &Path, ending: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut paths: Vec<_> = paths.filter(|path| path.to_string_lossy().ends_with(ending)).collect();
+    paths.sort();
+    paths
+}

@@ -1,0 +1,112 @@
+//! The two threads of a live store. Upkeep has its own, so that no long job delays a commit.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Error;
+use super::store::Store;
+
+const COMMIT_EVERY: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// A larger journal is left for the next start, so that stopping is quick.
+const SEALED_AT_STOP: u64 = 16 << 20;
+
+/// Dropping the sender stops the thread.
+type Thread = (Sender<()>, JoinHandle<()>);
+
+pub struct Workers {
+    store: Arc<Store>,
+    /// None once it has stopped.
+    threads: Mutex<Option<Vec<Thread>>>,
+}
+
+/// Does `job` again and again. It says how long after its start it is next due.
+fn repeat(
+    store: &Arc<Store>,
+    name: &str,
+    mut job: impl FnMut(&Store) -> Duration + Send + 'static,
+) -> Result<Thread, Error> {
+    let ((stop, stopped), shared) = (channel(), store.clone());
+    let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+        loop {
+            let started = Instant::now();
+            let rest = job(&shared).saturating_sub(started.elapsed());
+            if stopped.recv_timeout(rest) != Err(RecvTimeoutError::Timeout) {
+                break;
+            }
+        }
+    });
+    Ok((stop, thread.map_err(store.folder.failed(""))?))
+}
+
+impl Workers {
+    pub fn start(store: &Arc<Store>) -> Result<Workers, Error> {
+        let mut threads = Vec::new();
+        if store.is_live {
+            // Health is right from the first moment, even on a disk that takes nothing.
+            store.commit();
+            threads.push(repeat(store, "history-commit", |store| {
+                store.spend_reserve();
+                store.commit();
+                COMMIT_EVERY
+            })?);
+            let mut failing = false;
+            threads.push(repeat(store, "history-upkeep", move |store| match store.tidy() {
+                Ok(more) => {
+                    failing = false;
+                    if more { Duration::ZERO } else { COMMIT_EVERY }
+                }
+                Err(error) => {
+                    if !std::mem::replace(&mut failing, true) && !matches!(error, Error::Stopping) {
+                        tracing::warn!("history: cannot seal or remove files for now: {error}");
+                    }
+                    RETRY_AFTER
+                }
+            })?);
+        }
+        Ok(Workers { store: store.clone(), threads: Mutex::new(Some(threads)) })
+    }
+
+    pub fn stop(&self) {
+        let mut threads = self.threads.lock();
+        let Some(threads) = threads.take() else { return };
+        self.store.stopping.store(true, Ordering::Relaxed);
+        for (stop, thread) in threads {
+            drop(stop);
+            thread.join().ok();
+        }
+        if let Err(error) = self.store.close() {
+            tracing::warn!("history: some upkeep is left for the next start: {error}");
+        }
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Store {
+    pub fn close(&self) -> Result<(), Error> {
+        if self.is_live {
+            self.drop_reserve();
+            self.stop_recording();
+        }
+        // An import that was under way has given up by the time that this lock is free.
+        drop(self.rearranging.lock());
+        self.stopping.store(false, Ordering::Relaxed);
+        let result = if self.is_live {
+            self.store_backfill().and_then(|()| self.seal_journals(SEALED_AT_STOP)).and(self.note_stop())
+        } else {
+            self.salvage()
+        };
+        self.stopping.store(true, Ordering::Relaxed);
+        result
+    }
+}
