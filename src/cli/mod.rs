@@ -9,6 +9,7 @@ mod check;
 mod demo;
 mod doctor;
 mod drafts;
+mod files;
 mod history;
 mod init;
 mod logging;

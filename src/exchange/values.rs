@@ -2,7 +2,7 @@
 
 use crate::model::{Kind, Tag, Unit};
 use crate::series::{Quality, Value};
-use crate::sheet::{Misread, Number, Numbers, Row, key, quoted};
+use crate::sheet::{Cell, Misread, Number, Numbers, Row, key, quoted};
 
 /// What historians and spreadsheets write where there was no value.
 const NO_VALUE: &str = "nan inf infinity na null none bad badinput nodata iotimeout commfail shutdown scanoff \
@@ -81,10 +81,9 @@ fn worded_amount(tag: &Tag, cell: &str, numbers: &mut Numbers) -> Result<Option<
     if means_no_value(cell) {
         return Ok(None);
     }
-    let (digits, unit) =
-        cell.split_at(cell.find(|c: char| c.is_alphabetic() || matches!(c, '%' | '°')).unwrap_or(0));
-    if tag.unit.as_ref().is_some_and(|own| own.agrees_with(&Unit::new(unit)))
-        && let Some(number) = numbers.read(digits.trim().into())?
+    if let Some((digits, unit)) = Cell::from(cell).before_unit()
+        && tag.unit.as_ref().is_some_and(|own| own.agrees_with(&Unit::new(unit)))
+        && let Some(number) = numbers.read(digits)?
     {
         return Ok(Some(amount(tag, number)));
     }

@@ -23,6 +23,15 @@ pub struct Cell<'a> {
     pub stored_number: bool,
 }
 
+impl<'a> Cell<'a> {
+    /// Splits `4.5 mm/s` into the number and the unit after it.
+    pub fn before_unit(self) -> Option<(Cell<'a>, &'a str)> {
+        let (digits, unit) =
+            self.text.split_at(self.text.find(|c: char| c.is_alphabetic() || "%°℃℉".contains(c))?);
+        Some((digits.trim().into(), unit))
+    }
+}
+
 impl<'a> From<&'a str> for Cell<'a> {
     fn from(text: &'a str) -> Cell<'a> {
         Cell { text, stored_number: false }
