@@ -1,0 +1,42 @@
+//! What systemd hears from the service.
+
+use std::os::unix::net::UnixDatagram;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use super::MODEL;
+use crate::support::Site;
+
+#[test]
+fn the_service_reports_ready_alive_reloading_and_stopping() {
+    let site = Site::offline(MODEL, "");
+    let systemd = UnixDatagram::bind(site.path("notify")).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let hear = |notice: &str| {
+        let mut heard = [0; 256];
+        let mut notices = std::iter::repeat_with(|| {
+            let length = systemd.recv(&mut heard).unwrap();
+            heard[..length].starts_with(notice.as_bytes())
+        });
+        assert!(notices.by_ref().take(600).any(|is_it| is_it), "no {notice}");
+    };
+    // The shell becomes the service, so its process id is the one that systemd would name.
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", "WATCHDOG_PID=$$ exec \"$0\" run --config \"$1\"", env!("CARGO_BIN_EXE_tagbridge")]);
+    command
+        .arg(site.path("tagbridge.toml"))
+        .env("NOTIFY_SOCKET", site.path("notify"))
+        .env("WATCHDOG_USEC", "400000");
+    let mut service = site.spawn("edge", &mut command);
+
+    hear("READY=1");
+    assert!(site.cli(&["status"]).stdout.contains("running since"));
+    hear("WATCHDOG=1");
+    service.signal(Signal::SIGHUP);
+    hear("RELOADING=1");
+    hear("READY=1");
+    service.signal(Signal::SIGTERM);
+    hear("STOPPING=1");
+    assert!(service.child.wait().unwrap().success());
+}
