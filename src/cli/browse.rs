@@ -1,10 +1,179 @@
-//! `tagbridge browse`.
+//! `tagbridge browse`: a server's address space as a tree, a search, or a draft model.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::{Result, ensure};
+use serde_json::json;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+use super::model::import::{Target, report};
+use super::output::{self, say};
+use super::{ConfigFile, wrong_usage};
+use crate::config::Config;
+use crate::model::Node;
+use crate::modelling::{self, Class, Facts, Reach, Space};
+use crate::service::orders::browse::Crawl;
+use crate::sheet::key;
+use crate::{service, text};
+
+const DEEPEST: usize = 50;
+pub const MOST_NODES: usize = 100_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// A server of the configuration
+    server: String,
+    /// The node to start at [default: the Objects folder]
+    #[arg(long, value_name = "NODE", aliases = ["node", "under"])]
+    from: Option<Node>,
+    /// List the nodes whose path, id or description has all these words
+    #[arg(long, value_name = "WORDS", conflicts_with = "out")]
+    search: Option<String>,
+    /// How many levels to go down [default: 3; all, for --search and --out]
+    #[arg(long, value_name = "LEVELS", value_parser = clap::value_parser!(u8).range(1..=DEEPEST as i64))]
+    depth: Option<u8>,
+    /// Stop after reading this many nodes
+    #[arg(long, value_name = "COUNT", default_value_t = MOST_NODES as u32, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    max_nodes: u32,
+    /// Which page to show
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    page: u32,
+    /// Nodes on a page
+    #[arg(long, value_name = "COUNT", default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..))]
+    page_size: u32,
+    /// Draft a model of these nodes in this folder, as `model import` would
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The server's name as the configuration spells it.
+pub fn server_named(config: &Config, name: &str) -> Result<String> {
+    let names = || config.servers.keys().map(String::as_str);
+    let known = names().find(|known| known.eq_ignore_ascii_case(name));
+    let unknown = || {
+        wrong_usage(format!(
+            "the configuration has no server {name}; it has: {}",
+            text::nearest(name, names(), 20).join(", ")
+        ))
+    };
+    known.map(str::to_owned).ok_or_else(unknown)
+}
+
+/// Everything below `from`, or as much as `most_nodes` allows.
+pub fn crawl(
+    config: &Config,
+    server: &str,
+    from: Option<&Node>,
+    depth: Option<u8>,
+    most_nodes: usize,
+    described: bool,
+) -> Result<Space> {
+    let reach = Reach { depth: depth.map_or(DEEPEST, usize::from), most_nodes, described };
+    let mut json = Vec::new();
+    service::send(
+        config,
+        Crawl { server: server.to_owned(), from: from.map(Node::to_string), reach },
+        &mut std::io::empty(),
+        &mut json,
+    )?;
+    Ok(serde_json::from_slice(&json)?)
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = args.config.load()?;
+    let server = server_named(&config, &args.server)?;
+    let depth = args.depth.or((args.search.is_none() && args.out.is_none()).then_some(3));
+    let space = crawl(&config, &server, args.from.as_ref(), depth, args.max_nodes as usize, true)?;
+    if let Some(out) = args.out {
+        ensure!(
+            !space.cut_short,
+            "there are more than {} nodes; start lower with --from, or raise --max-nodes",
+            args.max_nodes
+        );
+        return report(
+            &modelling::import_space(&space, &args.target.destination(out, Some(server)))?,
+            &args.target,
+            args.json,
+        );
+    }
+
+    let words: Vec<_> = args.search.iter().flat_map(|words| words.split_whitespace()).map(key).collect();
+    let matches = |at: &usize| {
+        let item = &space.items[*at];
+        let text = || {
+            key(&format!(
+                "{} {} {}",
+                space.path(*at).concat(),
+                item.node.split_once(';').map_or(&*item.node, |(_, id)| id),
+                item.facts.description.as_deref().unwrap_or_default()
+            ))
+        };
+        words.is_empty() || Some(text()).is_some_and(|text| words.iter().all(|word| text.contains(word)))
+    };
+    let all: Vec<_> = (0..space.items.len()).filter(matches).collect();
+    let page = all.chunks(args.page_size as usize).nth(args.page as usize - 1).unwrap_or_default();
+    let pages = all.len().div_ceil(args.page_size as usize);
+    if args.json {
+        let node = |at: &usize| {
+            let (item, facts) = (&space.items[*at], &space.items[*at].facts);
+            json!({
+                "node": item.node, "name": item.name, "path": space.path(*at), "class": item.class, "data_type": facts.data_type,
+                "is_array": facts.is_array, "value": facts.value, "unit": facts.published.unit, "range": facts.published.range,
+                "description": facts.description, "unreadable": facts.unreadable,
+            })
+        };
+        let nodes: Vec<_> = page.iter().map(node).collect();
+        output::json(
+            &json!({"nodes": nodes, "total": all.len(), "page": args.page, "pages": pages, "complete": pages <= 1 && !space.cut_short}),
+        )?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let row = |at: &usize| {
+        let (item, path) = (&space.items[*at], space.path(*at));
+        let name =
+            if args.search.is_some() { path.join(" / ") } else { "  ".repeat(path.len() - 1) + &item.name };
+        [
+            name,
+            item.node.clone(),
+            if item.class == Class::Object { String::new() } else { summary(&item.facts) },
+        ]
+    };
+    if page.is_empty() {
+        say!("No nodes.")?;
+    } else {
+        output::table(&[], page.iter().map(row))?;
+    }
+    if pages > 1 {
+        say!("Page {} of {pages}, of {} nodes; choose another with --page.", args.page, all.len())?;
+    }
+    if space.cut_short {
+        say!(
+            "Only the first {} nodes were read; start lower with --from, or raise --max-nodes.",
+            args.max_nodes
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `Float = 2.1 mm/s (0 to 25)`
+fn summary(facts: &Facts) -> String {
+    let length = facts.length.map_or(String::new(), |length| length.to_string());
+    let parts = [
+        facts
+            .data_type
+            .as_ref()
+            .map(|name| if facts.is_array { format!("{name}[{length}]") } else { name.clone() }),
+        facts.value.as_ref().map(|value| format!("= {}", text::shortened(value, 40))),
+        facts.published.unit.as_ref().map(|unit| unit.as_str().to_owned()),
+        facts.published.range.map(|[low, high]| format!("({low} to {high})")),
+        facts.unreadable.clone(),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }

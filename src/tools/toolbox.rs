@@ -18,7 +18,7 @@ use crate::history::History;
 use crate::model::Model;
 
 /// With more names than this, `tag` is plain text in a schema.
-const MOST_ENUMERATED_TAGS: usize = 64;
+pub const MOST_ENUMERATED_TAGS: usize = 64;
 
 /// What tools read. None of it can send a request to a server.
 pub struct Stores {

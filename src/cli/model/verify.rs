@@ -1,0 +1,118 @@
+//! `tagbridge model verify`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::cli::output::{self, say};
+use crate::cli::{ConfigFile, browse};
+use crate::config::Config;
+use crate::finding::Verdict;
+use crate::model::{Model, Tag};
+use crate::modelling::{self, Verified};
+use crate::service::{self, orders::browse::LookUp};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A NodeSet2 file, in place of the live servers
+    #[arg(long, value_name = "FILE", alias = "against")]
+    nodeset: Option<PathBuf>,
+    /// The same as --nodeset
+    #[arg(conflicts_with = "nodeset", hide = true)]
+    file: Option<PathBuf>,
+    /// The model's folder [default: the configuration's]
+    #[arg(long, value_name = "DIR")]
+    models: Option<PathBuf>,
+    /// Only the tags on this server
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    #[serde(flatten)]
+    verified: Verified,
+    /// Why each server that could not be asked was not.
+    unreachable: Vec<String>,
+}
+
+pub fn run(args: &Args, config: &ConfigFile) -> Result<ExitCode> {
+    let report = match args.nodeset.as_ref().or(args.file.as_ref()) {
+        Some(file) => {
+            against_file(&super::load(args.models.as_ref(), config)?, args.server.as_deref(), file)?
+        }
+        None => {
+            let mut config = config.load()?;
+            config.models = args.models.clone().unwrap_or(config.models);
+            against_servers(&config, args)?
+        }
+    };
+    let Report { verified: Verified { tags, problems }, unreachable } = &report;
+    let failed =
+        problems.iter().filter(|problem| problem.verdict == Verdict::Failed).count() + unreachable.len();
+    if args.json {
+        output::json(&report)?;
+        return Ok(output::verdict(failed == 0));
+    }
+    for problem in problems {
+        let severity = if problem.verdict == Verdict::Failed { "error" } else { "warning" };
+        say!("{severity}: {} {}: {}", problem.asset_id, problem.tag, problem.message)?;
+        say!("    {}", problem.node)?;
+        problem.likely.iter().try_for_each(|node| say!("    likely now: {node}"))?;
+    }
+    unreachable.iter().try_for_each(|why| output::lines(&format!("error: {why}")))?;
+    say!("Verified {tags} tags: {failed} errors, {} warnings.", problems.len() + unreachable.len() - failed)?;
+    Ok(output::verdict(failed == 0))
+}
+
+fn against_file(model: &Model, server: Option<&str>, file: &Path) -> Result<Report> {
+    let on_server = |tag: &&Tag| {
+        server.is_none_or(|server| tag.server.is_empty() || tag.server.eq_ignore_ascii_case(server))
+    };
+    let tags: Vec<_> = model.tags().iter().filter(on_server).collect();
+    ensure!(
+        !tags.is_empty(),
+        "the model has no tags{}",
+        server.map_or(String::new(), |server| format!(" on the server {server}"))
+    );
+    let space = modelling::read_node_set(file)?;
+    let mut verified = modelling::verify(&tags, &space.look_up(&tags));
+    verified.suggest(&tags, &space);
+    Ok(Report { verified, unreachable: Vec::new() })
+}
+
+fn against_servers(config: &Config, args: &Args) -> Result<Report> {
+    let model = config.load_model()?;
+    let only = args.server.as_deref().map(|name| browse::server_named(config, name)).transpose()?;
+    let mut by_server: IndexMap<&str, Vec<&Tag>> = IndexMap::new();
+    for tag in model.tags().iter().filter(|tag| only.as_deref().is_none_or(|only| *tag.server == *only)) {
+        by_server.entry(&tag.server).or_default().push(tag);
+    }
+    let mut report = Report::default();
+    for (server, tags) in by_server {
+        let nodes = tags.iter().map(|tag| tag.node.to_string()).collect();
+        let mut verified = match service::ask(config, LookUp { server: server.to_owned(), nodes }) {
+            Ok(found) => modelling::verify(&tags, &found),
+            Err(error) => {
+                report.unreachable.push(format!("{error:#}"));
+                continue;
+            }
+        };
+        // Browsing loads the server, so it is done only when there is something to look for.
+        if verified.has_missing() {
+            match browse::crawl(config, server, None, None, browse::MOST_NODES, false) {
+                Ok(space) => verified.suggest(&tags, &space),
+                Err(error) => report.unreachable.push(format!("{error:#}")),
+            }
+        }
+        report.verified.tags += verified.tags;
+        report.verified.problems.append(&mut verified.problems);
+    }
+    Ok(report)
+}

@@ -1,0 +1,143 @@
+//! Reading ISA-5.1 instrument tags such as `FIC-2301.PV`. Plants bend the standard, so all of it is a suggestion.
+
+use super::names::snake;
+
+#[derive(Debug, PartialEq)]
+pub struct Instrument {
+    /// With its area, if it has one: `2301`, `10-2301A`.
+    pub loop_number: String,
+    /// Such as `flow` or `flow_setpoint`.
+    pub tag_name: String,
+    /// Such as `Flow indicating controller`.
+    pub description: String,
+}
+
+const VARIABLES: [(&str, &str); 15] = [
+    ("PD", "differential pressure"),
+    ("TD", "differential temperature"),
+    ("FQ", "flow total"),
+    ("A", "analysis"),
+    ("E", "voltage"),
+    ("F", "flow"),
+    ("I", "current"),
+    ("J", "power"),
+    ("L", "level"),
+    ("P", "pressure"),
+    ("S", "speed"),
+    ("T", "temperature"),
+    ("V", "vibration"),
+    ("W", "weight"),
+    ("Z", "position"),
+];
+
+/// The letters after the variable, what the device is, and what its tag's name ends in.
+const FUNCTIONS: [(&str, &str, &str); 24] = [
+    ("T", "transmitter", ""),
+    ("IT", "indicating transmitter", ""),
+    ("I", "indicator", ""),
+    ("E", "element", ""),
+    ("R", "recorder", ""),
+    ("IR", "indicating recorder", ""),
+    ("C", "controller", ""),
+    ("IC", "indicating controller", ""),
+    ("RC", "recording controller", ""),
+    ("IRC", "indicating and recording controller", ""),
+    ("V", "valve", "valve"),
+    ("CV", "control valve", "valve"),
+    ("Y", "relay", "relay"),
+    ("S", "switch", "switch"),
+    ("SH", "switch, high", "high"),
+    ("SHH", "switch, high-high", "high_high"),
+    ("SL", "switch, low", "low"),
+    ("SLL", "switch, low-low", "low_low"),
+    ("SO", "switch, open", "open"),
+    ("SC", "switch, closed", "closed"),
+    ("AH", "alarm, high", "alarm_high"),
+    ("AHH", "alarm, high-high", "alarm_high_high"),
+    ("AL", "alarm, low", "alarm_low"),
+    ("ALL", "alarm, low-low", "alarm_low_low"),
+];
+
+fn split_run(text: &str, belongs: fn(&u8) -> bool) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(belongs).count())
+}
+
+pub fn read(name: &str) -> Option<Instrument> {
+    const JOINTS: [char; 3] = ['-', '_', ' '];
+    let (area, rest) = split_run(name, u8::is_ascii_digit);
+    let (letters, rest) = split_run(rest.trim_start_matches(JOINTS), u8::is_ascii_alphabetic);
+    let (number, rest) = split_run(rest.trim_start_matches(JOINTS), u8::is_ascii_digit);
+    let (suffix, member) = split_run(rest, u8::is_ascii_alphabetic);
+    if !(2..=6).contains(&number.len())
+        || suffix.len() > 1
+        || !(member.is_empty() || member.starts_with(['.', '_', '/']))
+    {
+        return None;
+    }
+    let letters = letters.to_ascii_uppercase();
+    let (variable, (_, device, ending)) = VARIABLES.iter().find_map(|(first, variable)| {
+        let function = letters.strip_prefix(first)?;
+        Some((variable, FUNCTIONS.iter().find(|(known, ..)| *known == function)?))
+    })?;
+    let member = snake(member.get(1..).unwrap_or_default());
+    let member = match member.as_str() {
+        "pv" | "val" | "value" => "",
+        "sp" => "setpoint",
+        "op" | "out" | "cv" | "mv" => "output",
+        other => other,
+    };
+    let words: Vec<_> = [*variable, ending, member].into_iter().filter(|word| !word.is_empty()).collect();
+    let detail = if member.is_empty() { String::new() } else { format!(", {}", member.replace('_', " ")) };
+    Some(Instrument {
+        loop_number: format!(
+            "{area}{}{number}{}",
+            if area.is_empty() { "" } else { "-" },
+            suffix.to_ascii_uppercase()
+        ),
+        tag_name: snake(&words.join(" ")),
+        description: format!("{}{} {device}{detail}", variable[..1].to_ascii_uppercase(), &variable[1..]),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn instrument_tags_give_their_variable_and_loop() {
+        let cases = [
+            ("FIC-2301.PV", "flow", "2301"),
+            ("FIC_2301_SP", "flow_setpoint", "2301"),
+            ("10-PDT-044a", "differential_pressure", "10-044A"),
+            ("LSHH101", "level_high_high", "101"),
+            ("TV-12", "temperature_valve", "12"),
+            ("FQI-200", "flow_total", "200"),
+        ];
+        for (name, tag_name, loop_number) in cases {
+            let instrument = read(name).unwrap();
+            assert_eq!(
+                (instrument.tag_name.as_str(), instrument.loop_number.as_str()),
+                (tag_name, loop_number)
+            );
+        }
+        assert_eq!(read("FIC-2301.SP").unwrap().description, "Flow indicating controller, setpoint");
+    }
+
+    #[test]
+    fn equipment_and_ordinary_names_are_not_instruments() {
+        for name in [
+            "P-2301",
+            "TK-101",
+            "Pump12",
+            "FPP10",
+            "CP-23B10",
+            "SP_1",
+            "Line-20",
+            "FT-2301Speed",
+            "Word16",
+            "",
+        ] {
+            assert_eq!(read(name), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Finding the `{placeholders}` in the nodes of like assets.
+
+use foldhash::HashMap;
+use indexmap::IndexMap;
+
+use super::names::Taken;
+use super::outline::Var;
+
+pub type Values = IndexMap<String, String>;
+
+/// A node as a model file spells it: braces doubled, and the model's variables in place of their values.
+pub fn abbreviated(node: &str, vars: &IndexMap<String, Var>) -> String {
+    let mut text = node.replace('{', "{{").replace('}', "}}");
+    for (name, Var { value, .. }) in vars {
+        let Some((namespace, identifier)) = text.split_once(';') else { break };
+        if namespace.strip_prefix("nsu=") == Some(value) {
+            text = format!("nsu={{{name}}};{identifier}");
+        } else if let Some(rest) =
+            identifier.strip_prefix("s=").and_then(|rest| rest.strip_prefix(value.as_str()))
+            && (rest.starts_with('.') || value.ends_with(']'))
+        {
+            text = format!("{namespace};s={{{name}}}{rest}");
+        }
+    }
+    text
+}
+
+/// One way to write a tag's nodes: fixed pieces, and between them holes with a value for each asset.
+struct Pattern<'a> {
+    fixed: Vec<String>,
+    holes: Vec<Vec<&'a str>>,
+}
+
+fn pieces(node: &str, together: fn(char, char) -> bool) -> Vec<&str> {
+    let (mut pieces, mut start, mut last) = (Vec::new(), 0, None);
+    for (at, c) in node.char_indices() {
+        if last.replace(c).is_some_and(|last| !together(last, c)) {
+            pieces.push(&node[start..at]);
+            start = at;
+        }
+    }
+    pieces.push(&node[start..]);
+    pieces
+}
+
+/// A hole wherever the nodes, cut into equally many pieces, differ.
+fn piecewise<'a>(nodes: &[&'a str], together: fn(char, char) -> bool) -> Option<Pattern<'a>> {
+    let cut: Vec<_> = nodes.iter().map(|node| pieces(node, together)).collect();
+    cut.iter().all(|pieces| pieces.len() == cut[0].len()).then_some(())?;
+    let mut pattern = Pattern { fixed: vec![String::new()], holes: Vec::new() };
+    for (at, piece) in cut[0].iter().enumerate() {
+        if cut.iter().all(|pieces| pieces[at] == *piece) {
+            pattern.fixed.last_mut()?.push_str(piece);
+        } else {
+            pattern.holes.push(cut.iter().map(|pieces| pieces[at]).collect());
+            pattern.fixed.push(String::new());
+        }
+    }
+    let apart = pattern.fixed.iter().skip(1).rev().skip(1).all(|between| !between.is_empty());
+    (pattern.holes.len() <= 3 && apart).then_some(pattern)
+}
+
+/// One hole, between the whole names that all nodes start and end with.
+fn middle<'a>(nodes: &[&'a str]) -> Option<Pattern<'a>> {
+    let cut: Vec<_> = nodes
+        .iter()
+        .map(|node| pieces(node, |a, b| ![a, b].iter().any(|c| "./\";=[]:|{}".contains(*c))))
+        .collect();
+    let shortest = cut.iter().map(Vec::len).min()?;
+    let head = (0..shortest - 1).take_while(|at| cut.iter().all(|pieces| pieces[*at] == cut[0][*at])).count();
+    let from_end = |pieces: &[&'a str], back: usize| pieces[pieces.len() - 1 - back];
+    let tail = (0..shortest - head - 1)
+        .take_while(|back| cut.iter().all(|pieces| from_end(pieces, *back) == from_end(&cut[0], *back)))
+        .count();
+    let (before, after) = (cut[0][..head].concat(), cut[0][cut[0].len() - tail..].concat());
+    let hole = nodes.iter().map(|node| &node[before.len()..node.len() - after.len()]).collect();
+    Some(Pattern { fixed: vec![before, after], holes: vec![hole] })
+}
+
+/// A template for each tag whose nodes differ in the way that other tags' nodes do. `nodes` has, for each tag,
+/// its abbreviated node in each of at least two assets.
+pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Option<String>> {
+    let patterns = |nodes: &Vec<_>| {
+        let by_number = piecewise(nodes, |a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|pattern| {
+            pattern.holes.iter().flatten().all(|value| value.bytes().all(|byte| byte.is_ascii_digit()))
+        });
+        let by_word = piecewise(nodes, |a, b| a.is_alphanumeric() && b.is_alphanumeric());
+        let mut patterns: Vec<_> = [by_number, by_word, middle(nodes)].into_iter().flatten().collect();
+        // A hole inside `{plc}` or between doubled braces would not read back.
+        patterns.retain(|pattern| {
+            pattern.fixed.iter().all(|fixed| fixed.matches('{').count() == fixed.matches('}').count())
+                && !pattern.holes.iter().flatten().any(|value| value.contains(['{', '}']))
+        });
+        patterns
+    };
+    let patterns: Vec<_> = nodes.iter().map(patterns).collect();
+    let mut uses: HashMap<&[&str], (usize, usize)> = HashMap::default();
+    for (tag, hole) in patterns
+        .iter()
+        .enumerate()
+        .flat_map(|(tag, all)| all.iter().flat_map(|one| &one.holes).map(move |hole| (tag, hole)))
+    {
+        let (count, last) = uses.entry(hole).or_insert((0, usize::MAX));
+        *count += usize::from(std::mem::replace(last, tag) != tag);
+    }
+    let (mut names, mut taken) = (HashMap::<&[&str], String>::default(), Taken::default());
+    reserved.keys().for_each(|name| taken.reserve(name));
+    let mut templates = Vec::new();
+    for patterns in &patterns {
+        let shared = |pattern: &Pattern| {
+            pattern.holes.iter().map(|hole| uses[hole.as_slice()].0).min().unwrap_or(usize::MAX)
+        };
+        let best =
+            patterns.iter().min_by_key(|pattern| (std::cmp::Reverse(shared(pattern)), pattern.holes.len()));
+        templates.push(best.filter(|pattern| shared(pattern) >= nodes.len().min(2)).map(|pattern| {
+            let mut template = pattern.fixed[0].clone();
+            for (hole, fixed) in pattern.holes.iter().zip(&pattern.fixed[1..]) {
+                let name = names.entry(hole).or_insert_with(|| taken.take(name_for(hole)));
+                template += &format!("{{{name}}}{fixed}");
+            }
+            template
+        }));
+    }
+    templates
+}
+
+fn name_for(values: &[&str]) -> &'static str {
+    match values.iter().all(|value| value.starts_with(|c: char| c.is_ascii_digit())) {
+        true if values.iter().all(|value| value.len() >= 3) => "loop",
+        true => "number",
+        false => "path",
+    }
+}
+
+/// Whether the template gives this abbreviated node. Placeholders that `values` lacks are added if it does.
+pub fn solve(template: &str, node: &str, shared: &IndexMap<String, Var>, values: &mut Values) -> bool {
+    let before = values.len();
+    let solved = matches(template, node, shared, values).is_some();
+    if !solved {
+        values.truncate(before);
+    }
+    solved
+}
+
+fn matches(
+    template: &str,
+    mut node: &str,
+    shared: &IndexMap<String, Var>,
+    values: &mut Values,
+) -> Option<()> {
+    let (fixed, mut hole) = until_hole(template, shared);
+    node = node.strip_prefix(fixed)?;
+    while let Some((name, rest)) = hole {
+        let fixed;
+        (fixed, hole) = until_hole(rest, shared);
+        let length = match (values.get(name), hole) {
+            (Some(value), _) => node.starts_with(value.as_str()).then_some(value.len())?,
+            (None, None) => node.strip_suffix(fixed)?.len(),
+            (None, Some(_)) => node.find(fixed)?,
+        };
+        let value = Some(&node[..length]).filter(|value| !value.is_empty() && !value.contains(['{', '}']))?;
+        if !values.contains_key(name) {
+            values.insert(name.to_owned(), value.to_owned());
+        }
+        node = node[length..].strip_prefix(fixed)?;
+    }
+    node.is_empty().then_some(())
+}
+
+/// The text up to the first placeholder that is an asset's own; then its name, and what follows it.
+fn until_hole<'a>(
+    template: &'a str,
+    shared: &IndexMap<String, Var>,
+) -> (&'a str, Option<(&'a str, &'a str)>) {
+    let mut from = 0;
+    while let Some(open) = template[from..].find('{').map(|at| from + at) {
+        match template[open + 1..].split_once('}') {
+            Some((name, _)) if name.starts_with('{') => from = open + 2,
+            Some((name, _)) if shared.contains_key(name) => from = open + 1,
+            hole => return (&template[..open], hole),
+        }
+    }
+    (template, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn derived(nodes: &[&[&str]]) -> Vec<String> {
+        let nodes: Vec<_> = nodes.iter().map(|nodes| nodes.to_vec()).collect();
+        derive(&nodes, &IndexMap::new()).into_iter().map(Option::unwrap_or_default).collect()
+    }
+
+    #[test]
+    fn what_varies_alike_in_several_tags_becomes_a_placeholder() {
+        assert_eq!(
+            derived(&[
+                &["s=L1.FT-101.PV", "s=L2.FT-201.PV"],
+                &["s=L1.PT-101.PV", "s=L2.PT-201.PV"],
+                &["i=17", "i=93"]
+            ]),
+            ["s=L{number}.FT-{loop}.PV", "s=L{number}.PT-{loop}.PV", ""]
+        );
+        assert_eq!(
+            derived(&[
+                &["s=\"Feed\".\"Speed\"", "s=\"Old\".\"Drain 2\".\"Speed\""],
+                &["s=\"Feed\".\"On\"", "s=\"Old\".\"Drain 2\".\"On\""]
+            ]),
+            ["s=\"{path}\".\"Speed\"", "s=\"{path}\".\"On\""]
+        );
+    }
+
+    #[test]
+    fn a_template_is_solved_only_by_values_that_agree() {
+        let (shared, mut values) = (
+            IndexMap::from([("plc".to_owned(), Var { value: "urn:a".into(), review: None })]),
+            Values::new(),
+        );
+        let node = abbreviated("nsu=urn:a;s={x}.FT-7.PV", &shared);
+        assert_eq!(node, "nsu={plc};s={{x}}.FT-7.PV");
+        assert!(solve("nsu={plc};s={{x}}.FT-{loop}.PV", &node, &shared, &mut values));
+        assert!(!solve("s={area}.PT-{loop}", "s=A.PT-8", &shared, &mut values));
+        assert_eq!(values, Values::from([("loop".to_owned(), "7".to_owned())]));
+    }
+}
