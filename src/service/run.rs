@@ -14,6 +14,7 @@ use super::doors::Doors;
 use super::setup::Setup;
 use super::{Appliance, Demand, Folder, Supervisor, control};
 use crate::collect::{self, Collector};
+use crate::history::History;
 use crate::model::Model;
 
 /// Collecting and answering wait on sockets; the heavy work has threads of its own.
@@ -98,7 +99,7 @@ impl Service {
     }
 
     fn is_progressing(&self) -> bool {
-        self.doors.is_alive()
+        self.doors.is_alive() && self.appliance.history().is_ok_and(History::is_progressing)
     }
 
     async fn reload(&mut self) -> anyhow::Result<()> {
