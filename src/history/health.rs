@@ -67,8 +67,8 @@ impl Store {
         let (fault, samples_written, last_commit) =
             (live.run.fault.clone(), live.samples, live.run.last_commit);
         drop(live);
-        let (free_bytes, reserve) = self.room().map_or((0, 0), |room| (room.free, room.reserve));
-        let on_disk = (bytes + free_bytes).saturating_sub(reserve);
+        let (free_bytes, margin) = self.room().map_or((0, 0), |room| (room.free, room.margin));
+        let on_disk = (bytes + free_bytes).saturating_sub(margin);
         let days_that_fit = bytes_a_day(&view).map(|rate| self.size_limit().min(on_disk) as f64 / rate);
         let (keep_days, damaged) = (limits.keep.as_secs_f64() / 86_400.0, self.damaged_files());
         let is_read_only = self.is_read_only();

@@ -22,6 +22,7 @@ mod open;
 mod reader;
 mod recorder;
 mod segment;
+mod snapshot;
 mod space;
 mod staging;
 mod store;
@@ -33,6 +34,7 @@ mod upkeep;
 mod wire;
 mod workers;
 
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,12 +49,11 @@ pub use feed::Feed;
 pub use health::{Health, State};
 pub use import::{Import, Imported};
 pub use reader::{InForce, Reader};
-pub use space::release_reserve;
 use store::Store;
 use workers::Workers;
 
 /// Its place in the data folder.
-const FOLDER: &str = "history";
+pub const FOLDER: &str = "history";
 /// Series are read and indexed in shards of this many.
 const SHARD: u32 = 64;
 
@@ -118,6 +119,15 @@ impl History {
     /// Verifies every checksum, and sets aside what is damaged.
     pub fn check(&self) -> Result<Checked, Error> {
         self.store.check()
+    }
+
+    /// Gives the name, size and contents of each file of a copy of the store as it is now. Recording and
+    /// upkeep go on meanwhile.
+    pub fn snapshot(
+        &self,
+        mut each: impl FnMut(&str, u64, &mut dyn Read) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.store.snapshot(&mut each)
     }
 
     /// A feed whose slots are the positions in `tags`.

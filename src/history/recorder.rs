@@ -159,12 +159,12 @@ impl Store {
         drop(live);
         if has_fault {
             // A real write is the only proof that writing works again.
-            if self.keep_reserve(true).and_then(|()| self.amend(|_| {})).is_ok() {
+            if self.room_for_journal(true).and_then(|()| self.amend(|_| {})).is_ok() {
                 tracing::info!("history: the disk takes writes again, so recording resumes");
                 self.live.lock().run.fault = None;
                 self.write(|_| {});
             }
-        } else if let Err(error) = self.commit_journals().and_then(|()| self.keep_reserve(false)) {
+        } else if let Err(error) = self.commit_journals().and_then(|()| self.room_for_journal(false)) {
             self.break_off(&error);
         }
     }

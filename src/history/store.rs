@@ -189,7 +189,11 @@ impl Store {
             if !added.is_empty() {
                 self.folder.sync()?;
             }
-            MANIFEST.prepare(&self.folder, saved.generation, &draft)?;
+            let prepare = || MANIFEST.prepare(&self.folder, saved.generation, &draft);
+            prepare().or_else(|_| {
+                self.release_reserve();
+                prepare()
+            })?;
             // From here on the disk may name them, whatever fails.
             let segments = new.keep();
             MANIFEST.commit(&self.folder).map(|()| segments)

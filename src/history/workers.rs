@@ -51,7 +51,6 @@ impl Workers {
             // Health is right from the first moment, even on a disk that takes nothing.
             store.commit();
             threads.push(repeat(store, "history-commit", |store| {
-                store.spend_reserve();
                 store.commit();
                 COMMIT_EVERY
             })?);
@@ -95,7 +94,7 @@ impl Drop for Workers {
 impl Store {
     pub fn close(&self) -> Result<(), Error> {
         if self.is_live {
-            self.drop_reserve();
+            self.release_reserve();
             self.stop_recording();
         }
         // An import that was under way has given up by the time that this lock is free.

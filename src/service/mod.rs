@@ -1,6 +1,7 @@
 //! The appliance as a process: wiring, start, reload, stop and the control socket.
 
 mod appliance;
+pub mod backup;
 mod control;
 mod doctor;
 mod doors;

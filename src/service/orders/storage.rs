@@ -8,10 +8,30 @@ use serde::{Deserialize, Serialize};
 use super::Orders;
 use crate::finding::Finding;
 use crate::history::DamagedFile;
+use crate::service::backup::{Contents, pack};
 use crate::service::{Appliance, Order};
 
 pub(super) fn register(orders: &mut Orders) {
+    orders.add::<Backup>();
     orders.add::<Check>();
+}
+
+/// Streams the data folder as an archive.
+#[derive(Serialize, Deserialize)]
+pub struct Backup;
+
+impl Order for Backup {
+    const NAME: &'static str = "backup";
+    type Reply = Contents;
+
+    fn run(
+        self,
+        appliance: &Appliance,
+        _: &mut dyn Read,
+        output: &mut dyn Write,
+    ) -> anyhow::Result<Contents> {
+        pack(appliance, output)
+    }
 }
 
 /// Verifies every checksum of history. Damage fails the first check that tells of it, and is a warning

@@ -1,0 +1,117 @@
+//! Restoring a backup. Nothing in the data folder is touched until all of it is unpacked and verified.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use walkdir::WalkDir;
+
+use super::{CHECKSUMS, Checksums, Contents, FILES, LABEL, Label, Measured, REPLACED, RESTORING, VERSION};
+use crate::service::Folder;
+use crate::text::shortened;
+
+const LARGEST_LIST: u64 = 64 << 20;
+const INCOMPLETE: &str =
+    "the backup is incomplete or damaged, so nothing was restored. Copy it again, or use another";
+
+/// With `replace`, what the folder holds is moved into a folder of its own, which is returned.
+pub fn unpack(
+    input: impl Read,
+    data_dir: &Path,
+    replace: bool,
+) -> anyhow::Result<(Contents, Option<PathBuf>)> {
+    let mut folder = Folder::open(data_dir)?;
+    folder.take_alone()?;
+    let present = stored_names(data_dir)?;
+    ensure!(
+        replace || present.is_empty(),
+        "{} already holds data, so nothing was restored. With --replace, that is moved into its folder `{REPLACED}`",
+        data_dir.display()
+    );
+    let draft = data_dir.join(RESTORING);
+    if draft.exists() {
+        fs::remove_dir_all(&draft)?;
+    }
+    fs::create_dir(&draft).with_context(|| format!("cannot write in {}", data_dir.display()))?;
+    let contents = extract(input, &draft).inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+
+    let mut aside = None;
+    if !present.is_empty() {
+        let unused =
+            (1..).map(|number| data_dir.join(format!("{REPLACED}/{number}"))).find(|path| !path.exists());
+        move_all(&present, data_dir, aside.insert(unused.context("no name is free")?))?;
+    }
+    move_all(&stored_names(&draft)?, &draft, data_dir)?;
+    fs::remove_dir_all(&draft)?;
+    Ok((contents, aside))
+}
+
+fn stored_names(folder: &Path) -> io::Result<Vec<OsString>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    let is_stored =
+        |name: &str| !Folder::is_transient(name) && ![RESTORING, REPLACED, "lost+found"].contains(&name);
+    Ok(names.into_iter().filter(|name| is_stored(&name.to_string_lossy())).collect())
+}
+
+fn move_all(names: &[OsString], from: &Path, to: &Path) -> anyhow::Result<()> {
+    let moved = fs::create_dir_all(to)
+        .and_then(|()| names.iter().try_for_each(|name| fs::rename(from.join(name), to.join(name))))
+        .and_then(|()| File::open(to)?.sync_all());
+    moved.with_context(|| format!("cannot move files into {}. Restore again, with --replace", to.display()))
+}
+
+fn read_label(entry: tar::Entry<impl Read>) -> Option<serde_json::Value> {
+    (entry.path().ok()? == Path::new(LABEL))
+        .then(|| serde_json::from_reader(entry.take(LARGEST_LIST)).ok())?
+}
+
+fn extract(input: impl Read, draft: &Path) -> anyhow::Result<Contents> {
+    let mut archive = tar::Archive::new(input);
+    let mut entries = archive.entries()?;
+    let label = entries.next().and_then(|entry| read_label(entry.ok()?));
+    let label = label
+        .context("this is not a file that `tagbridge backup` wrote. If it is compressed, unpack it first")?;
+    if let Some(format) = label["format"].as_u64().filter(|format| *format > VERSION.into()) {
+        bail!(
+            "the backup has format version {format}, and this tagbridge reads up to {VERSION}. Install a newer tagbridge"
+        );
+    }
+    let label: Label = serde_json::from_value(label).context(INCOMPLETE)?;
+
+    let mut found = Checksums::new();
+    for entry in entries {
+        let entry = entry.context(INCOMPLETE)?;
+        let path = entry.path().context(INCOMPLETE)?.into_owned();
+        if path == Path::new(CHECKSUMS) {
+            let listed: Checksums = serde_json::from_reader(entry.take(LARGEST_LIST)).context(INCOMPLETE)?;
+            ensure!(listed == found, INCOMPLETE);
+            for folder in WalkDir::new(draft).into_iter().filter_entry(|entry| entry.file_type().is_dir()) {
+                File::open(folder?.path())?.sync_all()?;
+            }
+            return Ok(Contents::new(label, &found));
+        }
+        let is_plain = |name: &&Path| name.components().all(|part| matches!(part, Component::Normal(_)));
+        let name = path.strip_prefix(FILES).ok().filter(is_plain).and_then(Path::to_str);
+        let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) else {
+            bail!(
+                "nothing was restored, since `{}` has no place in a backup",
+                shortened(&path.to_string_lossy(), 80)
+            );
+        };
+        let target = draft.join(name);
+        let measure = write_file(entry, &target).with_context(|| format!("cannot restore {name}"))?;
+        found.insert(name.into(), measure);
+    }
+    bail!(INCOMPLETE)
+}
+
+fn write_file(contents: impl Read, path: &Path) -> io::Result<(u64, u32)> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let (mut contents, mut file) =
+        (Measured::new(contents), BufWriter::with_capacity(256 << 10, File::create_new(path)?));
+    io::copy(&mut contents, &mut file)?;
+    file.into_inner()?.sync_all()?;
+    Ok(contents.finish())
+}
