@@ -71,7 +71,7 @@ impl Store {
             journal.is_damaged().then(|| Damage::new(&name, Some(progress.window), true, self.clock.now()));
         self.publish(encoder.finish()?, |manifest| {
             manifest.sealed_through = journal.id;
-            manifest.recorded_until = Some(progress.recorded_until());
+            manifest.recorded_until = Some(progress.recorded_until().min(cut));
             if manifest.damage.iter().all(|known| known.file != name) {
                 manifest.damage.extend(damage.clone());
             }

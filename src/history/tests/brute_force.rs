@@ -4,7 +4,6 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::analysis::{Stretch, Summary};
 use crate::history::catalog::scaled;
 use crate::series::Status;
 
@@ -277,26 +276,6 @@ impl Life {
         }
         stretches
     }
-}
-
-#[derive(Default)]
-struct Summing {
-    summary: Summary,
-    stretches: usize,
-}
-
-impl Walker for Summing {
-    fn stretch(&mut self, stretch: &Stretch) -> bool {
-        self.summary.merge(&stretch.summary);
-        self.stretches += 1;
-        true
-    }
-
-    fn hold(&mut self, sample: &Sample, during: Window) {
-        self.summary.hold(sample, during);
-    }
-
-    fn gap(&mut self, _gap: Gap) {}
 }
 
 #[test]

@@ -1,8 +1,14 @@
 //! The store as a whole, on a manual clock and without its threads, so that every run is the same.
 
 mod brute_force;
+mod clocks;
+mod damage;
+mod imports;
+mod model_changes;
 pub mod power;
 mod power_cuts;
+mod released;
+mod space;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +17,7 @@ use std::time::Duration;
 use super::disk::Folder;
 use super::store::Store;
 use super::{FOLDER, Feed, Import, Imported, Reader};
-use crate::analysis::Walker;
+use crate::analysis::{Stretch, Summary, Walker};
 use crate::clock::Clock;
 use crate::config;
 use crate::model::{Model, Tag};
@@ -24,6 +30,10 @@ const SECOND: Duration = Duration::from_secs(1);
 
 fn at(seconds: i64) -> Time {
     START.plus_millis(seconds * 1000)
+}
+
+fn between(start: i64, end: i64) -> Window {
+    Window::new(at(start), at(end))
 }
 
 /// A model of one asset, `P`. Each line is a tag's name and its keys but `node`.
@@ -53,7 +63,7 @@ impl Bench {
     }
 
     fn with_limits(model: Model, limits: config::History) -> Bench {
-        Bench::open(Arc::new(tempfile::tempdir().unwrap()), Arc::new(model), limits, START, true)
+        Bench::open(scratch_folder(), Arc::new(model), limits, START, true)
     }
 
     fn open(
@@ -118,6 +128,40 @@ impl Bench {
         assert_eq!(pieces.0.last().map(|piece| piece.0.end()), Some(window.end()));
         pieces.0
     }
+
+    /// The gaps, in whole seconds from the start.
+    fn gaps(&self, tag: usize, window: Window) -> Vec<(i64, i64, GapReason)> {
+        let second = |time: Time| time.millis_since(START).div_euclid(1000);
+        let gap =
+            |(during, filling): Piece| Some((second(during.start()), second(during.end()), filling.err()?));
+        self.pieces(tag, window).into_iter().filter_map(gap).collect()
+    }
+
+    fn values(&self, tag: usize, window: Window) -> Vec<Value> {
+        self.pieces(tag, window).into_iter().filter_map(|(_, filling)| filling.ok()?.value).collect()
+    }
+
+    fn set_model(&mut self, model: Model) {
+        self.store.set_model(&model);
+        self.model = Arc::new(model);
+    }
+
+    /// Another store, with a copy of the files in `folder` that `change` has had its way with.
+    fn copy_of(&self, folder: &Path, change: impl FnOnce(&Path)) -> Bench {
+        let home = scratch_folder();
+        let copy = home.path().join(FOLDER);
+        std::fs::create_dir(&copy).unwrap();
+        for file in files_in(folder, "") {
+            std::fs::copy(&file, copy.join(file.file_name().unwrap())).unwrap();
+        }
+        change(&copy);
+        Bench::open(home, self.model.clone(), self.limits.clone(), self.clock.now(), true)
+    }
+}
+
+/// In memory if it can be, since these tests sync thousands of times.
+fn scratch_folder() -> Arc<tempfile::TempDir> {
+    Arc::new(tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap())
 }
 
 /// A sample that tells its own time, so that any wrong one shows.
@@ -170,4 +214,25 @@ fn files_in(folder: &Path, ending: &str) -> Vec<PathBuf> {
     let mut paths: Vec<_> = paths.filter(|path| path.to_string_lossy().ends_with(ending)).collect();
     paths.sort();
     paths
+}
+
+/// Takes every summary that it is offered.
+#[derive(Default)]
+struct Summing {
+    summary: Summary,
+    stretches: usize,
+}
+
+impl Walker for Summing {
+    fn stretch(&mut self, stretch: &Stretch) -> bool {
+        self.summary.merge(&stretch.summary);
+        self.stretches += 1;
+        true
+    }
+
+    fn hold(&mut self, sample: &Sample, during: Window) {
+        self.summary.hold(sample, during);
+    }
+
+    fn gap(&mut self, _gap: Gap) {}
 }

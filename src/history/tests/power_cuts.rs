@@ -85,7 +85,7 @@ fn a_power_cut_at_any_moment_keeps_every_commit_and_doubles_nothing() {
         let limits = if count > lowered { &short } else { &bench.limits };
         // Nothing that was not synced survives; some of it; all of it, as after `kill -9`.
         for survival in [0.0, 0.5, 1.0] {
-            let home = Arc::new(tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap());
+            let home = scratch_folder();
             changes.cut_after(count, survival, &mut random, &home.path().join(FOLDER));
             let after = Bench::open(home, bench.model.clone(), limits.clone(), now, true);
             let (promise, context) =

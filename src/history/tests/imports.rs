@@ -1,0 +1,92 @@
+//! What an import covers and reports.
+
+use super::*;
+
+const DAY: i64 = 86_400;
+
+fn row(tag: usize, second: i64, value: i64) -> (usize, Sample) {
+    (tag, Sample::good(at(second), Value::Int(value)))
+}
+
+#[test]
+fn every_row_is_counted_once_and_the_later_of_two_wins() {
+    let bench = Bench::new(model(&[("a", "")]));
+    bench.import([row(0, -50, 9)]);
+    let rows =
+        [row(0, -10, 1), row(0, -20, 2), row(0, -10, 3), row(0, -50, 4), row(0, 5, 5), row(0, -40 * DAY, 6)];
+    let (repeated, already_had_data, older_than_keep, in_the_future) = (1, 1, 1, 1);
+    let want = Imported {
+        stored: 2,
+        repeated,
+        already_had_data,
+        older_than_keep,
+        in_the_future,
+        expired_before: None,
+    };
+    assert_eq!(bench.import(rows), want);
+    assert_eq!(bench.values(0, between(-60, 0)), [9, 4, 2, 3].map(Value::Int));
+}
+
+#[test]
+fn only_an_analog_value_is_held_to_the_largest_gap() {
+    let bench = Bench::new(model(&[("a", ""), ("b", "kind = 'counter'")]));
+    bench.import(
+        [0, 1].into_iter().flat_map(|tag| [row(tag, -40 * DAY, 1), row(tag, -3 * DAY, 2), row(tag, -DAY, 3)]),
+    );
+    let (window, nothing) = (between(-4 * DAY, -DAY), GapReason::NotCollected);
+    assert_eq!(bench.gaps(0, window), [(-4 * DAY, -3 * DAY, nothing), (-3 * DAY + 3_600, -DAY, nothing)]);
+    assert_eq!(bench.values(1, window), [1, 2].map(Value::Int));
+}
+
+#[test]
+fn a_row_with_an_end_holds_until_then() {
+    let bench = Bench::new(model(&[("a", "")]));
+    let mut import = Import::new(bench.store.clone());
+    import.push_until(bench.tag(0), serial(at(-DAY)), at(-100)).unwrap();
+    import.push_until(bench.tag(0), serial(at(-50)), at(-10)).unwrap();
+    import.commit(SECOND).unwrap();
+    assert_eq!(
+        bench.gaps(0, between(-DAY, 0)),
+        [(-100, -50, GapReason::NotCollected), (-10, 0, GapReason::NotCollected)]
+    );
+}
+
+#[test]
+fn a_shuffled_import_too_large_for_memory_keeps_its_order_and_the_newest_part_of_max_size() {
+    const ROWS: i64 = 200_003;
+    let limits = config::History { max_size: 1 << 20, ..Default::default() };
+    let bench = Bench::with_limits(model(&[("a", "")]), limits);
+    let noise = |second: i64| (second * second).wrapping_mul(0x5851_f42d_4c95_7f2d);
+    let shuffled = || (0..ROWS).map(|n| n * 77_777 % ROWS - ROWS);
+    let rows = shuffled()
+        .map(|second| row(0, second, i64::MAX))
+        .chain(shuffled().map(|it| row(0, it, noise(it) ^ noise(it) >> 29)));
+    let report = bench.import(rows);
+    assert_eq!((report.stored, report.repeated), (ROWS as u64, ROWS as u64));
+    let from = report.expired_before.unwrap().millis_since(START) / 1000;
+    assert_eq!(bench.gaps(0, between(-ROWS, -1)), [(-ROWS, from, GapReason::Expired)]);
+    assert!(from < -80_000 && bench.store.bytes_used() <= 1 << 20, "{from}");
+    assert!(
+        bench
+            .values(0, between(from, 0))
+            .into_iter()
+            .eq((from..0).map(|it| Value::Int(noise(it) ^ noise(it) >> 29)))
+    );
+}
+
+#[test]
+fn an_import_that_is_dropped_or_interrupted_leaves_nothing() {
+    let bench = Bench::new(model(&[("a", ""), ("b", "")]));
+    for interrupted in [false, true] {
+        let mut import = Import::new(bench.store.clone());
+        (-100..0).for_each(|second| import.push(bench.tag(0), serial(at(second))).unwrap());
+        if interrupted {
+            bench.store.stopping.store(true, std::sync::atomic::Ordering::Relaxed);
+            assert!(import.commit(SECOND).is_err());
+        }
+        assert_eq!(
+            (bench.values(0, between(-100, 0)), files_in(&bench.folder(), ".segment")),
+            (vec![], vec![])
+        );
+    }
+}
