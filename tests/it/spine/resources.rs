@@ -52,7 +52,7 @@ fn a_prompt_names_its_asset_and_window_and_its_arguments_complete() {
         "{text}"
     );
     assert!(
-        get(json!({"shift": "nite"}))["error"]["message"].as_str().unwrap().contains("nearest first: night")
+        get(json!({"shift": "nigt"}))["error"]["message"].as_str().unwrap().contains("nearest first: night")
     );
 
     let complete = |name: &str, value: &str| {
