@@ -63,13 +63,9 @@ fn renderer(tool: &str, path: &Path) -> anyhow::Result<fn(&Chart) -> anyhow::Res
 }
 
 fn usage(entry: &Entry) -> String {
-    let schema = entry.input_schema();
-    let is_required = |name: &str| {
-        schema.get("required").and_then(Value::as_array).is_some_and(|all| all.contains(&name.into()))
-    };
-    let names = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+    let names = entry.input_schema()["properties"].as_object().into_iter().flat_map(Map::keys);
     names
-        .map(|name| if is_required(name) { name.clone() } else { format!("[{name}]") })
+        .map(|name| if entry.requires(name) { name.clone() } else { format!("[{name}]") })
         .collect::<Vec<_>>()
         .join(" ")
 }

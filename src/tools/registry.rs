@@ -99,6 +99,11 @@ impl Entry {
         self.input_schema.0.get_or_init(|| Arc::new(self.input_schema.1()))
     }
 
+    pub fn requires(&self, argument: &str) -> bool {
+        let required = self.input_schema().get("required").and_then(Value::as_array);
+        required.is_some_and(|names| names.iter().any(|name| name == argument))
+    }
+
     /// With `tag` as an enumeration of `tag_names`, if there are any.
     pub fn spec(&self, tag_names: Vec<&str>) -> Spec {
         let mut input_schema = self.input_schema().clone();

@@ -12,7 +12,10 @@ pub(super) fn input<T: JsonSchema>() -> Object {
 }
 
 pub(super) fn output<T: JsonSchema>() -> Object {
-    generate::<T>(SchemaSettings::draft2020_12().for_serialize())
+    let unbounded = |schema: &mut Schema| drop(schema.remove("minimum"));
+    generate::<T>(
+        SchemaSettings::draft2020_12().for_serialize().with_transform(RecursiveTransform(unbounded)),
+    )
 }
 
 fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Object {
@@ -32,6 +35,9 @@ fn tighten(schema: &mut Schema) {
     let is_combined = ["oneOf", "anyOf", "allOf"].iter().any(|key| schema.contains_key(*key));
     if schema.contains_key("properties") && !is_combined {
         schema.entry("additionalProperties").or_insert(false.into());
+    }
+    if schema.get("additionalProperties") == Some(&Value::Bool(true)) {
+        schema.shift_remove("additionalProperties");
     }
     // What is left out when it is absent is never null.
     let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();

@@ -19,6 +19,8 @@ use crate::model::Model;
 
 /// With more names than this, `tag` is plain text in a schema.
 pub const MOST_ENUMERATED_TAGS: usize = 64;
+/// A tool that can choose its own tag lists the names only while they are this short in all.
+const MOST_OPTIONAL_TAG_BYTES: usize = 1024;
 
 /// What tools read. None of it can send a request to a server.
 pub struct Stores {
@@ -233,7 +235,7 @@ struct Touched {
     hidden: bool,
 }
 
-/// Empty if the tool has no `tag` argument, or there are too many names.
+/// Empty if the tool has no `tag` argument, or the names would make the tool list too long.
 fn tag_names<'a>(entry: &Entry, model: &'a Model, visible: &Visible) -> Vec<&'a str> {
     let mut names = BTreeSet::new();
     if entry.input_schema()["properties"].get("tag").is_some() {
@@ -243,6 +245,10 @@ fn tag_names<'a>(entry: &Entry, model: &'a Model, visible: &Visible) -> Vec<&'a 
                 return Vec::new();
             }
         }
+    }
+    let is_optional = !entry.requires("tag");
+    if is_optional && names.iter().map(|name| name.len()).sum::<usize>() > MOST_OPTIONAL_TAG_BYTES {
+        return Vec::new();
     }
     names.into_iter().collect()
 }

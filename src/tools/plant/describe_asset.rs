@@ -41,7 +41,6 @@ pub struct Output {
     properties: IndexMap<Arc<str>, Arc<str>>,
     tags: Vec<Row>,
     children: Vec<Child>,
-    /// MCP resources.
     documents: Vec<Document>,
     #[serde(flatten)]
     present: Present,

@@ -54,7 +54,7 @@ struct Row {
     quality: Quality,
     #[schemars(with = "Option<String>")]
     reason: Option<GapReason>,
-    /// The OPC UA status, unless plain Good.
+    // The OPC UA status, unless plain Good.
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<String>,
     limit_state: Option<LimitState>,

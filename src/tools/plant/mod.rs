@@ -32,7 +32,7 @@ pub(super) fn tools() -> Vec<Entry> {
 struct Present {
     now: String,
     timezone: String,
-    /// Latest first; the first may still be running.
+    /// Latest first.
     recent_shifts: Vec<Shift>,
 }
 

@@ -64,7 +64,8 @@ fn field_names(schema: &Value) -> String {
 #[test]
 fn the_tool_reference_is_the_registry() {
     let mut page = String::new();
-    for spec in Entry::all().iter().map(|entry| entry.spec(Vec::new())) {
+    for entry in Entry::all() {
+        let spec = entry.spec(Vec::new());
         write!(
             page,
             "\n### {}\n\n{}\n\n| Argument | Type | Meaning |\n|---|---|---|\n",
@@ -73,8 +74,7 @@ fn the_tool_reference_is_the_registry() {
         .unwrap();
         let input = Value::Object((*spec.input_schema).clone());
         for (name, argument) in input["properties"].as_object().unwrap() {
-            let is_required =
-                input["required"].as_array().is_some_and(|all| all.contains(&name.as_str().into()));
+            let is_required = entry.requires(name);
             let kind = match argument["enum"].as_array() {
                 Some(choices) => choices
                     .iter()
