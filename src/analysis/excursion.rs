@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use anyhow::Result;
 
-use super::calendar::DAY;
+use super::calendar::{DAY, HOUR, MINUTE};
 use super::digits::decimal_sum;
 use super::limits::is_past;
 use super::past::good;
@@ -15,7 +15,7 @@ use crate::series::{Gap, Gaps, Sample, Time, Value, Window};
 
 /// How far back to seek a moment that settles whether an excursion was under way at a window's start.
 /// Only a value that lingers in the deadband needs more than the first.
-const LOOK_BACK: [i64; 3] = [1, DAY, 400 * DAY];
+const LOOK_BACK: [i64; 5] = [1, MINUTE, HOUR, DAY, 400 * DAY];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Excursion {

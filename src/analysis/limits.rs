@@ -10,7 +10,9 @@ use super::{Past, Step};
 use crate::model::{Level, Limit, Limits, Model, Tag, TagIx};
 use crate::series::{Value, Window};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum LimitState {
     Normal,
@@ -28,6 +30,10 @@ pub enum LimitState {
 impl LimitState {
     pub fn is_low(self) -> bool {
         matches!(self, LimitState::LowLow | LimitState::Low)
+    }
+
+    pub fn is_outer(self) -> bool {
+        matches!(self, LimitState::LowLow | LimitState::HighHigh)
     }
 
     pub fn is_excursion(self) -> bool {

@@ -58,8 +58,10 @@ impl<'a> Past<'a> {
     pub(super) fn widened(&self, window: Window, before: i64, after: i64) -> Window {
         let start = window.start().plus_millis(-before).millis();
         let end = window.end().plus_millis(after).min(self.known_until).max(window.end());
-        // Starting with a whole stretch saves unpacking part of one.
-        Window::new(Time::from_millis(start - start.rem_euclid(STRETCH_MILLIS)), end)
+        // Starting with a whole stretch saves unpacking part of one, unless that is more than the window.
+        let ahead =
+            if window.millis() + before < STRETCH_MILLIS { 0 } else { start.rem_euclid(STRETCH_MILLIS) };
+        Window::new(Time::from_millis(start - ahead), end)
     }
 
     /// Steps that tile the window, no two neighbours alike. A value without a `meaning` is bad.

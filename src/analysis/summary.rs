@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use crate::series::{Sample, Time, Value, Window};
 
 /// The first time within the window at which a least or greatest value was in force.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Extreme {
     pub value: Value,
     pub at: Time,

@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod auth;
+mod events;
 mod files;
 mod history;
 mod http;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 pub use access::Rule;
 pub use audit::Audit;
 pub use auth::{Auth, OAuth, UserHeader};
+pub use events::Events;
 use files::Files;
 pub use files::{Identity, SecretFile};
 pub use history::History;
@@ -50,6 +52,7 @@ pub struct Config {
     pub access: Vec<Rule>,
     pub limits: Limits,
     pub audit: Audit,
+    pub events: Option<Events>,
     pub warnings: Problems,
     files: Files,
     /// Asset ids that the configuration names, to be found in the model.
@@ -100,6 +103,7 @@ impl Config {
                 .collect(),
             limits: top.section("limits", |table| Some(Limits::read(table))).unwrap_or_default(),
             audit: top.section("audit", |table| Some(Audit::read(table))).unwrap_or_default(),
+            events: top.section("events", |table| Some(Events::read(table))),
             warnings: Problems::default(),
             files,
             named_assets,

@@ -100,6 +100,11 @@ impl Model {
         Some(self.tag(sorted[at]))
     }
 
+    /// Whether it is the `reason_tag` of another tag of its asset.
+    pub fn gives_reasons(&self, tag: &Tag) -> bool {
+        self.tags_of(tag.asset).iter().any(|other| other.reason_tag == Some(tag.ix))
+    }
+
     /// By asset id and tag name.
     pub fn lookup(&self, asset_id: &str, name: &str) -> Option<&Tag> {
         self.find_tag(self.find_asset(asset_id)?.ix, name)

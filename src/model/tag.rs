@@ -68,6 +68,11 @@ impl Deref for Tag {
 }
 
 impl Tag {
+    /// The other tags that its limits and reasons come from.
+    pub fn references(&self) -> impl Iterator<Item = TagIx> + '_ {
+        self.limits.iter().flat_map(|limits| limits.references()).chain(self.reason_tag)
+    }
+
     /// Changes when the limits or abnormal states do. The same in every run and release, and 0 for none.
     pub fn limits_fingerprint(&self) -> u64 {
         self.limits_fingerprint.into()

@@ -10,10 +10,12 @@ use crate::access::AuditLog;
 use crate::clock::Clock;
 use crate::collect::{self, AlarmLog, Collector};
 use crate::config::Config;
+use crate::events::EventLog;
 use crate::history::History;
 use crate::link::Edge;
 use crate::model::Model;
 use crate::series::Time;
+use crate::tools::tasks::Tasks;
 use crate::tools::{Stores, Toolbox};
 
 /// The service opens every part before it shares this. A command that works alone opens only what it uses.
@@ -123,6 +125,8 @@ impl Appliance {
                 history: self.history()?.clone(),
                 alarms: self.alarms()?.clone(),
                 audit: self.audit()?.clone(),
+                events: EventLog::new(&self.config().data_dir, self.config().events.clone()),
+                tasks: Tasks::new(&self.config().data_dir),
                 collector: self.collector().cloned(),
             };
             Ok(Arc::new(Toolbox::new(&self.config(), self.model()?, stores)))

@@ -14,6 +14,7 @@ use super::doors::Doors;
 use super::setup::Setup;
 use super::{Appliance, Demand, Folder, Supervisor, control};
 use crate::collect::{self, Collector};
+use crate::events::Watcher;
 use crate::history::History;
 use crate::model::Model;
 
@@ -53,6 +54,7 @@ struct Service {
     written: Arc<Model>,
     collector: Collector,
     doors: Doors,
+    watcher: Watcher,
 }
 
 impl Service {
@@ -69,9 +71,12 @@ impl Service {
             appliance.clock().clone(),
         )?;
         appliance.collector.get_or_init(|| collector.clone());
+        let watcher = appliance.toolbox()?.watch_for_events(collector.clone())?;
+        appliance.toolbox()?.resume_tasks();
         match Doors::open(&appliance, authenticator).await {
-            Ok(doors) => Ok(Service { appliance, written, collector, doors }),
+            Ok(doors) => Ok(Service { appliance, written, collector, doors, watcher }),
             Err(cause) => {
+                watcher.stop();
                 collector.stop().await;
                 appliance.close();
                 Err(cause)
@@ -150,6 +155,7 @@ impl Service {
     }
 
     async fn stop(self) {
+        tokio::task::block_in_place(|| self.watcher.stop());
         tokio::join!(self.doors.close(), self.collector.stop());
         tokio::task::block_in_place(|| self.appliance.close());
         info!("stopped");

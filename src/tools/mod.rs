@@ -2,15 +2,18 @@
 
 mod arguments;
 mod context;
+pub mod events;
 mod fault;
 mod listing;
 pub mod past;
 pub mod plant;
 mod prompts;
 mod registry;
+mod reports;
 mod resources;
 mod schema;
 mod shown;
+pub mod tasks;
 mod times;
 mod toolbox;
 

@@ -86,8 +86,12 @@ impl Entry {
     }
 
     pub fn all() -> &'static [Entry] {
-        static ALL: LazyLock<Vec<Entry>> =
-            LazyLock::new(|| [super::plant::tools(), super::past::tools()].into_iter().flatten().collect());
+        static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+            [super::plant::tools(), super::past::tools(), super::reports::tools(), super::events::tools()]
+                .into_iter()
+                .flatten()
+                .collect()
+        });
         &ALL
     }
 

@@ -9,11 +9,13 @@ use serde_json::Value;
 
 use super::fault::quoted;
 use super::plant::Search;
+use super::tasks::Tasks;
 use super::{Context, Entry, Fault, FaultKind, Spec};
 use crate::access::{AuditLog, Caller, Limiter, Outcome, Record, Rules, TraceId, Visible};
 use crate::clock::Clock;
 use crate::collect::{AlarmLog, Collector};
 use crate::config::Config;
+use crate::events::EventLog;
 use crate::history::History;
 use crate::model::Model;
 
@@ -28,6 +30,8 @@ pub struct Stores {
     pub history: History,
     pub alarms: AlarmLog,
     pub audit: AuditLog,
+    pub events: EventLog,
+    pub tasks: Tasks,
     /// Only for its health, and `None` while the service is not running.
     pub collector: Option<Collector>,
 }
@@ -35,7 +39,7 @@ pub struct Stores {
 impl Stores {
     /// What is wrong beyond collection and history, in words fit for agents.
     pub fn problems(&self) -> Vec<String> {
-        self.audit.health().problem.into_iter().collect()
+        self.audit.health().problem.into_iter().chain(self.events.problem()).collect()
     }
 }
 
@@ -88,6 +92,7 @@ impl Toolbox {
 
     pub fn reload(&self, config: &Config, model: Arc<Model>) {
         self.limiter.reload(&config.limits);
+        self.stores.events.reload(config.events.clone());
         self.plant.store(Arc::new(Plant::new(config, model)));
     }
 
@@ -186,7 +191,7 @@ impl Toolbox {
         })
     }
 
-    fn guarded<T>(
+    pub(super) fn guarded<T>(
         &self,
         origin: &Origin,
         action: &str,
@@ -230,8 +235,8 @@ impl Toolbox {
 }
 
 #[derive(Default)]
-struct Touched {
-    assets: Vec<String>,
+pub(super) struct Touched {
+    pub assets: Vec<String>,
     hidden: bool,
 }
 

@@ -31,11 +31,8 @@ pub(super) fn tools() -> Vec<Entry> {
 
 impl<'a> Context<'a> {
     /// These tags, and the visible ones that their limits and reasons come from.
-    fn with_references(&self, tags: &[&'a Tag]) -> Vec<&'a Tag> {
-        let references = tags
-            .iter()
-            .flat_map(|tag| tag.limits.iter().flat_map(|limits| limits.references()).chain(tag.reason_tag));
-        let references = references.map(|other| self.model.tag(other));
+    pub(super) fn with_references(&self, tags: &[&'a Tag]) -> Vec<&'a Tag> {
+        let references = tags.iter().flat_map(|tag| tag.references()).map(|other| self.model.tag(other));
         tags.iter().copied().chain(references.filter(|other| self.sees(other.asset))).collect()
     }
 

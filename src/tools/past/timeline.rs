@@ -126,9 +126,9 @@ impl Tool for GetStateTimeline {
 /// The only state tag, else `state`, else `status`. A tag that only gives another's reasons does not count.
 pub fn main_state_tag<'a>(model: &'a Model, asset: &Asset) -> Option<&'a Tag> {
     let own = model.tags_of(asset.ix);
-    let is_reason = |tag: &Tag| own.iter().any(|other| other.reason_tag == Some(tag.ix));
     let named = |name| model.find_tag(asset.ix, name).filter(|tag| has_states(tag));
-    match own.iter().filter(|tag| tag.kind == Kind::State && !is_reason(tag)).collect::<Vec<_>>()[..] {
+    match own.iter().filter(|tag| tag.kind == Kind::State && !model.gives_reasons(tag)).collect::<Vec<_>>()[..]
+    {
         [only] => Some(only),
         _ => named("state").or_else(|| named("status")),
     }

@@ -1,0 +1,212 @@
+//! The stored events, and how far the watcher has come.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::Event;
+use crate::config;
+use crate::database::Format;
+use crate::series::Time;
+
+const FORMAT: Format = Format {
+    version: 1,
+    schema: "CREATE TABLE events (
+                 number INTEGER PRIMARY KEY, id TEXT NOT NULL, identity TEXT NOT NULL UNIQUE,
+                 raised INTEGER NOT NULL, event TEXT NOT NULL);
+             CREATE TABLE log (name INTEGER NOT NULL, newest INTEGER NOT NULL, progress TEXT);
+             INSERT INTO log VALUES (abs(random() % 4294967296), 0, NULL)",
+};
+
+/// A place in one log. The name tells it from a log that was deleted and begun again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cursor {
+    log: u32,
+    number: i64,
+}
+
+impl std::fmt::Display for Cursor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:08x}-{}", self.log, self.number)
+    }
+}
+
+impl Cursor {
+    pub fn parse(text: &str) -> Option<Cursor> {
+        let (log, number) = text.trim().split_once('-')?;
+        Some(Cursor {
+            log: u32::from_str_radix(log, 16).ok()?,
+            number: number.parse().ok().filter(|number| *number >= 0)?,
+        })
+    }
+}
+
+pub struct Stored {
+    pub cursor: Cursor,
+    /// A UUID, the same whenever the event is read.
+    pub id: String,
+    pub event: Event,
+}
+
+/// Cheap to clone. Every method blocks. The file is made when events are first switched on.
+#[derive(Clone)]
+pub struct EventLog(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    settings: Mutex<Option<config::Events>>,
+    connection: Mutex<Option<Connection>>,
+    problem: Mutex<Option<&'static str>>,
+}
+
+impl EventLog {
+    pub const FILE: &str = "events.db";
+
+    pub fn new(data_dir: &Path, settings: Option<config::Events>) -> EventLog {
+        let (path, settings) = (data_dir.join(EventLog::FILE), Mutex::new(settings));
+        EventLog(Arc::new(Shared { path, settings, connection: Mutex::default(), problem: Mutex::default() }))
+    }
+
+    pub fn reload(&self, settings: Option<config::Events>) {
+        *self.0.settings.lock() = settings;
+    }
+
+    /// `None` while events are off.
+    pub fn settings(&self) -> Option<config::Events> {
+        self.0.settings.lock().clone()
+    }
+
+    /// In words fit for agents.
+    pub fn problem(&self) -> Option<String> {
+        self.0.problem.lock().map(String::from)
+    }
+
+    /// Returns whether there was one before.
+    pub(super) fn set_problem(&self, problem: Option<&'static str>) -> bool {
+        std::mem::replace(&mut *self.0.problem.lock(), problem).is_some()
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        match &mut *self.0.connection.lock() {
+            Some(connection) => work(connection),
+            closed => work(closed.insert(FORMAT.open(&self.0.path)?)),
+        }
+    }
+
+    /// The place after the latest event.
+    pub fn newest(&self) -> Result<Cursor> {
+        self.with(|connection| newest(connection))
+    }
+
+    /// Where reading goes on from `cursor`, and whether events after it are gone.
+    pub fn resume(&self, cursor: Option<Cursor>) -> Result<(Cursor, bool)> {
+        self.with(|connection| {
+            let newest = newest(connection)?;
+            let oldest: Option<i64> =
+                connection.query_row("SELECT min(number) FROM events", [], |row| row.get(0))?;
+            let first = Cursor { number: oldest.map_or(newest.number, |oldest| oldest - 1), ..newest };
+            Ok(match cursor {
+                Some(cursor)
+                    if cursor.log == newest.log
+                        && (first.number..=newest.number).contains(&cursor.number) =>
+                {
+                    (cursor, false)
+                }
+                other => (first, other.is_some()),
+            })
+        })
+    }
+
+    pub fn after(&self, cursor: Cursor, most: u32) -> Result<Vec<Stored>> {
+        self.with(|connection| {
+            let mut select = connection.prepare_cached(
+                "SELECT number, id, event FROM events WHERE number > ? ORDER BY number LIMIT ?",
+            )?;
+            let rows = select.query_and_then(params![cursor.number, most], |row| {
+                let event = serde_json::from_str(row.get_ref(2)?.as_str()?)?;
+                Ok(Stored { cursor: Cursor { number: row.get(0)?, ..cursor }, id: row.get(1)?, event })
+            })?;
+            rows.collect()
+        })
+    }
+
+    pub(super) fn progress(&self) -> Result<Option<String>> {
+        self.with(|connection| Ok(connection.query_row("SELECT progress FROM log", [], |row| row.get(0))?))
+    }
+
+    /// Stores the events and the progress that they stand for as one, so that a crash neither loses nor
+    /// doubles any. Drops the oldest beyond `most`, and those raised before `expired`.
+    pub(super) fn append(
+        &self,
+        events: &[Event],
+        progress: &str,
+        now: Time,
+        most: u32,
+        expired: Time,
+    ) -> Result<()> {
+        self.with(|connection| {
+            let transaction = connection.transaction()?;
+            let mut number = newest(&transaction)?.number;
+            for event in events {
+                let (id, text) = (uuid::Uuid::new_v4().to_string(), serde_json::to_string(event)?);
+                let mut insert =
+                    transaction.prepare_cached("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)")?;
+                number +=
+                    insert.execute(params![number + 1, id, event.identity(), now.millis(), text])? as i64;
+            }
+            transaction.execute("UPDATE log SET newest = ?, progress = ?", params![number, progress])?;
+            let fresh = "SELECT number FROM events WHERE raised >= ? ORDER BY number LIMIT 1";
+            let first_fresh =
+                transaction.query_row(fresh, [expired.millis()], |row| row.get(0)).optional()?;
+            let first_kept = first_fresh.unwrap_or(number + 1).max(number + 1 - i64::from(most));
+            transaction.execute("DELETE FROM events WHERE number < ?", [first_kept])?;
+            Ok(transaction.commit()?)
+        })
+    }
+}
+
+fn newest(connection: &Connection) -> Result<Cursor> {
+    let cursor = |row: &rusqlite::Row| Ok(Cursor { log: row.get(0)?, number: row.get(1)? });
+    Ok(connection.query_row("SELECT name, newest FROM log", [], cursor)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::events::{Subject, What};
+
+    fn raise(log: &EventLog, times: &[i64], most: u32, expired: i64) {
+        let event = |time: &i64| Event {
+            time: Time::from_millis(*time),
+            subject: Subject::Plant,
+            what: What::ServerBack,
+        };
+        let events: Vec<_> = times.iter().map(event).collect();
+        log.append(&events, "{}", events[0].time, most, Time::from_millis(expired)).unwrap();
+    }
+
+    fn read(log: &EventLog, from: Option<Cursor>) -> (Vec<i64>, bool) {
+        let (from, missed) = log.resume(from).unwrap();
+        (log.after(from, 100).unwrap().iter().map(|stored| stored.event.time.millis()).collect(), missed)
+    }
+
+    #[test]
+    fn an_event_is_stored_once_and_a_reader_learns_of_those_that_it_missed() {
+        let (folder, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let log = EventLog::new(folder.path(), None);
+        let beginning = log.newest().unwrap();
+        raise(&log, &[1, 2], 4, 0);
+        let two = Cursor::parse(&log.newest().unwrap().to_string());
+        raise(&log, &[2, 3], 4, 0);
+        assert_eq!(read(&log, Some(beginning)), (vec![1, 2, 3], false));
+        raise(&log, &[4, 5, 6], 4, 0);
+        assert_eq!(read(&log, Some(beginning)), (vec![3, 4, 5, 6], true));
+        assert_eq!(read(&log, two), (vec![3, 4, 5, 6], false));
+        raise(&log, &[9], 4, 5);
+        assert_eq!(read(&EventLog::new(folder.path(), None), None), (vec![9], false));
+        assert_eq!(read(&EventLog::new(other.path(), None), two), (vec![], true));
+    }
+}

@@ -1,0 +1,227 @@
+//! One pass over an area's tags, gathering what each tool would say of them.
+
+use std::cmp::Reverse;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::calendar::Period;
+use crate::analysis::{Comparison, Segment, is_watched};
+use crate::model::{Kind, Tag, same_state};
+use crate::series::{Time, Window};
+use crate::tools::past::{
+    ExcursionTotals, Findings, Seconds, SharedGap, SharedGaps, ShownChange, ShownExcursion, ShownSegment,
+    StateTotals, StatisticsRow, just_before, main_state_tag, statistics_rows, unreadable,
+};
+use crate::tools::{Completeness, Context, Fault, Scope};
+
+const MOST_ROWS: usize = 50;
+const MOST_CHANGES: usize = 15;
+
+/// A model does not say which states are stops. These are, and so is any abnormal one,
+const STOPPED: [&str; 11] =
+    ["stopped", "stop", "off", "idle", "down", "fault", "faulted", "tripped", "aborted", "held", "suspended"];
+/// and any with a reason, except these, in which a controller may leave the last stop's code standing.
+const RUNNING: [&str; 5] = ["running", "run", "on", "execute", "producing"];
+
+/// The other tools' schemas describe these, and `tools/list` has no room to repeat them.
+type Rows = Vec<serde_json::Map<String, serde_json::Value>>;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Report {
+    asset_id: Option<String>,
+    shift: Option<String>,
+    start: String,
+    end: String,
+    #[schemars(with = "Rows")]
+    output: Vec<StatisticsRow>,
+    #[schemars(with = "Rows")]
+    states: Vec<Of<StateTotals>>,
+    #[schemars(with = "Rows")]
+    stops: Vec<Of<ShownSegment>>,
+    total_stops: usize,
+    total_stop_seconds: Seconds,
+    #[schemars(with = "Rows")]
+    excursions: Vec<ShownExcursion>,
+    #[serde(flatten)]
+    excursion_totals: ExcursionTotals,
+    #[schemars(with = "Rows")]
+    changes: Vec<ShownChange>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Rows")]
+    statistics: Option<Vec<StatisticsRow>>,
+    #[schemars(with = "Rows")]
+    gaps: Vec<SharedGap>,
+    notes: Vec<String>,
+    #[serde(flatten)]
+    completeness: Completeness,
+}
+
+#[derive(Serialize)]
+struct Of<T> {
+    asset_id: String,
+    tag: String,
+    #[serde(flatten)]
+    item: T,
+}
+
+impl<T> Of<T> {
+    fn new(tag: &Tag, item: T) -> Of<T> {
+        Of { asset_id: tag.asset_id.to_string(), tag: tag.name.to_string(), item }
+    }
+}
+
+/// The longest of many, in bounded memory.
+struct Longest<'a, T> {
+    kept: Vec<(Window, &'a Tag, T)>,
+    count: usize,
+    millis: i64,
+}
+
+impl<'a, T> Longest<'a, T> {
+    fn new() -> Self {
+        Longest { kept: Vec::new(), count: 0, millis: 0 }
+    }
+
+    fn push(&mut self, window: Window, tag: &'a Tag, item: T) {
+        (self.count, self.millis) = (self.count + 1, self.millis + window.millis());
+        self.kept.push((window, tag, item));
+        if self.kept.len() > 4 * MOST_ROWS {
+            self.trim();
+        }
+    }
+
+    fn trim(&mut self) {
+        self.kept.sort_by_key(|(window, ..)| Reverse(window.millis()));
+        self.kept.truncate(MOST_ROWS);
+    }
+
+    /// In order of time.
+    fn shown<S>(
+        &mut self,
+        plural: &str,
+        tool: &str,
+        completeness: &mut Completeness,
+        show: impl Fn(&Tag, &T) -> S,
+    ) -> Vec<S> {
+        self.trim();
+        if self.count > MOST_ROWS {
+            completeness.leave_out(format!("{} shorter {plural}: {tool} lists all.", self.count - MOST_ROWS));
+        }
+        self.kept.sort_by_key(|(window, ..)| -> Time { window.start() });
+        self.kept.iter().map(|(_, tag, item)| show(tag, item)).collect()
+    }
+}
+
+fn is_stop(tag: &Tag, segment: &Segment) -> bool {
+    let is = |name: &str| same_state(name, &segment.state);
+    STOPPED.into_iter().any(is)
+        || tag.abnormal.iter().any(|name| is(name))
+        || segment.reason.is_some() && !RUNNING.into_iter().any(is)
+}
+
+/// A report whose arguments have been checked.
+pub struct Plan<'a> {
+    pub scope: Scope<'a>,
+    pub window: Window,
+    pub shift: Option<String>,
+    pub with_statistics: bool,
+}
+
+impl<'a> Plan<'a> {
+    /// Gives up between two tags once it is no longer `wanted`.
+    pub fn build(&self, context: &Context<'a>, wanted: &dyn Fn() -> bool) -> Result<Report, Fault> {
+        let (tags, window) = (&self.scope.tags, self.window);
+        let (mut past, comparison) = (context.past(tags), Comparison::new(just_before(window), window));
+        let (mut completeness, mut gaps, mut findings) =
+            (Completeness::default(), SharedGaps::default(), Findings::default());
+        let (mut stops, mut excursions, mut excursion_totals) =
+            (Longest::new(), Longest::new(), ExcursionTotals::default());
+        let (mut states, mut troubled) = (Vec::new(), foldhash::HashSet::default());
+        for &tag in tags {
+            if !wanted() {
+                return Err(Fault::invalid("The report was cancelled."));
+            }
+            let (verdict, [_, mut unknown]) = past.compare(tag, &comparison).map_err(unreadable)?;
+            if matches!(verdict, crate::analysis::Verdict::Changed(_)) {
+                troubled.insert(tag.ix);
+            }
+            findings.add(tag, verdict);
+            if is_watched(tag) {
+                let found = past.excursions(tag, window).map_err(unreadable)?;
+                excursion_totals.add(&found.found);
+                troubled.extend(found.found.first().map(|_| tag.ix));
+                found
+                    .found
+                    .into_iter()
+                    .for_each(|excursion| excursions.push(excursion.window, tag, excursion));
+                unknown = found.gaps;
+            }
+            gaps.add(tag, &unknown);
+            if !tag.kind.is_numeric()
+                && main_state_tag(context.model, context.model.asset(tag.asset))
+                    .is_some_and(|main| main.ix == tag.ix)
+            {
+                let (segments, _) = past.timeline(tag, window).map_err(unreadable)?;
+                states.push(Of::new(
+                    tag,
+                    StateTotals::new(&segments, |segment| is_stop(tag, segment), &mut completeness),
+                ));
+                segments
+                    .into_iter()
+                    .filter(|segment| is_stop(tag, segment))
+                    .for_each(|stop| stops.push(stop.window, tag, stop));
+            }
+        }
+        completeness.cap(&mut states, MOST_ROWS, "assets' states", "report on a smaller area");
+
+        let mut rows = |fits: &dyn Fn(&Tag) -> bool, plural: &str| -> Result<Vec<StatisticsRow>, Fault> {
+            let mut chosen: Vec<&Tag> = tags.iter().copied().filter(|tag| fits(tag)).collect();
+            // If not all fit, those with an excursion or a change are the ones to keep.
+            chosen.sort_by_key(|tag| !troubled.contains(&tag.ix));
+            completeness.cap(&mut chosen, MOST_ROWS, plural, "get_tag_statistics gives all");
+            chosen.sort_by_key(|tag| tag.ix);
+            let (whole, mut rows) = ([Period { window, shift: None }], Vec::new());
+            for tag in chosen {
+                rows.extend(statistics_rows(context, &mut past, tag, &whole, None, &mut completeness)?);
+            }
+            Ok(rows)
+        };
+        let output = rows(&|tag| tag.kind == Kind::Counter || tag.integrate.is_some(), "totals")?;
+        let statistics = self
+            .with_statistics
+            .then(|| rows(&|tag| tag.kind == Kind::Analog, "tags' statistics"))
+            .transpose()?;
+
+        let mut changes = findings.ranked();
+        completeness.cap(&mut changes, MOST_CHANGES, "changes", "find_changes lists all");
+        let changes =
+            changes.into_iter().map(|(tag, change)| ShownChange::new(context, &mut past, tag, change));
+        let changes = changes.collect::<Result<_, _>>()?;
+        Ok(Report {
+            asset_id: self.scope.root.map(|root| root.id.to_string()),
+            shift: self.shift.clone(),
+            start: context.stamp(window.start()),
+            end: context.stamp(window.end()),
+            output,
+            states,
+            stops: stops.shown("stops", "get_state_timeline", &mut completeness, |tag, stop| {
+                Of::new(tag, ShownSegment::new(context, stop))
+            }),
+            total_stops: stops.count,
+            total_stop_seconds: Seconds(stops.millis),
+            excursions: excursions.shown(
+                "excursions",
+                "get_limit_excursions",
+                &mut completeness,
+                |tag, excursion| ShownExcursion::new(context, tag, excursion),
+            ),
+            excursion_totals,
+            changes,
+            statistics,
+            gaps: gaps.shown(context, &mut completeness),
+            notes: context.notes_on_limits(&past, tags, window).into_iter().chain(findings.note()).collect(),
+            completeness,
+        })
+    }
+}
