@@ -115,7 +115,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             }
             Ok(ExitCode::SUCCESS)
         }
-        Action::Check { .. } => todo!(),
+        Action::Check { json } => Ok(output::findings(service::ask(&config, orders::storage::Check)?, json)?),
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
 
+use crate::finding::{Finding, Verdict};
 use crate::text::printable;
 
 /// Prints one line of result, with anything that could steer the terminal escaped. Needs a `?`.
@@ -53,4 +54,24 @@ where
 /// The exit status of a command that looks for problems.
 pub fn verdict(all_well: bool) -> ExitCode {
     if all_well { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Prints what was tried and how it went, and gives the exit status.
+pub fn findings(findings: Vec<Finding>, as_json: bool) -> io::Result<ExitCode> {
+    let all_well = findings.iter().all(|finding| finding.verdict != Verdict::Failed);
+    if as_json {
+        json(&serde_json::json!({ "healthy": all_well, "findings": findings }))?;
+    } else {
+        let rows = findings.into_iter().flat_map(|finding| {
+            let verdict = match finding.verdict {
+                Verdict::Ok => "ok",
+                Verdict::Warning => "warning",
+                Verdict::Failed => "FAILED",
+            };
+            let remedy = finding.remedy.map(|remedy| [String::new(), String::new(), format!("→ {remedy}")]);
+            std::iter::once([verdict.into(), finding.subject, finding.message]).chain(remedy)
+        });
+        table(&[], rows)?;
+    }
+    Ok(verdict(all_well))
 }

@@ -67,8 +67,8 @@ impl Draft {
             let (folder, id) = (&outline.folders[index], &ids[index]);
             let mut keys = folder.keys.clone();
             keys.extend(owner(folder.parent).map(|parent| (Key::Parent, ids[parent].as_str().into())));
-            if *id != folder.name {
-                keys.entry(Key::Name).or_insert_with(|| folder.name.as_str().into());
+            if let Some(name) = Some(names::tidy(&folder.name)).filter(|name| name != id) {
+                keys.entry(Key::Name).or_insert(name.into());
             }
             // Equipment of an export that a list names too is that listed asset.
             let new = || (DraftAsset { id: id.clone(), keys, tags: IndexMap::new() }, Vec::new());
@@ -164,8 +164,10 @@ fn named(outline: &Outline, points: Vec<(Point, Option<String>)>) -> IndexMap<St
             path = format!("{} {path}", folder.name);
             choices.push(snake(&path));
         }
-        // An array's element is not named by its number alone.
-        if choices.len() > 1 && choices[0].bytes().all(|byte| byte.is_ascii_digit()) {
+        // A number or a letter alone says nothing, so it keeps the name of its array or structure.
+        if choices.len() > 1
+            && (choices[0].len() == 1 || choices[0].bytes().all(|byte| byte.is_ascii_digit()))
+        {
             choices.remove(0);
         }
         choices

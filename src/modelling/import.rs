@@ -217,7 +217,7 @@ fn new_files(draft: &Draft, outline: &Outline, to: &Destination) -> Vec<(PathBuf
         .flat_map(|(of_type, members)| members.iter().map(move |member| (id_key(&member.id), of_type)))
         .collect();
     let files = [
-        (write::PLANT_FILE, write::calendar(&calendar, zone_review.as_ref()) + &write::vars(&draft.vars)),
+        (write::PLANT_FILE, write::calendar(calendar, zone_review.as_ref()) + &write::vars(&draft.vars)),
         (write::TYPES_FILE, found.iter().map(|(of_type, _)| write::of_type(of_type)).collect()),
         (write::ASSETS_FILE, write::Assets { vars: &draft.vars, types }.write(&assets, &|_| None)),
     ];

@@ -13,7 +13,7 @@ use crate::model::{Kind, Published};
 const DEEPEST: usize = 60;
 /// The groups in which OPC UA for Devices and its companions keep one machine's variables.
 const GROUPS: &str = "Configuration Diagnostics Documentation Events Identification Maintenance Measurements MethodSet Monitoring \
-    OperationCounters Operational ParameterSet Statistics Status Tuning";
+    OperationCounters Operational ParameterSet Ports Statistics Status Tuning";
 /// The folders of a Siemens function block's instance.
 const BLOCK_SECTIONS: [&str; 4] = ["Inputs", "Outputs", "InOuts", "Static"];
 const FOLDER_TYPE: &str = "i=61";

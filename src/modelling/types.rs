@@ -105,7 +105,12 @@ fn name_for(members: &[&DraftAsset]) -> String {
         (_, Some("p")) => "pump".to_owned(),
         (_, Some("m")) => "motor".to_owned(),
         (_, Some("tk")) => "tank".to_owned(),
-        _ => format!("like_{}", snake(&members[0].id)),
+        _ => {
+            let first_word = |asset: &DraftAsset| family(&asset.id).split('_').next().map(str::to_owned);
+            shared(&first_word)
+                .filter(|word| word.len() >= 3)
+                .unwrap_or_else(|| format!("like_{}", snake(&members[0].id)))
+        }
     }
 }
 

@@ -15,6 +15,8 @@ use crate::text::printable;
 pub const PLANT_FILE: &str = "plant.toml";
 pub const TYPES_FILE: &str = "types.toml";
 pub const ASSETS_FILE: &str = "assets.toml";
+/// Longer properties get a table of their own.
+const LONGEST_INLINE: usize = 90;
 /// What to search the files for.
 pub const REVIEW: &str = "# review:";
 
@@ -22,18 +24,19 @@ pub fn review_line(review: Option<&String>) -> String {
     review.map_or(String::new(), |why| format!("{REVIEW} {}\n", printable(why)))
 }
 
+fn lines(table: &toml::Table) -> String {
+    keys::in_order(table)
+        .into_iter()
+        .map(|(name, value)| format!("{} = {}\n", bare(name), keys::inline(value)))
+        .collect()
+}
+
 /// The model's top-level keys.
-pub fn calendar(calendar: &toml::Table, zone_review: Option<&String>) -> String {
-    let mut text = review_line(zone_review);
-    let (tables, plain): (Vec<_>, Vec<_>) =
-        keys::in_order(calendar).into_iter().partition(|(_, value)| value.is_table());
-    let line = |(name, value): (&String, &Value)| format!("{} = {}\n", bare(name), keys::inline(value));
-    text.extend(plain.into_iter().map(line));
-    for (name, table) in tables.into_iter().filter_map(|(name, value)| Some((name, value.as_table()?))) {
-        text += &format!("\n[{}]\n", bare(name));
-        text.extend(keys::in_order(table).into_iter().map(line));
-    }
-    text
+pub fn calendar(mut calendar: toml::Table, zone_review: Option<&String>) -> String {
+    let shifts = calendar
+        .remove("shifts")
+        .and_then(|shifts| Some(format!("\n[shifts]\n{}", lines(shifts.as_table()?))));
+    review_line(zone_review) + &lines(&calendar) + &shifts.unwrap_or_default()
 }
 
 pub fn vars(vars: &IndexMap<String, Var>) -> String {
@@ -144,6 +147,12 @@ impl Assets<'_> {
                 let within = if key.is_limit() { "limits." } else { "" };
                 overrides += &format!("tags.{name}.{within}{key} = {}\n", written(*key, value));
             }
+        }
+        if let Some(Value::Table(properties)) =
+            head.get(&Key::Properties).filter(|all| keys::inline(all).len() > LONGEST_INLINE)
+        {
+            own_tags = format!("\n[{owner}.properties]\n{}{own_tags}", lines(properties));
+            head.remove(&Key::Properties);
         }
         let mut text = format!("\n[{owner}]\n{}", tag_lines(&head));
         if !values.is_empty() {

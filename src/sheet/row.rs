@@ -81,11 +81,12 @@ impl Row {
         (0..self.width()).map(|column| self.text(column))
     }
 
-    /// Empty rows, and the remarks that exporters and chat windows put on a line of their own.
+    /// Empty rows, rows of dashes, and the remarks that exporters put on a line of their own.
     #[inline]
     pub(super) fn is_filler(&self) -> bool {
+        let is_rule = |column| self.cell(column).text.bytes().all(|byte| matches!(byte, b'-' | b'=' | b'_'));
         match self.width() {
-            0 => true,
+            width if (0..width).all(is_rule) => true,
             1 => ["#", "//", ";", "```"].iter().any(|mark| self.cell(0).text.starts_with(mark)),
             _ => false,
         }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::tz::TimeZone;
 
-use crate::cli::files;
+use crate::cli::files::{self, counted};
 use crate::cli::output::{self, say};
 use crate::model::Node;
 use crate::modelling::{self, Destination, Hints, Imported, REVIEW, Topic};
@@ -98,7 +98,7 @@ pub fn report(imported: &Imported, target: &Target, json: bool) -> Result<ExitCo
         return Ok(ExitCode::SUCCESS);
     }
     for read in &imported.read {
-        say!("Read {} ({}): {} tags.", read.file, read.format, read.tags)?;
+        say!("Read {} ({}): {}.", read.file, read.format, counted(read.tags, "tag"))?;
     }
     for note in &imported.notes {
         let topic = match note.topic {
@@ -114,14 +114,13 @@ pub fn report(imported: &Imported, target: &Target, json: bool) -> Result<ExitCo
         }
     }
     let Imported { tags_added, values_changed, assets, tags, written, .. } = imported;
+    let size = format!("The model has {} in {}.", counted(*tags, "tag"), counted(*assets, "asset"));
     if written.is_empty() {
-        say!("Nothing to change: the model has {tags} tags in {assets} assets.")?;
+        say!("Nothing to change. {size}")?;
     } else {
         let wrote = if target.dry_run { "Would write" } else { "Wrote" };
-        say!(
-            "{wrote} {}: {tags_added} tags added, {values_changed} values changed; {tags} tags in {assets} assets.",
-            written.join(", ")
-        )?;
+        let (added, changed) = (counted(*tags_added, "tag"), counted(*values_changed, "value"));
+        say!("{wrote} {}: {added} added, {changed} changed. {size}", written.join(", "))?;
     }
     if imported.to_review > 0 {
         say!("To review: {}. Search the files for \"{REVIEW}\".", imported.to_review)?;

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::cli::files::counted;
 use crate::cli::output::{self, say};
 use crate::cli::{ConfigFile, browse};
 use crate::config::Config;
@@ -67,7 +68,8 @@ pub fn run(args: &Args, config: &ConfigFile) -> Result<ExitCode> {
         problem.likely.iter().try_for_each(|node| say!("    likely now: {node}"))?;
     }
     unreachable.iter().try_for_each(|why| output::lines(&format!("error: {why}")))?;
-    say!("Verified {tags} tags: {failed} errors, {} warnings.", problems.len() + unreachable.len() - failed)?;
+    let warnings = counted(problems.len() + unreachable.len() - failed, "warning");
+    say!("Verified {}: {}, {warnings}.", counted(*tags, "tag"), counted(failed, "error"))?;
     Ok(output::verdict(failed == 0))
 }
 

@@ -106,6 +106,16 @@ impl Reader<'_> {
         if !calendar.is_empty() {
             self.outline.calendar = Some(calendar);
         }
+        let about = [Column::Asset, Column::Tag, Column::Instrument, Column::OfTag(Key::Node)];
+        let is_wordy = || cells.row.texts().all(|text| !text.starts_with(|c: char| c.is_ascii_digit()));
+        if self.seen.is_empty() && about.iter().all(|column| cells.text(*column).is_none()) && is_wordy() {
+            self.outline.notes.add(
+                Topic::LeftOut,
+                "a second row of the header",
+                format!("{}, line {}", self.file, cells.row.line),
+            );
+            return Ok(());
+        }
         let mut keys = cells.tag_keys(&mut self.numbers)?;
         let texts = [Column::OfTag(Key::Node), Column::Address, Column::Instrument, Column::Tag]
             .map(|column| cells.text(column));
@@ -171,7 +181,10 @@ impl Reader<'_> {
         for (key, value) in keys {
             let same = |first: &Value| {
                 first == &value
-                    || first.as_str().zip(value.as_str()).is_some_and(|(a, b)| id_key(a) == id_key(b))
+                    || first
+                        .as_str()
+                        .zip(value.as_str())
+                        .is_some_and(|(a, b)| id_key(&tidy(a)) == id_key(&tidy(b)))
             };
             if let Some(first) = known.get(&key).filter(|first| !same(first)) {
                 return Err(format!(
