@@ -68,7 +68,7 @@ def main() -> None:
     oldest_loss = largest = 0.0
     with Site() as site:
         server = LoadServer(site, TAGS)
-        limits = f'[history]\nmax_size = "{MAX_SIZE}B"\n[limits]\ncalls_per_minute = 100000\n'
+        limits = f'[history]\nmax_size = "{MAX_SIZE}B"\n'
         site.configure(load.model(TAGS), server, more=limits)
         received: dict[Sample, float] = {}
         killed_at = began = time.time()

@@ -12,6 +12,10 @@ pub const EARLIEST: Time = Time::from_millis(1_767_225_600_000);
 const JUMP: i64 = 2_000;
 /// Two clocks this close tell the same time.
 const AGREE: i64 = 5_000;
+/// A box that has jumped by no more than this was probably corrected, so the time kept creeps towards it,
+/// by a millisecond in every `CREEP_EVERY`.
+const CREEP_WITHIN: i64 = 600_000;
+const CREEP_EVERY: i64 = 2_000;
 const DAY: i64 = 86_400_000;
 
 #[derive(Clone, Copy)]
@@ -60,6 +64,7 @@ pub struct Judge {
     earliest: Time,
     /// Where the box's clock stood against the steady one when last read.
     box_origin: Time,
+    last_read: i64,
     memory: Memory,
 }
 
@@ -68,7 +73,7 @@ impl Judge {
         let origin = ticks.wall.plus_millis(-ticks.steady);
         let (trust, memory) = (Trust::Sure, Memory::default());
         let mut judge =
-            Judge { origin, follows_box: true, trust, steps: 0, earliest, box_origin: origin, memory };
+            Judge { origin, follows_box: true, trust, steps: 0, earliest, box_origin: origin, last_read: ticks.steady, memory };
         judge.weigh_box(ticks);
         judge
     }
@@ -94,8 +99,14 @@ impl Judge {
         } else if jumped {
             self.follows_box = box_origin.millis_since(self.origin).abs() <= JUMP;
         }
+        let creep = ticks.steady / CREEP_EVERY - self.last_read / CREEP_EVERY;
+        let apart = box_origin.millis_since(self.origin);
+        self.last_read = ticks.steady;
         if self.follows_box {
             self.origin = box_origin;
+        } else if self.trust == Trust::Sure && apart.abs() <= CREEP_WITHIN && creep > 0 {
+            self.origin = self.origin.plus_millis(apart.clamp(-creep, creep));
+            self.follows_box = self.origin == box_origin;
         }
         let now = self.origin.plus_millis(ticks.steady);
         let box_ahead = ticks.wall.millis_since(now);
@@ -103,10 +114,12 @@ impl Judge {
     }
 
     pub fn heard_from(&mut self, ticks: Ticks, server: &str, its_time: Time) {
-        self.read(ticks);
+        let kept = self.read(ticks).now;
         let skew = self.memory.skews.get(server).copied().unwrap_or(0);
         let vouched = its_time.plus_millis(-skew);
-        let agrees = |time: Time| time.millis_since(ticks.wall).abs() <= AGREE;
+        let is_near = |time: Time| time.millis_since(ticks.wall).abs() <= AGREE;
+        let is_nearer = |time: Time| time.millis_since(ticks.wall).abs() <= time.millis_since(kept).abs();
+        let agrees = |time: Time| is_near(time) && (self.trust != Trust::Sure || is_nearer(time));
         if ticks.wall >= self.earliest && (agrees(its_time) || agrees(vouched)) {
             self.keep(ticks, None, Trust::Sure);
         } else if self.trust == Trust::None && self.is_possible(vouched) {
@@ -178,6 +191,17 @@ mod tests {
             clock.set_box_clock(TRUE + MINUTE);
             assert_eq!(clock.read().box_ahead, 0);
         }
+    }
+
+    #[test]
+    fn a_small_correction_of_the_box_is_taken_up_slowly_and_without_a_step() {
+        let clock = Clock::manual(TRUE);
+        clock.set_box_clock(TRUE.plus_millis(-3_000));
+        clock.advance(MINUTE);
+        clock.heard_from("plc", TRUE + MINUTE);
+        assert_eq!(clock.read().box_ahead, -2_970);
+        clock.advance(100 * MINUTE);
+        assert_eq!((clock.read().box_ahead, clock.read().steps), (0, 0));
     }
 
     #[test]

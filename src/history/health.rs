@@ -103,7 +103,8 @@ impl Store {
         };
         if clock.trust == Trust::Sure && clock.box_ahead != 0 {
             problems.push(format!(
-                "this box's clock is {} s {} the time that its servers keep, which history goes by. Set the clock",
+                "this box's clock is {} s {} the time that its servers keep, which history goes by. \
+                 Set the clock or, if it is right, restart tagbridge",
                 clock.box_ahead.abs() / 1000,
                 if clock.box_ahead > 0 { "ahead of" } else { "behind" },
             ));

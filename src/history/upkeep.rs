@@ -106,7 +106,7 @@ impl Store {
             }
             for (period, segments) in periods {
                 let is_over = now.millis() >= (period + 1) * span + 120_000;
-                let is_crowded = span < DAY && segments.len() > 24;
+                let is_crowded = segments.len() > if span < DAY { 24 } else { 96 };
                 let mut size = 0;
                 let fits = |segment: &&Arc<Segment>| {
                     size += segment.size;
