@@ -23,6 +23,7 @@ pub mod tools;
 // What the tools stand on.
 pub mod access;
 pub mod chart;
+pub mod delivery;
 pub mod drafts;
 pub mod events;
 

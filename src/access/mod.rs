@@ -12,5 +12,5 @@ pub use audit::{AuditError, AuditHealth, AuditLog, Outcome, Record};
 pub use caller::Caller;
 pub use identity::{Authenticator, Refusal};
 pub use limiter::{Busy, Limiter, Permit};
-pub use rules::{NAMED_ONLY, Rules, Visible};
+pub use rules::{DRAFT_TOOL, NAMED_ONLY, Rules, Visible};
 pub use trace::TraceId;

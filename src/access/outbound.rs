@@ -11,15 +11,13 @@ use crate::config::is_loopback;
 
 /// It follows no redirect, so a request goes to the configured address or nowhere.
 pub fn client(to: &Url, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Result<Client> {
+    let tls = rustls::ClientConfig::clone(&*crate::tls::client(ca_file, None)?);
     let builder = Client::builder()
+        .tls_backend_preconfigured(tls)
         .redirect(redirect::Policy::none())
         .timeout(timeout)
         .user_agent(concat!("tagbridge/", env!("CARGO_PKG_VERSION")));
     let builder = if is_loopback(to) { builder.no_proxy() } else { builder.https_only(true) };
-    let builder = match ca_file {
-        Some(path) => builder.tls_certs_only(reqwest::Certificate::from_pem_bundle(&std::fs::read(path)?)?),
-        None => builder,
-    };
     builder.build().context("cannot set up an HTTP client")
 }
 

@@ -7,8 +7,10 @@ use super::Caller;
 use crate::config::Rule;
 use crate::model::{AssetIx, Model};
 
+pub const DRAFT_TOOL: &str = "create_work_request_draft";
+
 /// What `tools = ["*"]` does not grant: whatever is not a read of plant data.
-pub const NAMED_ONLY: [&str; 3] = ["audit", "metrics", "create_work_request_draft"];
+pub const NAMED_ONLY: [&str; 3] = ["audit", "metrics", DRAFT_TOOL];
 
 /// The `[[access]]` rules, resolved against one model.
 pub struct Rules {

@@ -24,6 +24,13 @@ impl TraceId {
         TraceId(NonZeroU128::new(rand::random()).unwrap_or(NonZeroU128::MIN))
     }
 
+    /// Always the same for one name: the trace that something begins, however often it is sent.
+    pub fn of(name: &str) -> TraceId {
+        let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, name.as_bytes());
+        let number = hash.as_ref().first_chunk().map(|bytes| u128::from_be_bytes(*bytes));
+        TraceId(number.and_then(NonZeroU128::new).unwrap_or(NonZeroU128::MIN))
+    }
+
     /// The id in a `traceparent` value, if that is well formed.
     pub fn from_traceparent(value: &str) -> Option<TraceId> {
         let mut fields = value.trim().split('-');

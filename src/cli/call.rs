@@ -91,7 +91,7 @@ fn arguments(tool: Option<&Entry>, pairs: &[String]) -> anyhow::Result<Map<Strin
 }
 
 /// The person behind `sudo`, where there is one.
-fn system_user() -> String {
+pub(super) fn system_user() -> String {
     let uid = Uid::current();
     let own = || User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name);
     std::env::var("SUDO_USER").ok().filter(|_| uid.is_root()).unwrap_or_else(own)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use crate::config::RelayConfig;
+use crate::courier::{Courier, Targets};
 use crate::link::Relay;
 use crate::service::{Demand, Supervisor};
 
@@ -31,14 +32,21 @@ fn load(path: &Path) -> anyhow::Result<RelayConfig> {
 async fn serve(path: &Path) -> anyhow::Result<()> {
     let mut supervisor = Supervisor::new()?;
     let config = load(path)?;
+    let targets = Targets::read(&config)?;
     let relay = Relay::start(&config).await?;
+    let courier = Courier::start(targets, relay.sites());
+    let reload = |config| {
+        let targets = Targets::read(&config)?;
+        relay.reload(&config).map(|()| courier.reload(targets))
+    };
     tracing::info!(sites = config.sites.len(), "the relay is running");
     while supervisor.next(|| relay.is_alive()).await == Demand::Reload {
-        match load(path).and_then(|config| relay.reload(&config)) {
+        match load(path).and_then(reload) {
             Ok(()) => tracing::info!("reloaded the configuration"),
             Err(error) => tracing::error!("reload refused, and nothing has changed: {error:#}"),
         }
     }
+    courier.stop().await;
     relay.stop().await;
     Ok(())
 }

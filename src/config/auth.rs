@@ -29,7 +29,7 @@ pub struct OAuth {
 #[derive(Clone, Debug, PartialEq)]
 pub struct UserHeader {
     pub token: String,
-    pub header: String,
+    pub header: ::http::HeaderName,
 }
 
 impl Auth {
@@ -68,13 +68,12 @@ impl UserHeader {
                 suggest(name, tokens.keys().map(String::as_str)),
             ),
         });
-        let header = table.need("header", "\"X-User\"").and_then(|item| match item.text()? {
-            name if name.eq_ignore_ascii_case("authorization") => item.refuse(
+        let header = table.need("header", "\"X-User\"").and_then(|item| match super::header_name(item)? {
+            ::http::header::AUTHORIZATION => item.refuse(
                 "that header holds the token, which is never recorded",
                 "name another, such as X-User",
             ),
-            name if ::http::HeaderName::try_from(name).is_ok() => Some(name.to_owned()),
-            name => item.refuse(format_args!("`{name}` cannot name a header"), "use letters, digits and `-`"),
+            name => Some(name),
         });
         Some(UserHeader { token: token?, header: header? })
     }

@@ -3,12 +3,15 @@
 mod access;
 mod audit;
 mod auth;
+mod courier;
+mod drafts;
 mod events;
 mod files;
 mod history;
 mod http;
 mod limits;
 mod link;
+mod mapping;
 mod relay;
 mod servers;
 mod survey;
@@ -18,6 +21,8 @@ use std::path::{Path, PathBuf};
 pub use access::Rule;
 pub use audit::Audit;
 pub use auth::{Auth, OAuth, UserHeader};
+pub use courier::{Cmms, Destination, Webhook};
+pub use drafts::Drafts;
 pub use events::Events;
 use files::Files;
 pub use files::{Identity, SecretFile};
@@ -26,6 +31,7 @@ pub use http::Http;
 use indexmap::IndexMap;
 pub use limits::Limits;
 pub use link::{Broker, Link, LinkKeys, RelayLink};
+pub use mapping::{DRAFT_FIELDS, Mapping};
 pub use relay::RelayConfig;
 pub use servers::{Heartbeat, Login, Policy, Security, Server, Timestamps};
 pub use survey::{Role, Survey};
@@ -53,6 +59,7 @@ pub struct Config {
     pub limits: Limits,
     pub audit: Audit,
     pub events: Option<Events>,
+    pub drafts: Option<Drafts>,
     pub warnings: Problems,
     files: Files,
     /// Asset ids that the configuration names, to be found in the model.
@@ -104,6 +111,7 @@ impl Config {
             limits: top.section("limits", |table| Some(Limits::read(table))).unwrap_or_default(),
             audit: top.section("audit", |table| Some(Audit::read(table))).unwrap_or_default(),
             events: top.section("events", |table| Some(Events::read(table))),
+            drafts: top.section("drafts", |table| Some(Drafts::read(table))),
             warnings: Problems::default(),
             files,
             named_assets,
@@ -199,6 +207,12 @@ fn protected_url(item: Item<'_>, example: &str) -> Option<url::Url> {
         return Some(found);
     }
     item.refuse("http:// has no TLS, so it is for a loopback address only", "use https://")
+}
+
+fn header_name(item: Item<'_>) -> Option<::http::HeaderName> {
+    let name = item.text()?;
+    let refuse = || item.refuse(format_args!("`{name}` cannot name a header"), "use letters, digits and `-`");
+    name.parse().ok().or_else(refuse)
 }
 
 fn socket_address(item: Item<'_>) -> Option<std::net::SocketAddr> {

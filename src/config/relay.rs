@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::{Auth, Files, Http, LinkKeys, RelayLink};
+use super::{Auth, Cmms, Files, Http, LinkKeys, RelayLink, Webhook};
 use crate::source::{Item, Problems, Source, Table};
 
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub struct RelayConfig {
     pub link: RelayLink,
     pub sites: IndexMap<String, LinkKeys>,
     pub auth: Auth,
+    pub webhook: Option<Webhook>,
+    pub cmms: Option<Cmms>,
     pub warnings: Problems,
     pub(super) files: Files,
 }
@@ -51,8 +53,20 @@ impl RelayConfig {
         let sites = top.need("sites", "{ plant-a = { key_file = \"link.key\" } }").map(Item::entries);
         let sites = sites.into_iter().flatten().filter_map(site).collect();
         let auth = top.section("auth", |table| Some(Auth::read(table, &mut files))).unwrap_or_default();
+        let webhook = top.section("webhook", |table| Webhook::read(table, &mut files));
+        let cmms = top.section("cmms", |table| Cmms::read(table, &mut files));
         let warnings = Problems::default();
-        Some(RelayConfig { path: path.to_owned(), http: http?, link: link?, sites, auth, warnings, files })
+        Some(RelayConfig {
+            path: path.to_owned(),
+            http: http?,
+            link: link?,
+            sites,
+            auth,
+            webhook,
+            cmms,
+            warnings,
+            files,
+        })
     }
 
     /// Fails if a certificate, key or secret that the configuration names is not there.

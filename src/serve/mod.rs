@@ -1,6 +1,10 @@
 //! The doors onto the tools. No plant logic.
 
+mod a2a;
+mod courier;
 mod door;
+mod partners;
+mod rest;
 mod hosts;
 mod http;
 mod listener;
@@ -30,5 +34,9 @@ pub struct Base(pub String);
 
 /// The appliance's one HTTP service, behind both `[http]` and the link. Each request must carry a `Caller`.
 pub fn router(toolbox: Arc<Toolbox>) -> Router {
-    mcp::routes(toolbox)
+    mcp::routes(toolbox.clone())
+        .merge(rest::routes(toolbox.clone()))
+        .merge(courier::routes(toolbox.clone()))
+        .route_layer(axum::middleware::from_fn_with_state(toolbox.clone(), partners::keep_out))
+        .merge(a2a::routes(toolbox))
 }

@@ -127,6 +127,7 @@ impl Appliance {
                 audit: self.audit()?.clone(),
                 events: EventLog::new(&self.config().data_dir, self.config().events.clone()),
                 tasks: Tasks::new(&self.config().data_dir),
+                deliveries: crate::delivery::Deliveries::new(&self.config(), self.clock.clone()),
                 collector: self.collector().cloned(),
             };
             Ok(Arc::new(Toolbox::new(&self.config(), self.model()?, stores)))

@@ -3,13 +3,14 @@
 mod arguments;
 mod context;
 pub mod events;
+mod drafts;
 mod fault;
 mod listing;
 pub mod past;
 pub mod plant;
 mod prompts;
 mod registry;
-mod reports;
+pub mod reports;
 mod resources;
 mod schema;
 mod shown;

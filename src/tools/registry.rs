@@ -87,10 +87,16 @@ impl Entry {
 
     pub fn all() -> &'static [Entry] {
         static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-            [super::plant::tools(), super::past::tools(), super::reports::tools(), super::events::tools()]
-                .into_iter()
-                .flatten()
-                .collect()
+            [
+                super::plant::tools(),
+                super::past::tools(),
+                super::reports::tools(),
+                super::events::tools(),
+                super::drafts::tools(),
+            ]
+            .into_iter()
+            .flatten()
+            .collect()
         });
         &ALL
     }

@@ -15,6 +15,7 @@ use crate::access::{AuditLog, Caller, Limiter, Outcome, Record, Rules, TraceId, 
 use crate::clock::Clock;
 use crate::collect::{AlarmLog, Collector};
 use crate::config::Config;
+use crate::delivery::Deliveries;
 use crate::events::EventLog;
 use crate::history::History;
 use crate::model::Model;
@@ -32,6 +33,7 @@ pub struct Stores {
     pub audit: AuditLog,
     pub events: EventLog,
     pub tasks: Tasks,
+    pub deliveries: Deliveries,
     /// Only for its health, and `None` while the service is not running.
     pub collector: Option<Collector>,
 }
@@ -39,7 +41,9 @@ pub struct Stores {
 impl Stores {
     /// What is wrong beyond collection and history, in words fit for agents.
     pub fn problems(&self) -> Vec<String> {
-        self.audit.health().problem.into_iter().chain(self.events.problem()).collect()
+        let audit = self.audit.health();
+        let single = [audit.problem, audit.warning, self.events.problem()];
+        single.into_iter().flatten().chain(self.deliveries.health().problems).collect()
     }
 }
 
@@ -93,6 +97,7 @@ impl Toolbox {
     pub fn reload(&self, config: &Config, model: Arc<Model>) {
         self.limiter.reload(&config.limits);
         self.stores.events.reload(config.events.clone());
+        self.stores.deliveries.reload(config);
         self.plant.store(Arc::new(Plant::new(config, model)));
     }
 
@@ -161,6 +166,11 @@ impl Toolbox {
             *touched = Touched { assets: context.named, hidden: context.named_hidden };
             done
         })
+    }
+
+    /// Puts on record a request that a door turns down by itself, and returns what to answer.
+    pub fn refuse(&self, origin: &Origin, action: &str, arguments: &Value, fault: Fault) -> Fault {
+        self.guarded::<()>(origin, action, arguments, |_, _| Err(fault.clone())).err().unwrap_or(fault)
     }
 
     pub(super) fn context<'a>(

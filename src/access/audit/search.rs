@@ -25,6 +25,8 @@ pub struct Filter {
     pub trace_id: Option<TraceId>,
     /// The call named one of these, in any letter case.
     pub assets: Option<Vec<String>>,
+    /// With `assets`: or the call named none, and so may have covered them all.
+    pub or_no_asset: bool,
     /// Only so many of the newest.
     pub last: Option<usize>,
 }
@@ -35,6 +37,7 @@ struct Matcher {
     /// Quotes inside a value are escaped, so `,"key":value,` is found only where it is that field.
     fields: Vec<Finder<'static>>,
     assets: Option<HashSet<String>>,
+    or_no_asset: bool,
     assets_key: Finder<'static>,
     arguments_key: Finder<'static>,
 }
@@ -56,6 +59,7 @@ impl Matcher {
             end: filter.end.map(|time| time.to_string()),
             fields: fields.into_iter().filter_map(finder).collect(),
             assets: filter.assets.as_ref().map(|ids| ids.iter().map(|id| id_key(id)).collect()),
+            or_no_asset: filter.or_no_asset,
             assets_key: Finder::new(r#","assets":"#),
             arguments_key: Finder::new(r#","arguments":"#),
         }
@@ -70,7 +74,10 @@ impl Matcher {
             && self.end.as_ref().is_none_or(|end| time < end.as_bytes())
             && self.fields.iter().all(|field| field.find(line).is_some_and(before_arguments))
             && self.assets.as_ref().is_none_or(|wanted| {
-                self.assets_of(line).is_some_and(|named| named.iter().any(|id| wanted.contains(&id_key(id))))
+                self.assets_of(line).is_some_and(|named| {
+                    (self.or_no_asset && named.is_empty())
+                        || named.iter().any(|id| wanted.contains(&id_key(id)))
+                })
             })
     }
 

@@ -68,10 +68,8 @@ impl Trusted {
         }
         let issuer =
             auth.oauth.clone().map(|settings| Keys::new(&settings).map(|keys| Issuer { settings, keys }));
-        let user_header = match &auth.user_header {
-            Some(stated) => Some((Caller::token(&stated.token), HeaderName::try_from(&stated.header)?)),
-            None => None,
-        };
+        let user_header =
+            auth.user_header.clone().map(|stated| (Caller::token(&stated.token), stated.header));
         Ok(Trusted { tokens, issuer: issuer.transpose().context("[auth.oauth]")?, user_header })
     }
 }

@@ -169,7 +169,7 @@ async fn only_the_named_gateway_states_a_user() {
         std::fs::write(dir.path().join(name), format!("{name}-0123456789abcdef\r\n")).unwrap();
         auth.tokens.insert(name.into(), SecretFile::new(dir.path().join(name)));
     }
-    auth.user_header = Some(UserHeader { token: "gateway".into(), header: "X-User".into() });
+    auth.user_header = Some(UserHeader { token: "gateway".into(), header: "X-User".parse().unwrap() });
     let authenticator = Authenticator::new(&auth).unwrap();
     let ask = async |name: &str, users: &[&str]| {
         let mut headers = HeaderMap::new();

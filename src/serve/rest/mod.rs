@@ -1,0 +1,112 @@
+//! The tools as `POST /api/tools/NAME`, for callers that speak no MCP.
+
+mod openapi;
+
+use std::sync::Arc;
+
+use axum::extract::{Extension, FromRequestParts, Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use bytes::Bytes;
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use serde_json::{Value, json};
+
+use super::Base;
+use crate::access::{Caller, TraceId};
+use crate::tools::{Answer, Fault, FaultKind, Origin, Toolbox};
+
+pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
+    Router::new()
+        .route("/api/tools/{name}", post(call))
+        .route("/openapi.json", get(describe))
+        .with_state(toolbox)
+}
+
+/// A fault as an HTTP answer.
+pub(super) struct Failure(pub Fault);
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let Fault { kind, message } = self.0;
+        let (status, code) = match kind {
+            FaultKind::Invalid => (StatusCode::BAD_REQUEST, "invalid"),
+            FaultKind::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
+            FaultKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
+            FaultKind::UnknownTool => (StatusCode::NOT_FOUND, "unknown_tool"),
+            FaultKind::Busy { .. } => (StatusCode::TOO_MANY_REQUESTS, "busy"),
+            FaultKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+        };
+        let mut response =
+            (status, Json(json!({ "error": { "code": code, "message": message } }))).into_response();
+        if let FaultKind::Busy { retry_after } = kind {
+            response.headers_mut().insert(RETRY_AFTER, (retry_after.as_secs() + 1).into());
+        }
+        response
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Origin {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Origin, StatusCode> {
+        let caller = parts.extensions.get::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?.clone();
+        Ok(Origin { caller, trace_id: TraceId::from_headers(&parts.headers).unwrap_or_default() })
+    }
+}
+
+pub(super) async fn blocking<T: Send + 'static>(
+    toolbox: &Arc<Toolbox>,
+    work: impl FnOnce(&Arc<Toolbox>) -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Failure> {
+    let toolbox = toolbox.clone();
+    let done = tokio::task::spawn_blocking(move || work(&toolbox)).await;
+    done.unwrap_or_else(|cause| Err(Fault::unavailable("The call failed inside tagbridge", cause)))
+        .map_err(Failure)
+}
+
+async fn call(
+    State(toolbox): State<Arc<Toolbox>>,
+    Path(name): Path<String>,
+    origin: Origin,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, Failure> {
+    let answer = blocking(&toolbox, move |toolbox| answer(toolbox, &origin, &name, &body)).await?;
+    let wants_png = headers
+        .get(ACCEPT)
+        .and_then(|value| value.to_str().ok())
+        .is_some_and(|types| types.contains("image/png"));
+    let (kind, body) = match answer.png.filter(|_| wants_png) {
+        Some(png) => ("image/png", png),
+        None => ("application/json", answer.text.into_bytes()),
+    };
+    Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], body).into_response())
+}
+
+/// A body that is not JSON is a wrong call like any other, and goes on record as one.
+fn answer(toolbox: &Toolbox, origin: &Origin, name: &str, body: &[u8]) -> Result<Answer, Fault> {
+    let arguments = if body.trim_ascii().is_empty() {
+        Ok(json!({}))
+    } else {
+        serde_json::from_slice(body).map(Value::Object)
+    };
+    let unreadable = |cause| {
+        let fault = Fault::invalid(format!("The body must be a JSON object of arguments: {cause}."));
+        toolbox.refuse(origin, name, &Value::Null, fault)
+    };
+    toolbox.call(origin, name, arguments.map_err(unreadable)?)
+}
+
+async fn describe(
+    State(toolbox): State<Arc<Toolbox>>,
+    Extension(Base(base)): Extension<Base>,
+    origin: Origin,
+) -> Result<Response, Failure> {
+    let document =
+        blocking(&toolbox, move |toolbox| Ok(openapi::document(&base, &toolbox.list(&origin.caller))))
+            .await?;
+    Ok(([(CACHE_CONTROL, "private, no-cache")], Json(document)).into_response())
+}
