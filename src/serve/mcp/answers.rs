@@ -1,22 +1,29 @@
 //! The toolbox's results in MCP's shapes. Questions and answers can be sent to another process, for `stdio`.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rmcp::ErrorData;
 use rmcp::model::{
-    CallToolResult, CompleteResult, CompletionInfo, ContentBlock, ErrorCode, GetPromptResult, JsonObject,
-    ListPromptsResult, ListResourcesResult, ListToolsResult, Prompt, PromptArgument, PromptMessage,
-    ReadResourceResult, Resource, ResourceContents, Role, Tool, ToolAnnotations,
+    CallToolResult, CompleteResult, CompletionInfo, ContentBlock, CreateTaskResult, ErrorCode,
+    GetPromptResult, GetTaskResult, JsonObject, ListPromptsResult, ListResourcesResult, ListToolsResult,
+    Prompt, PromptArgument, PromptMessage, ReadResourceResult, Resource, ResourceContents, Role, Tool,
+    ToolAnnotations,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::tasks;
+use crate::tools::tasks::is_long;
 use crate::tools::{self, Fault, FaultKind, Origin, Risk, Spec, Toolbox};
 
 #[derive(Serialize, Deserialize)]
 pub enum Question {
     Tools,
-    Call { name: String, arguments: JsonObject },
+    Call { name: String, arguments: JsonObject, takes_task: bool },
+    Task { id: String },
+    Cancel { id: String },
     Resources { cursor: Option<String> },
     Read { uri: String },
     Prompts,
@@ -28,6 +35,9 @@ pub enum Question {
 pub enum Answer {
     Tools(ListToolsResult),
     Called(CallToolResult),
+    Started(CreateTaskResult),
+    Task(GetTaskResult),
+    Cancelled,
     Resources(ListResourcesResult),
     Read(ReadResourceResult),
     Prompts(ListPromptsResult),
@@ -37,12 +47,20 @@ pub enum Answer {
 
 impl Question {
     /// Blocks.
-    pub fn answer(self, toolbox: &Toolbox, origin: &Origin) -> Result<Answer, ErrorData> {
+    pub fn answer(self, toolbox: &Arc<Toolbox>, origin: &Origin) -> Result<Answer, ErrorData> {
         Ok(match self {
             Question::Tools => Answer::Tools(ListToolsResult::with_all_items(
                 toolbox.list(&origin.caller).into_iter().map(tool).collect(),
             )),
-            Question::Call { name, arguments } => {
+            Question::Call { name, arguments, takes_task: true } if is_long(&name) => {
+                match toolbox.start_task(origin, &name, arguments) {
+                    Ok(task) => Answer::Started(tasks::created(&task)),
+                    Err(fault) => Answer::Called(failure(fault.message)),
+                }
+            }
+            Question::Task { id } => Answer::Task(tasks::as_it_stands(toolbox.task(origin, &id)?)),
+            Question::Cancel { id } => toolbox.cancel_task(origin, &id).map(|_| Answer::Cancelled)?,
+            Question::Call { name, arguments, .. } => {
                 Answer::Called(called(toolbox.call(origin, &name, arguments)))
             }
             Question::Resources { cursor } => {
@@ -93,17 +111,28 @@ fn tool(spec: Spec) -> Tool {
         .with_annotations(annotations.destructive(false).idempotent(true).open_world(false))
 }
 
-/// Every fault is a tool error, since that is what reaches the model, which can then correct its call.
+/// `text` is the same result, for clients that read no structured content.
+pub(super) fn success(text: String, result: Value) -> CallToolResult {
+    let mut success = CallToolResult::success(vec![ContentBlock::text(text)]);
+    success.structured_content = Some(result);
+    success
+}
+
+/// Every fault in a call is a tool error, since that is what reaches the model, which can then correct it.
+pub(super) fn failure(message: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(message)])
+}
+
 fn called(outcome: Result<tools::Answer, Fault>) -> CallToolResult {
     match outcome {
         Ok(answer) => {
-            let chart = answer.png.map(|png| ContentBlock::image(STANDARD.encode(png), "image/png"));
-            let mut result =
-                CallToolResult::success([ContentBlock::text(answer.text)].into_iter().chain(chart).collect());
-            result.structured_content = Some(answer.result);
+            let mut result = success(answer.text, answer.result);
+            result
+                .content
+                .extend(answer.png.map(|png| ContentBlock::image(STANDARD.encode(png), "image/png")));
             result
         }
-        Err(fault) => CallToolResult::error(vec![ContentBlock::text(fault.message)]),
+        Err(fault) => failure(fault.message),
     }
 }
 

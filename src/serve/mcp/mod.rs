@@ -3,6 +3,7 @@
 mod answers;
 mod server;
 mod stdio;
+mod tasks;
 
 use std::sync::Arc;
 

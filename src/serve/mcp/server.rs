@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use http::request::Parts;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, GetPromptRequestParams,
-    GetPromptResponse, Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
-    ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
-    ResourceTemplate, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, CompleteRequestParams, CompleteResult,
+    GetPromptRequestParams, GetPromptResponse, GetTaskParams, GetTaskResult, Implementation,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ResourceTemplate,
+    ServerCapabilities, ServerConfig, UpdateTaskParams,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -29,11 +30,11 @@ pub struct Server {
     answerer: Arc<Answerer>,
 }
 
-/// Asks, and takes the one kind of answer that the question has.
+/// Asks, and takes the kinds of answer that the question has.
 macro_rules! ask {
-    ($server:ident, $context:ident, $question:expr => $kind:path) => {
+    ($server:ident, $context:ident, $question:expr => $($kind:path),+) => {
         match $server.ask($context, $question).await? {
-            $kind(result) => Ok(result.into()),
+            $($kind(result) => Ok(result.into()),)+
             _ => Err(ErrorData::internal_error("the answer is to another question", None)),
         }
     };
@@ -77,7 +78,8 @@ impl ServerHandler for Server {
             .enable_completions()
             .enable_prompts()
             .enable_resources()
-            .enable_tools();
+            .enable_tools()
+            .enable_tasks();
         ServerConfig::new(capabilities.build())
             .with_server_info(Implementation::new("tagbridge", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
@@ -98,7 +100,21 @@ impl ServerHandler for Server {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let (name, arguments) = (call.name.into_owned(), call.arguments.unwrap_or_default());
-        ask!(self, context, Question::Call { name, arguments } => Answer::Called)
+        let takes_task = context.client_capabilities().is_some_and(|client| client.supports_tasks());
+        ask!(self, context, Question::Call { name, arguments, takes_task } => Answer::Called, Answer::Started)
+    }
+
+    async fn get_task(&self, task: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {
+        ask!(self, context, Question::Task { id: task.task_id } => Answer::Task)
+    }
+
+    /// No task ever asks for input, so there is only to say whether it exists.
+    async fn update_task(&self, task: UpdateTaskParams, context: Context) -> Result<(), ErrorData> {
+        self.ask(context, Question::Task { id: task.task_id }).await.map(drop)
+    }
+
+    async fn cancel_task(&self, task: CancelTaskParams, context: Context) -> Result<(), ErrorData> {
+        self.ask(context, Question::Cancel { id: task.task_id }).await.map(drop)
     }
 
     async fn list_resources(

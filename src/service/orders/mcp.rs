@@ -20,7 +20,16 @@ impl Order for Ask {
     const NAME: &'static str = "mcp";
     type Reply = Result<Answer, ErrorData>;
 
-    fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Self::Reply> {
+    fn run(
+        mut self,
+        appliance: &Appliance,
+        _: &mut dyn Read,
+        _: &mut dyn Write,
+    ) -> anyhow::Result<Self::Reply> {
+        // A task would go on working after this order has given up the folder's lock.
+        if let Question::Call { takes_task, .. } = &mut self.question {
+            *takes_task &= appliance.collector().is_some();
+        }
         Ok(self
             .question
             .answer(appliance.toolbox()?, &Origin { caller: Caller::stdio(), trace_id: self.trace_id }))

@@ -5,8 +5,9 @@ use std::process::{ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
+use super::tasks::{report, with_tasks};
 use super::{MODEL, records, search};
-use crate::support::{ALLOW_ALL, Process, Site, wait_for};
+use crate::support::{ALLOW_ALL, Process, Site, wait_for, wait_until};
 
 struct Client {
     process: Process,
@@ -14,10 +15,14 @@ struct Client {
 }
 
 impl Client {
-    fn start(site: &Site) -> Client {
+    fn spawn(site: &Site) -> Client {
         let mut process =
             site.spawn("stdio", site.command(&["stdio"]).stdin(Stdio::piped()).stdout(Stdio::piped()));
-        let mut client = Client { answers: BufReader::new(process.child.stdout.take().unwrap()), process };
+        Client { answers: BufReader::new(process.child.stdout.take().unwrap()), process }
+    }
+
+    fn start(site: &Site) -> Client {
+        let mut client = Client::spawn(site);
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
         assert_eq!(client.ask("initialize", hello)["result"]["protocolVersion"], "2025-11-25");
         client.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
@@ -60,6 +65,21 @@ fn one_session_goes_on_while_the_service_starts_and_stops() {
     assert!(client.finds_the_pump());
     let agents: Vec<_> = records(&site, "find_assets").iter().map(|record| record["agent"].clone()).collect();
     assert_eq!(agents, ["stdio"; 3]);
+}
+
+#[test]
+fn a_report_is_a_task_only_while_the_service_is_there_to_work_on_it() {
+    let site = Site::offline(MODEL, ALLOW_ALL);
+    let mut client = Client::spawn(&site);
+    let stateless = |mut params: Value| {
+        params["_meta"]["io.modelcontextprotocol/protocolVersion"] = json!("2026-07-28");
+        params
+    };
+    assert_eq!(client.ask("tools/call", stateless(with_tasks(report())))["result"]["isError"], false);
+    let _edge = site.start();
+    let id = client.ask("tools/call", stateless(with_tasks(report())))["result"]["taskId"].take();
+    let question = stateless(with_tasks(json!({"taskId": id.as_str().unwrap()})));
+    wait_until("the task", || client.ask("tasks/get", question.clone())["result"]["status"] == "completed");
 }
 
 #[test]
