@@ -81,3 +81,44 @@ fn the_inspector_finds_the_schemas_portable_and_calls_a_tool() {
         inspect(&["--method", "tools/call", "--tool-name", "find_assets", "--tool-arg", "query=pump"]);
     assert_eq!(found["structuredContent"]["assets"][0]["asset_id"], "P-2301");
 }
+
+/// The scenarios that do not rest on the suite's own example tools, each with its checks that do.
+const SCENARIOS: [(&str, &[&str]); 14] = [
+    ("server-initialize", &[]),
+    ("ping", &[]),
+    ("tools-list@2025-11-25", &[]),
+    ("tools-list@2026-07-28", &[]),
+    ("resources-list", &[]),
+    ("prompts-list", &[]),
+    ("sep-2164-resource-not-found", &[]),
+    ("dns-rebinding-protection", &[]),
+    ("caching", &[]),
+    ("http-header-validation", &[]),
+    ("input-required-result-unsupported-methods", &[]),
+    (
+        "server-stateless",
+        &["sep-2575-server-rejects-undeclared-capability", "sep-2575-missing-capability-http-400"],
+    ),
+    ("tasks-capability-negotiation", &["tasks-per-request-meta-opt-in"]),
+    (
+        "tasks-dispatch-and-envelope",
+        &["tasks-server-directed-creation-no-hint", "sep-2663-durable-create-strong-consistency"],
+    ),
+];
+
+#[test]
+fn the_conformance_scenarios_that_apply_pass() {
+    let gateway = Gateway::start();
+    let (site, _edge) = linked(&gateway);
+    let mut suite = node("conformance.mjs");
+    suite.arg(gateway.agent().base + "/mcp").arg(site.path("results")).args(SCENARIOS.map(|(name, _)| name));
+    let results = run(suite.env("TOKEN", gateway.token())).json();
+    for (scenario, needing_examples) in SCENARIOS {
+        let checks = results[scenario].as_array().unwrap();
+        let is_short = |check: &&Value| check["status"] == "FAILURE" || check["status"] == "WARNING";
+        let short: Vec<_> =
+            checks.iter().filter(is_short).map(|check| check["id"].as_str().unwrap()).collect();
+        assert_eq!(short, needing_examples, "{scenario}: {checks:#?}");
+        assert!(checks.iter().any(|check| check["status"] == "SUCCESS"), "{scenario}");
+    }
+}

@@ -1,11 +1,13 @@
 //! The ways in: the link and its relay, `[http]` and `stdio`, and the files that `init` writes for them.
 
 mod clients;
+mod field;
 mod http;
 mod init;
 mod keys;
 mod shared_broker;
 mod stdio;
+mod tasks;
 
 use serde_json::{Value, json};
 
