@@ -1,0 +1,29 @@
+//! The product's parsers, compiled from its own files. The whole crate would take far longer to instrument.
+
+#![allow(dead_code, unused_imports, reason = "the modules that call the rest are left out")]
+
+pub use product::*;
+
+#[path = "../../src"]
+mod product {
+    pub mod config;
+    pub mod model;
+    pub mod series;
+    pub mod sheet;
+    pub mod source;
+    pub mod text;
+
+    pub mod link {
+        pub mod wire;
+    }
+
+    pub mod exchange {
+        mod layout;
+        mod read;
+        mod times;
+        mod values;
+
+        pub use read::{Entry, HistoryFile, Request};
+        pub use times::Occurrence;
+    }
+}
