@@ -83,6 +83,11 @@ impl Problem {
         Problem { detail: summary.clone(), summary, remedy: remedy.into() }
     }
 
+    /// For where the server is not named already.
+    pub(super) fn of_server(self, name: &str) -> Problem {
+        Problem { detail: format!("server {name}: {}", self.detail), ..self }
+    }
+
     /// Adds what must stay on the box.
     pub(super) fn because(mut self, cause: impl std::fmt::Display) -> Problem {
         let cause = cause.to_string();

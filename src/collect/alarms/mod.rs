@@ -1,7 +1,14 @@
 //! The control system's own alarms and events.
 
+mod clerk;
+mod fields;
+mod inbox;
 mod log;
+mod sources;
 
+pub use clerk::Clerk;
+pub use fields::{Raw, filter};
+pub use inbox::Inbox;
 pub use log::{AlarmLog, AlarmPage, AlarmQuery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,65 @@
+//! What is done in the background once values flow: reading what nodes say of themselves, and filling gaps.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use opcua::types::{AttributeId, VariableId};
+use tokio::time::sleep;
+
+use super::Connection;
+use crate::collect::intake::Role;
+use crate::collect::session::{Session, value_as};
+use crate::collect::wire::{Fault, time_of};
+use crate::series::Time;
+
+/// Time for first values to arrive, which end the gaps that are to be filled.
+const SETTLING: Duration = Duration::from_secs(2);
+const BETWEEN_ROUNDS: Duration = Duration::from_secs(10);
+/// Bounds what is held at once.
+const NODES_AT_A_TIME: usize = 2000;
+const ACCESS_HISTORY_READ: u8 = 0x04;
+
+impl Connection {
+    pub(super) async fn do_chores(&self, session: &Session) -> Result<Infallible, Fault> {
+        let started = session.read_one(VariableId::Server_ServerStatus_StartTime, AttributeId::Value).await?;
+        let started = value_as(&started).and_then(time_of);
+        self.intake.lock().server_started(started);
+        loop {
+            self.chores.notified().await;
+            self.describe(session).await?;
+            sleep(SETTLING).await;
+            let skew = self.intake.lock().skew.millis().unwrap_or(0);
+            self.backfill(session, started.map_or(Time::MIN, |time| time.plus_millis(-skew))).await?;
+            let _ = tokio::time::timeout(BETWEEN_ROUNDS, self.settings.subscribe().changed()).await;
+        }
+    }
+
+    async fn describe(&self, session: &Session) -> Result<(), Fault> {
+        let (handles, nodes) = self.intake.lock().nodes(|item| item.wish.role == Role::Tags && !item.described && item.granted().is_some());
+        let mut found = Vec::new();
+        for (handles, nodes) in handles.chunks(NODES_AT_A_TIME).zip(nodes.chunks(NODES_AT_A_TIME)) {
+            let published = session.published(nodes).await?;
+            let access = session.read(nodes, AttributeId::AccessLevel).await?;
+            let historizing = session.read(nodes, AttributeId::Historizing).await?;
+            let historized = access.iter().zip(&historizing).map(|(access, historizing)| {
+                value_as::<u8>(access).is_some_and(|level| level & ACCESS_HISTORY_READ != 0) || value_as(historizing) == Some(true)
+            });
+            found.extend(handles.iter().copied().zip(historized).zip(published.into_iter().map(|said| (said != Default::default()).then_some(said))));
+        }
+        // All at once, since each change to the catalogue rebuilds the model.
+        let mut entries = Vec::new();
+        {
+            let mut intake = self.intake.lock();
+            for ((handle, historized), published) in found {
+                let Some(item) = intake.item(handle) else { continue };
+                (item.described, item.historized) = (true, historized);
+                if published.is_some() || self.stores.catalogue.has(&self.name, &item.wish.node) {
+                    entries.push((item.wish.node.clone(), published));
+                }
+            }
+        }
+        let settings = self.settings();
+        self.stores.catalogue.update(&self.name, entries, &settings.model, &settings.target.shelf).await;
+        Ok(())
+    }
+}

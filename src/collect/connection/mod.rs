@@ -1,0 +1,210 @@
+//! One task for each server, which keeps a session with it for ever.
+
+mod attend;
+mod backfill;
+mod chores;
+mod filling;
+mod oversee;
+mod pages;
+mod publish;
+mod retry;
+mod subscribe;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use retry::Hush;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::alarms::{AlarmLog, Clerk};
+use super::catalogue::Librarian;
+use super::intake::Intake;
+use super::session::{Session, Target};
+use super::{Problem, ServerHealth, ServerState};
+use crate::clock::Clock;
+use crate::history::History;
+use crate::model::Model;
+use crate::series::Time;
+
+const TICK: Duration = Duration::from_millis(250);
+
+/// What all servers' tasks write to.
+#[derive(Clone)]
+pub struct Stores {
+    pub history: History,
+    pub alarms: AlarmLog,
+    pub catalogue: Librarian,
+    pub clock: Clock,
+}
+
+/// What a reload may change.
+#[derive(Clone)]
+pub struct Settings {
+    pub target: Target,
+    pub model: Arc<Model>,
+    /// How long history is kept.
+    pub keep: Duration,
+}
+
+impl Settings {
+    fn is_used(&self) -> bool {
+        let name = self.target.server.name.as_str();
+        self.model.tags().iter().any(|tag| &*tag.server == name)
+            || self.model.assets().iter().any(|asset| asset.server.as_deref() == Some(name))
+    }
+}
+
+pub struct Connection {
+    name: String,
+    stores: Stores,
+    /// Also sent anew when a certificate or a pin has changed.
+    pub settings: watch::Sender<Settings>,
+    /// Never held across an await.
+    pub intake: Mutex<Intake>,
+    report: Mutex<Report>,
+    session: Mutex<Option<Arc<Session>>>,
+    /// The items differ from what is wanted.
+    untidy: Notify,
+    /// There may be new nodes to describe, or gaps to fill.
+    chores: Notify,
+    pub stop: CancellationToken,
+}
+
+struct Report {
+    state: ServerState,
+    since: Time,
+    problem: Option<Problem>,
+    /// About certificates and the standby.
+    warnings: Vec<Problem>,
+    security: Option<String>,
+    on_standby: bool,
+    certificate_expires: Option<Time>,
+    hush: Hush,
+    /// The last line in the log was a complaint, so recovery deserves one too.
+    complained: bool,
+}
+
+impl Connection {
+    pub fn new(settings: Settings, stores: Stores) -> Connection {
+        let now = stores.clock.now();
+        let report = Report {
+            state: ServerState::Connecting,
+            since: now,
+            problem: None,
+            warnings: Vec::new(),
+            security: None,
+            on_standby: false,
+            certificate_expires: None,
+            hush: Hush::default(),
+            complained: true,
+        };
+        Connection {
+            name: settings.target.server.name.clone(),
+            intake: Mutex::new(Intake::new(stores.history.feed(&[]), settings.target.shelf.load(), now)),
+            stores,
+            settings: watch::Sender::new(settings),
+            report: Mutex::new(report),
+            session: Mutex::default(),
+            untidy: Notify::new(),
+            chores: Notify::new(),
+            stop: CancellationToken::new(),
+        }
+    }
+
+    pub fn change(&self, settings: Settings) {
+        self.intake.lock().adopt(&settings.target.server, &settings.model);
+        self.settings.send_replace(settings);
+        self.untidy.notify_one();
+    }
+
+    /// Until `stop`.
+    pub async fn run(self: Arc<Connection>) {
+        let done = CancellationToken::new();
+        let attending = async {
+            self.attend().await;
+            done.cancel();
+        };
+        let expiring = done.run_until_cancelled(async {
+            loop {
+                tokio::time::sleep(TICK).await;
+                self.intake.lock().expire(Instant::now());
+            }
+        });
+        tokio::join!(attending, expiring, self.file_alarms(&done));
+    }
+
+    /// Apart from the values' path, which never waits for the alarm store.
+    async fn file_alarms(&self, done: &CancellationToken) {
+        let mut clerk = Clerk::new(self.name.clone(), self.stores.alarms.clone(), self.stores.clock.clone());
+        loop {
+            let last = done.run_until_cancelled(tokio::time::sleep(TICK)).await.is_none();
+            let (post, session) = (self.intake.lock().alarms.collect(), self.session.lock().clone());
+            let settings = self.settings();
+            if let Err(cause) = clerk.file(post, &self.intake, session.as_deref(), &settings.model, settings.keep, last).await {
+                self.warn(&Problem::new("its alarms cannot be stored", "Check the disk").because(format!("{cause:#}")));
+            }
+            if last {
+                return;
+            }
+        }
+    }
+
+    fn settings(&self) -> Settings {
+        self.settings.borrow().clone()
+    }
+
+    fn now(&self) -> Time {
+        self.stores.clock.now()
+    }
+
+    /// What our clock read at `moment`.
+    fn time_at(&self, moment: Instant) -> Time {
+        self.now() - moment.elapsed()
+    }
+
+    fn warn(&self, problem: &Problem) -> bool {
+        let say = self.report.lock().hush.lets_through(&problem.summary, Instant::now());
+        if say {
+            tracing::warn!("server {}: {problem}", self.name);
+        }
+        say
+    }
+
+    fn enter(&self, state: ServerState, problem: Option<Problem>) {
+        let complained = problem.as_ref().is_some_and(|problem| self.warn(problem));
+        let mut report = self.report.lock();
+        if report.state != state {
+            (report.state, report.since) = (state, self.now());
+        }
+        report.problem = problem;
+        report.complained |= complained;
+        if state == ServerState::Connected && std::mem::take(&mut report.complained) {
+            let (security, place) = (report.security.as_deref().unwrap_or_default(), if report.on_standby { " to the standby" } else { "" });
+            tracing::info!("server {}: connected{place}, with security {security}", self.name);
+        }
+    }
+
+    pub fn health(&self) -> ServerHealth {
+        let (mut warnings, skew, counters) = {
+            let intake = self.intake.lock();
+            (intake.warnings(), intake.skew.millis(), intake.counters)
+        };
+        let report = self.report.lock();
+        warnings.extend(report.warnings.iter().cloned());
+        ServerHealth {
+            name: self.name.clone(),
+            state: report.state,
+            since: report.since,
+            clock_skew_seconds: skew.map(|millis| millis as f64 / 1000.0),
+            problem: report.problem.clone(),
+            warnings,
+            security: report.security.clone(),
+            on_standby: report.on_standby,
+            certificate_expires: report.certificate_expires,
+            counters,
+        }
+    }
+}

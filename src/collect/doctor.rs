@@ -1,0 +1,193 @@
+//! Trying one server step by step, as the collector would, and saying what to do where it fails.
+
+use opcua::types::{AttributeId, StatusCode};
+
+use super::intake::{select, skew_warning};
+use super::security::{self, Trust};
+use super::session::{Door, Failure, Layouts, Limits, Step, Target};
+use super::wire::{Fault, bare, name};
+use super::{Explorer, Problem, disagreements};
+use crate::clock::Clock;
+use crate::config::{Config, Login, Security};
+use crate::finding::Finding;
+use crate::model::{Model, Tag};
+use crate::series::Status;
+use crate::text::printable;
+
+/// Of each verdict. `model verify` lists them all.
+const MOST_TAGS_NAMED: usize = 50;
+
+const STEPS: [(Step, &str); 8] = [
+    (Step::Name, "name"),
+    (Step::Tcp, "TCP"),
+    (Step::Endpoints, "endpoints"),
+    (Step::Security, "security"),
+    (Step::TheirCertificate, "its certificate"),
+    (Step::OurCertificate, "our certificate"),
+    (Step::Login, "login"),
+    (Step::Session, "session"),
+];
+
+struct Visit<'a> {
+    target: &'a Target,
+    findings: Vec<Finding>,
+}
+
+/// Both addresses of a redundant pair are tried.
+pub async fn doctor(config: &Config, model: &Model, server: &str) -> Vec<Finding> {
+    let target = match Target::named(config, server, Clock::system()) {
+        Ok(target) => target,
+        Err(problem) => return vec![Finding::failed(format!("server {server}"), problem.detail, problem.remedy)],
+    };
+    let tags: Vec<_> = model.tags().iter().filter(|tag| *tag.server == target.server.name).collect();
+    let (_listening, standby, mut findings) = (target.listener(), target.partner(), Vec::new());
+    for target in [Some(target), standby].iter().flatten() {
+        let mut visit = Visit { target, findings };
+        if let Err(Failure { step, problem, .. }) = visit.examine(&tags).await {
+            visit.failed(STEPS[step as usize].1, problem);
+        }
+        findings = visit.findings;
+    }
+    findings
+}
+
+impl Visit<'_> {
+    fn subject(&self, what: &str) -> String {
+        format!("server {}{}: {what}", self.target.server.name, if self.target.standby { " (standby)" } else { "" })
+    }
+
+    fn ok(&mut self, what: &str, message: impl Into<String>) {
+        self.findings.push(Finding::ok(self.subject(what), message));
+    }
+
+    fn warning(&mut self, what: &str, problem: Problem) {
+        self.findings.push(Finding::warning(self.subject(what), problem.detail, problem.remedy));
+    }
+
+    fn failed(&mut self, what: &str, problem: Problem) {
+        self.findings.push(Finding::failed(self.subject(what), problem.detail, problem.remedy));
+    }
+
+    async fn examine(&mut self, tags: &[&Tag]) -> Result<(), Failure> {
+        let mut door = self.target.approach().await.inspect_err(|failure| self.passed(failure.step, None))?;
+        if let Err(failure) = door.log_in(self.target).await {
+            // Until a session exists, the server has not had its last word on our certificate.
+            self.passed(if failure.step == Step::Login { Step::Login } else { failure.step.min(Step::OurCertificate) }, Some(&door));
+            return Err(failure);
+        }
+        self.passed(Step::Session, Some(&door));
+        let ours = self.target.own.expiry_warning(self.target.clock.now()).filter(|_| self.target.server.security != Security::None);
+        for warning in self.target.expiry_warnings(door.certificate.as_ref().map(|(theirs, _)| theirs)).into_iter().chain(ours) {
+            self.warning("expiry", warning);
+        }
+        let explorer = Explorer::through(door, self.target).await.map_err(|fault| Step::Session.faulted(&fault))?;
+        let outcome = self.look_inside(&explorer, tags).await;
+        explorer.close().await;
+        outcome.map_err(|fault| Step::Session.faulted(&fault))
+    }
+
+    /// Notes the steps before `until`.
+    fn passed(&mut self, until: Step, door: Option<&Door>) {
+        let server = &self.target.server;
+        for (step, what) in STEPS.into_iter().filter(|(step, _)| *step < until) {
+            let trusted = door.and_then(|door| door.certificate.as_ref());
+            let message = match (step, &server.login) {
+                (Step::Name, _) => format!("{} resolves", self.target.url()),
+                (Step::Tcp, _) if server.reverse_connect.is_some() => "it dials in".into(),
+                (Step::Tcp, _) => "it takes connections".into(),
+                (Step::Endpoints, _) => "it speaks OPC UA, and lists its endpoints".into(),
+                (Step::Security, _) => door.map_or("it offers what is configured".into(), |door| security::describe(&door.endpoint)),
+                (Step::TheirCertificate, _) => match trusted {
+                    Some((theirs, Trust::Pinned)) => format!("pinned (SHA-256 {})", theirs.facts.sha256),
+                    Some((theirs, Trust::Authority)) => format!("issued by the plant's authority (SHA-256 {})", theirs.facts.sha256),
+                    None if server.security == Security::None => continue,
+                    None => "trusted".into(),
+                },
+                (Step::OurCertificate, _) if server.security == Security::None => continue,
+                (Step::OurCertificate, _) => "it trusts ours".into(),
+                (_, Login::Anonymous) => "anonymous".into(),
+                (_, Login::Password { username, .. }) => format!("as {}", printable(username)),
+                (_, Login::Certificate(_)) => "with a user certificate".into(),
+            };
+            self.ok(what, message);
+        }
+    }
+
+    async fn look_inside(&mut self, explorer: &Explorer, tags: &[&Tag]) -> Result<(), Fault> {
+        let nodes: foldhash::HashSet<_> = tags.iter().map(|tag| &tag.node).collect();
+        self.judge_limits(explorer.session.limits, nodes.len());
+        if let Some(reading) = explorer.session.read_clock().await? {
+            let skew = reading.theirs.millis_since(self.target.clock.now() - reading.received.elapsed());
+            match skew_warning(skew) {
+                Some(problem) => self.warning("clock", problem),
+                None => self.ok("clock", format!("{:+.3} s from ours", skew as f64 / 1000.0)),
+            }
+        }
+        if let Some(heartbeat) = &self.target.server.heartbeat {
+            let id = explorer.ids(std::slice::from_ref(&heartbeat.node));
+            match explorer.session.read(&id, AttributeId::Value).await?[0].status() {
+                status if status.is_bad() => self.failed("heartbeat", Problem::new(format!("it reads as {}", name(status)), "Correct `heartbeat.node`")),
+                _ => self.ok("heartbeat", "it can be read"),
+            }
+        }
+        self.try_tags(explorer, tags).await
+    }
+
+    fn judge_limits(&mut self, limits: Limits, wanted: usize) {
+        let in_subscriptions = limits.items_per_subscription.zip(limits.subscriptions).map(|(each, count)| each.saturating_mul(count));
+        if let Some(most) = limits.items.into_iter().chain(in_subscriptions).min().filter(|most| *most < wanted) {
+            let what = format!("the model has {wanted} nodes on it, and it monitors at most {most}");
+            return self.failed("limits", Problem::new(what, "Take tags out of the model, or raise the server's limit"));
+        }
+        let stated = [
+            (limits.items_per_call, "items a call"),
+            (limits.items_per_subscription, "items a subscription"),
+            (limits.items, "items in all"),
+            (limits.subscriptions, "subscriptions"),
+        ];
+        let stated: Vec<_> = stated.iter().filter_map(|(most, of)| Some(format!("{} {of}", (*most)?))).collect();
+        self.ok("limits", if stated.is_empty() { "it states none".into() } else { format!("at most {}", stated.join(", ")) });
+    }
+
+    async fn try_tags(&mut self, explorer: &Explorer, tags: &[&Tag]) -> Result<(), Fault> {
+        let (session, mut layouts) = (&explorer.session, Layouts::default());
+        let (mut failures, mut warnings) = (Vec::new(), Vec::new());
+        for tags in tags.chunks(2000) {
+            let ids = explorer.ids(&tags.iter().map(|tag| tag.node.clone()).collect::<Vec<_>>());
+            let (values, published) = (session.read(&ids, AttributeId::Value).await?, session.published(&ids).await?);
+            for (((tag, id), read), published) in tags.iter().zip(&ids).zip(values).zip(published) {
+                let layout = match tag.field {
+                    Some(_) => layouts.of_variables(session, std::slice::from_ref(id)).await?.remove(0),
+                    None => None,
+                };
+                let status = read.status();
+                let (_, _, misfit) = select(&read.value.unwrap_or_default(), Status(status.bits()), tag, layout.as_deref());
+                let problem = |what: &str, remedy| (*tag, Problem::new(what, remedy).because(&tag.node));
+                let reads_as = format!("it reads as {}", name(status));
+                match (bare(status), misfit) {
+                    _ if id.is_null() => failures.push(problem("the server does not have its namespace", "Correct the tag's `node`; `tagbridge browse` shows the server's")),
+                    (_, Some(misfit)) => failures.push(problem(misfit.words(), "Correct the tag in the model")),
+                    (StatusCode::BadNodeIdUnknown | StatusCode::BadNodeIdInvalid | StatusCode::BadAttributeIdInvalid, _) => {
+                        failures.push(problem(&reads_as, "Correct the tag's `node`; `tagbridge model verify` suggests what it became"));
+                    }
+                    (StatusCode::BadNotReadable | StatusCode::BadUserAccessDenied, _) => failures.push(problem(&reads_as, "Let this login read the node")),
+                    _ if !status.is_good() => warnings.push(problem(&reads_as, "Check the instrument and the device behind the server")),
+                    _ => warnings.extend(disagreements(tag, &published).iter().map(|what| problem(what, "Correct the model or the server"))),
+                }
+            }
+        }
+        if failures.is_empty() {
+            self.ok("tags", format!("all {} are found", tags.len()));
+        }
+        for (problems, note) in [(failures, Self::failed as fn(&mut Self, &str, Problem)), (warnings, Self::warning)] {
+            let more = problems.len().saturating_sub(MOST_TAGS_NAMED);
+            for (tag, problem) in problems.into_iter().take(MOST_TAGS_NAMED) {
+                note(self, &format!("tag {} {}", tag.asset_id, tag.name), problem);
+            }
+            if more > 0 {
+                note(self, "tags", Problem::new(format!("and {more} more"), "`tagbridge model verify` lists them all"));
+            }
+        }
+        Ok(())
+    }
+}
