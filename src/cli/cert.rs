@@ -1,10 +1,116 @@
 //! `tagbridge cert`.
 
+use std::io;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::ConfigFile;
+use super::output::{self, say};
+use crate::collect::certificates::{CertificateFacts, Fingerprint, Overview, OwnCertificate, Trust};
+use crate::service::ask;
+use crate::service::orders::cert;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    todo!()
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show our certificate, and the one that each server presents
+    Show(Options),
+    /// Trust a server's certificate, in place of the one trusted so far
+    Trust {
+        /// Its name in the configuration
+        server: String,
+        /// The certificate's SHA-256, which you have compared with what the server itself shows
+        #[arg(long, value_name = "SHA256")]
+        fingerprint: Fingerprint,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Replace our certificate and key. Collection stops until each server trusts the new one
+    Renew(Options),
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.command {
+        Command::Show(options) => {
+            let overview = ask(&options.config.load()?, cert::Show)?;
+            if options.json { output::json(&overview) } else { print_overview(&overview) }?;
+        }
+        Command::Trust { server, fingerprint, options } => {
+            let order = cert::Trust { server: server.clone(), fingerprint: fingerprint.clone() };
+            match ask(&options.config.load()?, order)? {
+                seen if options.json => output::json(
+                    &serde_json::json!({ "server": server, "sha256": fingerprint, "certificate": seen }),
+                ),
+                Some(facts) => say!("Server {server} is now trusted with this certificate")
+                    .and_then(|()| print_facts(&facts)),
+                None => say!(
+                    "Server {server} cannot be reached just now. It will be trusted if it presents SHA-256 {fingerprint}"
+                ),
+            }?;
+        }
+        Command::Renew(options) => {
+            let own = ask(&options.config.load()?, cert::Renew)?;
+            if options.json {
+                output::json(&own)?;
+            } else {
+                print_own(&own)?;
+                say!("Each server must now be told to trust it")?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_overview(overview: &Overview) -> io::Result<()> {
+    print_own(&overview.own)?;
+    for server in &overview.servers {
+        let standing = match (server.trust, &server.certificate) {
+            (Some(Trust::Pinned), _) => "trusted by its fingerprint",
+            (Some(Trust::Authority), _) => "trusted by the plant's authority",
+            (None, Some(_)) => "NOT TRUSTED",
+            (None, None) => "not seen",
+        };
+        say!()?;
+        say!("Server {} at {}: {standing}", server.server, server.url)?;
+        server.certificate.iter().try_for_each(print_facts)?;
+        server
+            .pinned
+            .iter()
+            .filter(|_| server.trust.is_none())
+            .try_for_each(|pin| say!("  pinned   {pin}"))?;
+        server.problem.iter().try_for_each(|problem| say!("  → {problem}"))?;
+    }
+    Ok(())
+}
+
+fn print_own(own: &OwnCertificate) -> io::Result<()> {
+    say!("Our certificate: {}", own.file.display())?;
+    print_facts(&own.facts)
+}
+
+fn print_facts(facts: &CertificateFacts) -> io::Result<()> {
+    let day = |moment: jiff::Timestamp| moment.strftime("%Y-%m-%d").to_string();
+    let rows = [
+        ("subject", facts.subject.clone()),
+        ("issuer", if facts.issuer == facts.subject { "itself".into() } else { facts.issuer.clone() }),
+        ("URI", facts.application_uri.clone().unwrap_or_default()),
+        ("hosts", facts.hosts.join(", ")),
+        ("valid", format!("{} to {}", day(facts.not_before), day(facts.not_after))),
+        ("SHA-256", facts.sha256.to_string()),
+        ("SHA-1", facts.sha1.clone()),
+    ];
+    rows.iter().try_for_each(|(label, text)| say!("  {label:<8} {text}"))
 }

@@ -47,15 +47,23 @@ pub fn disagreements(tag: &Tag, published: &Published) -> Vec<String> {
         return found;
     }
     let differs = |a: f64, b: f64| (a - b).abs() > 1e-6 * a.abs().max(b.abs());
-    if let Some((ours, theirs)) = tag.unit.as_ref().zip(published.unit.as_ref()).filter(|(a, b)| !a.agrees_with(b)) {
+    if let Some((ours, theirs)) =
+        tag.unit.as_ref().zip(published.unit.as_ref()).filter(|(a, b)| !a.agrees_with(b))
+    {
         found.push(format!("the model's unit is {}, but the server's is {}", ours.as_str(), theirs.as_str()));
-    } else if let Some((ours, theirs)) = tag.range.zip(published.range).filter(|(a, b)| differs(a[0], b[0]) || differs(a[1], b[1])) {
-        found.push(format!("the model's range is {} to {}, but the server's is {} to {}", ours[0], ours[1], theirs[0], theirs[1]));
+    } else if let Some((ours, theirs)) =
+        tag.range.zip(published.range).filter(|(a, b)| differs(a[0], b[0]) || differs(a[1], b[1]))
+    {
+        found.push(format!(
+            "the model's range is {} to {}, but the server's is {} to {}",
+            ours[0], ours[1], theirs[0], theirs[1]
+        ));
     }
     let renamed = published.states.iter().filter(|_| tag.kind == Kind::State).find_map(|(code, theirs)| {
         let (_, ours) = tag.states.iter().find(|(known, _)| known == code)?;
         let plain = |name: &str| name.replace([' ', '_', '-'], "");
-        (!same_state(&plain(ours), &plain(theirs))).then(|| format!("the model calls state {code} `{ours}`, but the server calls it `{theirs}`"))
+        (!same_state(&plain(ours), &plain(theirs)))
+            .then(|| format!("the model calls state {code} `{ours}`, but the server calls it `{theirs}`"))
     });
     found.extend(renamed);
     found
@@ -85,30 +93,45 @@ impl Librarian {
     }
 
     /// `None` is a node that no longer says anything. Nodes that `model` does not name are forgotten.
-    pub async fn update(&self, server: &str, news: Vec<(Node, Option<Published>)>, model: &Model, shelf: &Shelf) {
+    pub async fn update(
+        &self,
+        server: &str,
+        news: Vec<(Node, Option<Published>)>,
+        model: &Model,
+        shelf: &Shelf,
+    ) {
         if news.is_empty() {
             return;
         }
         let before = self.0.borrow().0.get(server).cloned().unwrap_or_default();
-        let (mut entries, mut sayings) = (Entries::clone(&before), HashMap::<String, Arc<Published>>::default());
+        let (mut entries, mut sayings) =
+            (Entries::clone(&before), HashMap::<String, Arc<Published>>::default());
         for (node, published) in news {
             match published {
-                Some(published) => entries.insert(node, sayings.entry(format!("{published:?}")).or_insert(Arc::new(published)).clone()),
+                Some(published) => entries.insert(
+                    node,
+                    sayings.entry(format!("{published:?}")).or_insert(Arc::new(published)).clone(),
+                ),
                 None => entries.remove(&node),
             };
         }
-        let named: HashSet<_> = model.tags().iter().filter(|tag| &*tag.server == server).map(|tag| &tag.node).collect();
+        let named: HashSet<_> =
+            model.tags().iter().filter(|tag| &*tag.server == server).map(|tag| &tag.node).collect();
         entries.retain(|node, _| named.contains(node));
         if entries == *before {
             return;
         }
         let mut stored = BTreeMap::new();
         for (node, published) in &entries {
-            let saying = stored.entry(Arc::as_ptr(published).addr()).or_insert_with(|| (Published::clone(published), Vec::new()));
+            let saying = stored
+                .entry(Arc::as_ptr(published).addr())
+                .or_insert_with(|| (Published::clone(published), Vec::new()));
             saying.1.push(node.to_string());
         }
         let saving = shelf.note(&Stored(stored.into_values().collect()));
-        self.0.send_modify(|catalogue| drop(Arc::make_mut(catalogue).0.insert(server.to_owned(), Arc::new(entries))));
+        self.0.send_modify(|catalogue| {
+            drop(Arc::make_mut(catalogue).0.insert(server.to_owned(), Arc::new(entries)))
+        });
         saving.await;
     }
 }

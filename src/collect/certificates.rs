@@ -45,7 +45,11 @@ pub struct ServerCertificate {
 }
 
 fn described(own: &Own, identity: Identity) -> OwnCertificate {
-    OwnCertificate { file: own.public_file(), supplied_by_plant: own.supplied.is_some(), facts: identity.certificate.facts }
+    OwnCertificate {
+        file: own.public_file(),
+        supplied_by_plant: own.supplied.is_some(),
+        facts: identity.certificate.facts,
+    }
 }
 
 fn with_standby(target: Target) -> Vec<Target> {
@@ -54,7 +58,8 @@ fn with_standby(target: Target) -> Vec<Target> {
 }
 
 async fn presented(target: &Target) -> Result<Certificate, Problem> {
-    let discovered = tokio::time::timeout(PATIENCE, target.discover()).await.or(Err(super::wire::Fault::Silent))?;
+    let discovered =
+        tokio::time::timeout(PATIENCE, target.discover()).await.or(Err(super::wire::Fault::Silent))?;
     let (channel, offered) = discovered.map_err(|failure| failure.problem)?;
     channel.close().await;
     let endpoint = target.choose(&offered).map_err(|failure| failure.problem)?;
@@ -66,7 +71,10 @@ async fn presented(target: &Target) -> Result<Certificate, Problem> {
 pub async fn show(config: &Config, clock: &Clock) -> Result<Overview, Problem> {
     let (own, now) = (Own::of(config), clock.now());
     let own = blocking(move || Ok::<_, Problem>(described(&own, own.load(now)?))).await?;
-    let needing = config.servers.values().filter(|server| server.security != Security::None || server.login != Login::Anonymous);
+    let needing = config
+        .servers
+        .values()
+        .filter(|server| server.security != Security::None || server.login != Login::Anonymous);
     let targets = needing.flat_map(|server| with_standby(Target::new(config, server, clock.clone())));
     let ask = async |target: Target| {
         let certificate = presented(&target).await;
@@ -85,13 +93,21 @@ pub async fn show(config: &Config, clock: &Clock) -> Result<Overview, Problem> {
 
 /// Pins `fingerprint` in place of the last one for that address, unless the server is seen to present another.
 /// Returns the certificate if it could be fetched.
-pub async fn trust(config: &Config, server: &str, fingerprint: Fingerprint, clock: &Clock) -> anyhow::Result<Option<CertificateFacts>> {
+pub async fn trust(
+    config: &Config,
+    server: &str,
+    fingerprint: Fingerprint,
+    clock: &Clock,
+) -> anyhow::Result<Option<CertificateFacts>> {
     let targets = with_standby(Target::named(config, server, clock.clone())?);
     let seen = futures::future::join_all(targets.iter().map(presented)).await;
-    let matching = seen.iter().position(|seen| seen.as_ref().is_ok_and(|seen| seen.facts.sha256 == fingerprint));
+    let matching =
+        seen.iter().position(|seen| seen.as_ref().is_ok_and(|seen| seen.facts.sha256 == fingerprint));
     let mut pins: Pins = targets[0].shelf.load();
     // For a server that cannot be reached yet, the person's word is all there is.
-    let unreached = (0..seen.len()).filter(|at| seen[*at].is_err()).min_by_key(|at| pins.0.contains_key(Pins::place(*at == 1)));
+    let unreached = (0..seen.len())
+        .filter(|at| seen[*at].is_err())
+        .min_by_key(|at| pins.0.contains_key(Pins::place(*at == 1)));
     let Some(at) = matching.or(unreached) else {
         let others: Vec<_> = seen.iter().flatten().map(|seen| seen.facts.sha256.to_string()).collect();
         bail!(

@@ -41,11 +41,22 @@ struct Running {
 
 impl Collector {
     /// Inside tokio. Takes the model as written, not filled in. Returns at once.
-    pub fn start(config: &Config, model: Arc<Model>, history: History, alarms: AlarmLog, clock: Clock) -> anyhow::Result<Collector> {
+    pub fn start(
+        config: &Config,
+        model: Arc<Model>,
+        history: History,
+        alarms: AlarmLog,
+        clock: Clock,
+    ) -> anyhow::Result<Collector> {
         config.servers.keys().try_for_each(|server| Shelf::new(&config.data_dir, server).check_version())?;
         let catalogue = Librarian(watch::Sender::new(Arc::new(published(&config.data_dir))));
         let stores = Stores { history, alarms, catalogue, clock };
-        let collector = Collector(Arc::new(Inner { stores, runtime: Handle::current(), tasks: TaskTracker::new(), running: Mutex::default() }));
+        let collector = Collector(Arc::new(Inner {
+            stores,
+            runtime: Handle::current(),
+            tasks: TaskTracker::new(),
+            running: Mutex::default(),
+        }));
         collector.reload(config, model);
         Ok(collector)
     }
@@ -63,7 +74,8 @@ impl Collector {
             let target = Target::new(config, server, stores.clock.clone());
             let settings = Settings { target, model: model.clone(), keep: config.history.keep };
             let known = former.swap_remove(name);
-            let connection = known.clone().unwrap_or_else(|| Arc::new(Connection::new(settings.clone(), stores.clone())));
+            let connection =
+                known.clone().unwrap_or_else(|| Arc::new(Connection::new(settings.clone(), stores.clone())));
             connection.change(settings);
             if known.is_none() {
                 tasks.spawn_on(connection.clone().run(), runtime);
@@ -76,12 +88,19 @@ impl Collector {
 
     /// Has each server tried again, or its session checked, against the pins and certificate as they are now.
     pub fn certificates_changed(&self) {
-        self.0.running.lock().connections.values().for_each(|connection| connection.settings.send_modify(|_| {}));
+        self.0
+            .running
+            .lock()
+            .connections
+            .values()
+            .for_each(|connection| connection.settings.send_modify(|_| {}));
     }
 
     /// Closes the sessions.
     pub async fn stop(&self) {
-        std::mem::take(&mut self.0.running.lock().connections).values().for_each(|connection| connection.stop.cancel());
+        std::mem::take(&mut self.0.running.lock().connections)
+            .values()
+            .for_each(|connection| connection.stop.cancel());
         self.0.tasks.close();
         self.0.tasks.wait().await;
     }
@@ -98,7 +117,11 @@ impl Collector {
         for written in running.model.iter().flat_map(|model| model.tags()) {
             for message in catalogue.disagreements(written) {
                 let tag = model.lookup(&written.asset_id, &written.name);
-                health.tag_problems.extend(tag.map(|tag| TagProblem { tag: tag.ix, kind: TagProblemKind::Disagreement, message }));
+                health.tag_problems.extend(tag.map(|tag| TagProblem {
+                    tag: tag.ix,
+                    kind: TagProblemKind::Disagreement,
+                    message,
+                }));
             }
         }
         health.tag_problems.sort_by_key(|problem| (problem.tag, problem.kind));

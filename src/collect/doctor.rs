@@ -37,7 +37,9 @@ struct Visit<'a> {
 pub async fn doctor(config: &Config, model: &Model, server: &str) -> Vec<Finding> {
     let target = match Target::named(config, server, Clock::system()) {
         Ok(target) => target,
-        Err(problem) => return vec![Finding::failed(format!("server {server}"), problem.detail, problem.remedy)],
+        Err(problem) => {
+            return vec![Finding::failed(format!("server {server}"), problem.detail, problem.remedy)];
+        }
     };
     let tags: Vec<_> = model.tags().iter().filter(|tag| *tag.server == target.server.name).collect();
     let (_listening, standby, mut findings) = (target.listener(), target.partner(), Vec::new());
@@ -53,7 +55,11 @@ pub async fn doctor(config: &Config, model: &Model, server: &str) -> Vec<Finding
 
 impl Visit<'_> {
     fn subject(&self, what: &str) -> String {
-        format!("server {}{}: {what}", self.target.server.name, if self.target.standby { " (standby)" } else { "" })
+        format!(
+            "server {}{}: {what}",
+            self.target.server.name,
+            if self.target.standby { " (standby)" } else { "" }
+        )
     }
 
     fn ok(&mut self, what: &str, message: impl Into<String>) {
@@ -72,15 +78,32 @@ impl Visit<'_> {
         let mut door = self.target.approach().await.inspect_err(|failure| self.passed(failure.step, None))?;
         if let Err(failure) = door.log_in(self.target).await {
             // Until a session exists, the server has not had its last word on our certificate.
-            self.passed(if failure.step == Step::Login { Step::Login } else { failure.step.min(Step::OurCertificate) }, Some(&door));
+            self.passed(
+                if failure.step == Step::Login {
+                    Step::Login
+                } else {
+                    failure.step.min(Step::OurCertificate)
+                },
+                Some(&door),
+            );
             return Err(failure);
         }
         self.passed(Step::Session, Some(&door));
-        let ours = self.target.own.expiry_warning(self.target.clock.now()).filter(|_| self.target.server.security != Security::None);
-        for warning in self.target.expiry_warnings(door.certificate.as_ref().map(|(theirs, _)| theirs)).into_iter().chain(ours) {
+        let ours = self
+            .target
+            .own
+            .expiry_warning(self.target.clock.now())
+            .filter(|_| self.target.server.security != Security::None);
+        for warning in self
+            .target
+            .expiry_warnings(door.certificate.as_ref().map(|(theirs, _)| theirs))
+            .into_iter()
+            .chain(ours)
+        {
             self.warning("expiry", warning);
         }
-        let explorer = Explorer::through(door, self.target).await.map_err(|fault| Step::Session.faulted(&fault))?;
+        let explorer =
+            Explorer::through(door, self.target).await.map_err(|fault| Step::Session.faulted(&fault))?;
         let outcome = self.look_inside(&explorer, tags).await;
         explorer.close().await;
         outcome.map_err(|fault| Step::Session.faulted(&fault))
@@ -96,10 +119,13 @@ impl Visit<'_> {
                 (Step::Tcp, _) if server.reverse_connect.is_some() => "it dials in".into(),
                 (Step::Tcp, _) => "it takes connections".into(),
                 (Step::Endpoints, _) => "it speaks OPC UA, and lists its endpoints".into(),
-                (Step::Security, _) => door.map_or("it offers what is configured".into(), |door| security::describe(&door.endpoint)),
+                (Step::Security, _) => door
+                    .map_or("it offers what is configured".into(), |door| security::describe(&door.endpoint)),
                 (Step::TheirCertificate, _) => match trusted {
                     Some((theirs, Trust::Pinned)) => format!("pinned (SHA-256 {})", theirs.facts.sha256),
-                    Some((theirs, Trust::Authority)) => format!("issued by the plant's authority (SHA-256 {})", theirs.facts.sha256),
+                    Some((theirs, Trust::Authority)) => {
+                        format!("issued by the plant's authority (SHA-256 {})", theirs.facts.sha256)
+                    }
                     None if server.security == Security::None => continue,
                     None => "trusted".into(),
                 },
@@ -126,7 +152,10 @@ impl Visit<'_> {
         if let Some(heartbeat) = &self.target.server.heartbeat {
             let id = explorer.ids(std::slice::from_ref(&heartbeat.node));
             match explorer.session.read(&id, AttributeId::Value).await?[0].status() {
-                status if status.is_bad() => self.failed("heartbeat", Problem::new(format!("it reads as {}", name(status)), "Correct `heartbeat.node`")),
+                status if status.is_bad() => self.failed(
+                    "heartbeat",
+                    Problem::new(format!("it reads as {}", name(status)), "Correct `heartbeat.node`"),
+                ),
                 _ => self.ok("heartbeat", "it can be read"),
             }
         }
@@ -134,10 +163,18 @@ impl Visit<'_> {
     }
 
     fn judge_limits(&mut self, limits: Limits, wanted: usize) {
-        let in_subscriptions = limits.items_per_subscription.zip(limits.subscriptions).map(|(each, count)| each.saturating_mul(count));
-        if let Some(most) = limits.items.into_iter().chain(in_subscriptions).min().filter(|most| *most < wanted) {
+        let in_subscriptions = limits
+            .items_per_subscription
+            .zip(limits.subscriptions)
+            .map(|(each, count)| each.saturating_mul(count));
+        if let Some(most) =
+            limits.items.into_iter().chain(in_subscriptions).min().filter(|most| *most < wanted)
+        {
             let what = format!("the model has {wanted} nodes on it, and it monitors at most {most}");
-            return self.failed("limits", Problem::new(what, "Take tags out of the model, or raise the server's limit"));
+            return self.failed(
+                "limits",
+                Problem::new(what, "Take tags out of the model, or raise the server's limit"),
+            );
         }
         let stated = [
             (limits.items_per_call, "items a call"),
@@ -145,8 +182,16 @@ impl Visit<'_> {
             (limits.items, "items in all"),
             (limits.subscriptions, "subscriptions"),
         ];
-        let stated: Vec<_> = stated.iter().filter_map(|(most, of)| Some(format!("{} {of}", (*most)?))).collect();
-        self.ok("limits", if stated.is_empty() { "it states none".into() } else { format!("at most {}", stated.join(", ")) });
+        let stated: Vec<_> =
+            stated.iter().filter_map(|(most, of)| Some(format!("{} {of}", (*most)?))).collect();
+        self.ok(
+            "limits",
+            if stated.is_empty() {
+                "it states none".into()
+            } else {
+                format!("at most {}", stated.join(", "))
+            },
+        );
     }
 
     async fn try_tags(&mut self, explorer: &Explorer, tags: &[&Tag]) -> Result<(), Fault> {
@@ -154,38 +199,66 @@ impl Visit<'_> {
         let (mut failures, mut warnings) = (Vec::new(), Vec::new());
         for tags in tags.chunks(2000) {
             let ids = explorer.ids(&tags.iter().map(|tag| tag.node.clone()).collect::<Vec<_>>());
-            let (values, published) = (session.read(&ids, AttributeId::Value).await?, session.published(&ids).await?);
+            let (values, published) =
+                (session.read(&ids, AttributeId::Value).await?, session.published(&ids).await?);
             for (((tag, id), read), published) in tags.iter().zip(&ids).zip(values).zip(published) {
                 let layout = match tag.field {
                     Some(_) => layouts.of_variables(session, std::slice::from_ref(id)).await?.remove(0),
                     None => None,
                 };
                 let status = read.status();
-                let (_, _, misfit) = select(&read.value.unwrap_or_default(), Status(status.bits()), tag, layout.as_deref());
+                let (_, _, misfit) =
+                    select(&read.value.unwrap_or_default(), Status(status.bits()), tag, layout.as_deref());
                 let problem = |what: &str, remedy| (*tag, Problem::new(what, remedy).because(&tag.node));
                 let reads_as = format!("it reads as {}", name(status));
                 match (bare(status), misfit) {
-                    _ if id.is_null() => failures.push(problem("the server does not have its namespace", "Correct the tag's `node`; `tagbridge browse` shows the server's")),
-                    (_, Some(misfit)) => failures.push(problem(misfit.words(), "Correct the tag in the model")),
-                    (StatusCode::BadNodeIdUnknown | StatusCode::BadNodeIdInvalid | StatusCode::BadAttributeIdInvalid, _) => {
-                        failures.push(problem(&reads_as, "Correct the tag's `node`; `tagbridge model verify` suggests what it became"));
+                    _ if id.is_null() => failures.push(problem(
+                        "the server does not have its namespace",
+                        "Correct the tag's `node`; `tagbridge browse` shows the server's",
+                    )),
+                    (_, Some(misfit)) => {
+                        failures.push(problem(misfit.words(), "Correct the tag in the model"))
                     }
-                    (StatusCode::BadNotReadable | StatusCode::BadUserAccessDenied, _) => failures.push(problem(&reads_as, "Let this login read the node")),
-                    _ if !status.is_good() => warnings.push(problem(&reads_as, "Check the instrument and the device behind the server")),
-                    _ => warnings.extend(disagreements(tag, &published).iter().map(|what| problem(what, "Correct the model or the server"))),
+                    (
+                        StatusCode::BadNodeIdUnknown
+                        | StatusCode::BadNodeIdInvalid
+                        | StatusCode::BadAttributeIdInvalid,
+                        _,
+                    ) => {
+                        failures.push(problem(
+                            &reads_as,
+                            "Correct the tag's `node`; `tagbridge model verify` suggests what it became",
+                        ));
+                    }
+                    (StatusCode::BadNotReadable | StatusCode::BadUserAccessDenied, _) => {
+                        failures.push(problem(&reads_as, "Let this login read the node"))
+                    }
+                    _ if !status.is_good() => warnings
+                        .push(problem(&reads_as, "Check the instrument and the device behind the server")),
+                    _ => warnings.extend(
+                        disagreements(tag, &published)
+                            .iter()
+                            .map(|what| problem(what, "Correct the model or the server")),
+                    ),
                 }
             }
         }
         if failures.is_empty() {
             self.ok("tags", format!("all {} are found", tags.len()));
         }
-        for (problems, note) in [(failures, Self::failed as fn(&mut Self, &str, Problem)), (warnings, Self::warning)] {
+        for (problems, note) in
+            [(failures, Self::failed as fn(&mut Self, &str, Problem)), (warnings, Self::warning)]
+        {
             let more = problems.len().saturating_sub(MOST_TAGS_NAMED);
             for (tag, problem) in problems.into_iter().take(MOST_TAGS_NAMED) {
                 note(self, &format!("tag {} {}", tag.asset_id, tag.name), problem);
             }
             if more > 0 {
-                note(self, "tags", Problem::new(format!("and {more} more"), "`tagbridge model verify` lists them all"));
+                note(
+                    self,
+                    "tags",
+                    Problem::new(format!("and {more} more"), "`tagbridge model verify` lists them all"),
+                );
             }
         }
         Ok(())

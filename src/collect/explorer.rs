@@ -1,6 +1,9 @@
 //! Looking around a live server, gently: for `browse`, `model verify` and `doctor`.
 
-use opcua::types::{AttributeId, BrowseDirection, LocalizedText, NodeClass, NodeId, ObjectId, ReferenceDescription, ReferenceTypeId, StatusCode, Variant};
+use opcua::types::{
+    AttributeId, BrowseDirection, LocalizedText, NodeClass, NodeId, ObjectId, ReferenceDescription,
+    ReferenceTypeId, StatusCode, Variant,
+};
 
 use super::intake::scalar;
 use super::session::{Door, Layouts, NamespacePins, Namespaces, Session, Target, value_as};
@@ -90,7 +93,10 @@ impl Explorer {
 
     /// The Objects folder, where browsing starts.
     pub fn root() -> Node {
-        Node { namespace: Namespace::Index(0), identifier: Identifier::Numeric(ObjectId::ObjectsFolder as u32) }
+        Node {
+            namespace: Namespace::Index(0),
+            identifier: Identifier::Numeric(ObjectId::ObjectsFolder as u32),
+        }
     }
 
     /// The server's namespace URIs, by index.
@@ -105,11 +111,18 @@ impl Explorer {
 
     /// What lies below each node. An unknown node has nothing.
     pub async fn children(&self, nodes: &[Node]) -> Result<Vec<Vec<Child>>, Problem> {
-        let browsed = self.session.browse(&self.ids(nodes), ReferenceTypeId::HierarchicalReferences, BrowseDirection::Forward).await?;
+        let browsed = self
+            .session
+            .browse(&self.ids(nodes), ReferenceTypeId::HierarchicalReferences, BrowseDirection::Forward)
+            .await?;
         let children = |references: Vec<ReferenceDescription>| {
             // One child may be reached by several kinds of reference.
             let mut seen = foldhash::HashSet::default();
-            references.iter().filter_map(|reference| self.child(reference)).filter(|child| seen.insert(child.node.clone())).collect()
+            references
+                .iter()
+                .filter_map(|reference| self.child(reference))
+                .filter(|child| seen.insert(child.node.clone()))
+                .collect()
         };
         Ok(browsed.into_iter().map(children).collect())
     }
@@ -136,18 +149,25 @@ impl Explorer {
     async fn describe_some(&self, ids: &[NodeId], layouts: &mut Layouts) -> Result<Vec<Description>, Fault> {
         let read = |attribute| self.session.read(ids, attribute);
         let (values, classes) = (read(AttributeId::Value).await?, read(AttributeId::NodeClass).await?);
-        let (names, descriptions) = (read(AttributeId::DisplayName).await?, read(AttributeId::Description).await?);
-        let (ranks, access) = (read(AttributeId::ValueRank).await?, read(AttributeId::UserAccessLevel).await?);
+        let (names, descriptions) =
+            (read(AttributeId::DisplayName).await?, read(AttributeId::Description).await?);
+        let (ranks, access) =
+            (read(AttributeId::ValueRank).await?, read(AttributeId::UserAccessLevel).await?);
         let layouts = layouts.of_variables(&self.session, ids).await?;
         let describe = |(at, published)| {
             let at: usize = at;
-            let text = |read: &[_], most| value_as::<LocalizedText>(&read[at]).map(|text| server_text(text.text.as_ref(), most));
+            let text = |read: &[_], most| {
+                value_as::<LocalizedText>(&read[at]).map(|text| server_text(text.text.as_ref(), most))
+            };
             let status = if ids[at].is_null() { StatusCode::BadNodeIdUnknown } else { values[at].status() };
             let value = values[at].value.as_ref().filter(|_| !status.is_bad());
-            let array_length = if let Some(Variant::Array(array)) = value { Some(array.values.len() as u32) } else { None };
+            let array_length =
+                if let Some(Variant::Array(array)) = value { Some(array.values.len() as u32) } else { None };
             let kind = value_as(&classes[at]).map(kind_of);
-            let denied = [StatusCode::BadNotReadable, StatusCode::BadUserAccessDenied].contains(&bare(status));
-            let sent_as = || Some(format!("{:?}", value?.scalar_type_id()?).replace("ExtensionObject", "Structure"));
+            let denied =
+                [StatusCode::BadNotReadable, StatusCode::BadUserAccessDenied].contains(&bare(status));
+            let sent_as =
+                || Some(format!("{:?}", value?.scalar_type_id()?).replace("ExtensionObject", "Structure"));
             Description {
                 status: Status(status.bits()),
                 kind,

@@ -47,7 +47,16 @@ struct Index {
 
 impl Clerk {
     pub fn new(server: String, log: AlarmLog, clock: Clock) -> Clerk {
-        Clerk { server, log, clock, index: None, noted: Instant::now(), stored_to: Time::MIN, failed: false, not_before: Time::MIN }
+        Clerk {
+            server,
+            log,
+            clock,
+            index: None,
+            noted: Instant::now(),
+            stored_to: Time::MIN,
+            failed: false,
+            not_before: Time::MIN,
+        }
     }
 
     /// `last` is for when the appliance stops.
@@ -62,11 +71,19 @@ impl Clerk {
     ) -> anyhow::Result<()> {
         let trimmed = |window: Window| Window::new(window.start().max(self.not_before), window.end());
         let listening = post.listening.map(trimmed);
-        if post.events.is_empty() && post.ended.is_empty() && !last && (listening.is_none() || self.noted.elapsed() < NOTE_EVERY) {
+        if post.events.is_empty()
+            && post.ended.is_empty()
+            && !last
+            && (listening.is_none() || self.noted.elapsed() < NOTE_EVERY)
+        {
             self.log.set_listening(&self.server, listening);
             return Ok(());
         }
-        let mut spans: Vec<Span> = post.ended.into_iter().map(|(window, then)| (if then.is_some() { trimmed(window) } else { window }, then)).collect();
+        let mut spans: Vec<Span> = post
+            .ended
+            .into_iter()
+            .map(|(window, then)| (if then.is_some() { trimmed(window) } else { window }, then))
+            .collect();
         spans.extend(listening.map(|window| (window, Some(GapReason::ApplianceDown))));
         if self.failed {
             spans.push((Window::new(self.stored_to, self.stored_to), Some(GapReason::StorageFull)));
@@ -85,37 +102,65 @@ impl Clerk {
         written
     }
 
-    async fn assign(&mut self, events: Vec<Raw>, intake: &Mutex<Intake>, session: Option<&Session>, model: &Arc<Model>) -> Vec<Entry> {
+    async fn assign(
+        &mut self,
+        events: Vec<Raw>,
+        intake: &Mutex<Intake>,
+        session: Option<&Session>,
+        model: &Arc<Model>,
+    ) -> Vec<Entry> {
         if events.is_empty() {
             return Vec::new();
         }
         let index = {
             let intake = intake.lock();
             let connection = intake.counters.connections;
-            self.index.take_if(|index| index.connection != connection || index.model.as_ptr() != Arc::as_ptr(model) || index.browsed.len() > MOST_BROWSED);
+            self.index.take_if(|index| {
+                index.connection != connection
+                    || index.model.as_ptr() != Arc::as_ptr(model)
+                    || index.browsed.len() > MOST_BROWSED
+            });
             self.index.get_or_insert_with(|| Index {
                 model: Arc::downgrade(model),
                 connection,
-                sources: Sources::new(model, &self.server, |node| intake.namespaces.resolve(node, &intake.pins)),
+                sources: Sources::new(model, &self.server, |node| {
+                    intake.namespaces.resolve(node, &intake.pins)
+                }),
                 browsed: HashMap::default(),
             })
         };
         let found: Vec<_> = events.iter().map(|event| index.sources.find(model, event)).collect();
         // What is left may be an object whose variables are our tags.
-        let unknown = events.iter().zip(&found).filter(|(_, found)| found.is_none()).map(|(event, _)| &event.source_node);
-        let unknown: indexmap::IndexSet<_> = unknown.filter(|node| node.namespace != 0 && !index.browsed.contains_key(node)).cloned().collect();
+        let unknown = events
+            .iter()
+            .zip(&found)
+            .filter(|(_, found)| found.is_none())
+            .map(|(event, _)| &event.source_node);
+        let unknown: indexmap::IndexSet<_> = unknown
+            .filter(|node| node.namespace != 0 && !index.browsed.contains_key(node))
+            .cloned()
+            .collect();
         let unknown = Vec::from_iter(unknown);
         if let Some(session) = session {
-            let browsing = session.browse(&unknown, ReferenceTypeId::HierarchicalReferences, BrowseDirection::Forward);
-            let below = timeout(BROWSE_PATIENCE, browsing).await.ok().and_then(Result::ok).unwrap_or_default();
+            let browsing =
+                session.browse(&unknown, ReferenceTypeId::HierarchicalReferences, BrowseDirection::Forward);
+            let below =
+                timeout(BROWSE_PATIENCE, browsing).await.ok().and_then(Result::ok).unwrap_or_default();
             for (node, children) in unknown.iter().zip(below) {
                 let tags = children.iter().flat_map(|child| index.sources.tags_at(&child.node_id.node_id));
-                index.browsed.insert(node.clone(), common_ancestor(model, tags.map(|tag| model.tag(*tag).asset)));
+                index
+                    .browsed
+                    .insert(node.clone(), common_ancestor(model, tags.map(|tag| model.tag(*tag).asset)));
             }
         }
         let entry = |(event, found): (Raw, Option<_>)| {
-            let (asset, tag) = found.or_else(|| Some(((*index.browsed.get(&event.source_node)?)?, None))).unzip();
-            Entry { asset_id: asset.map(|asset| model.asset(asset).id.clone()), tag: tag.flatten().map(|tag| model.tag(tag).name.clone()), event }
+            let (asset, tag) =
+                found.or_else(|| Some(((*index.browsed.get(&event.source_node)?)?, None))).unzip();
+            Entry {
+                asset_id: asset.map(|asset| model.asset(asset).id.clone()),
+                tag: tag.flatten().map(|tag| model.tag(tag).name.clone()),
+                event,
+            }
         };
         events.into_iter().zip(found).map(entry).collect()
     }

@@ -1,8 +1,8 @@
 //! Which fields of an event we ask for, and what we make of them (Part 5, 6.4 and Part 9, 5.5 to 5.8). Pure.
 
 use opcua::types::{
-    AttributeId, ByteString, EventFilter, LocalizedText, NodeId, ObjectTypeId, QualifiedName, SimpleAttributeOperand,
-    TryFromVariant, Variant,
+    AttributeId, ByteString, EventFilter, LocalizedText, NodeId, ObjectTypeId, QualifiedName,
+    SimpleAttributeOperand, TryFromVariant, Variant,
 };
 
 use super::AlarmChange;
@@ -42,7 +42,10 @@ pub fn filter() -> EventFilter {
         attribute_id: AttributeId::Value as u32,
         index_range: Default::default(),
     };
-    EventFilter { select_clauses: Some(FIELDS.iter().map(select).collect()), where_clause: Default::default() }
+    EventFilter {
+        select_clauses: Some(FIELDS.iter().map(select).collect()),
+        where_clause: Default::default(),
+    }
 }
 
 /// An event whose asset is not yet known.
@@ -74,7 +77,11 @@ impl Raw {
     pub fn from_fields(fields: Vec<Variant>, receipt: Option<Time>, correction: i64) -> Option<Raw> {
         fn take<T: TryFromVariant>(fields: &mut impl Iterator<Item = Variant>) -> Option<T> {
             // A field that the event lacks comes as a null or as a status.
-            fields.next().filter(|field| !matches!(field, Variant::Empty | Variant::StatusCode(_)))?.try_cast_to().ok()
+            fields
+                .next()
+                .filter(|field| !matches!(field, Variant::Empty | Variant::StatusCode(_)))?
+                .try_cast_to()
+                .ok()
         }
         let fields = &mut fields.into_iter();
         let event_id = take::<ByteString>(fields).unwrap_or_default();
@@ -82,9 +89,11 @@ impl Raw {
         let source_node: NodeId = take(fields).unwrap_or_default();
         let source = server_text(&take::<String>(fields).unwrap_or_default(), MAX_NAME);
         let stamped = take(fields).and_then(time_of);
-        let message = server_text(take::<LocalizedText>(fields).unwrap_or_default().text.as_ref(), MAX_MESSAGE);
+        let message =
+            server_text(take::<LocalizedText>(fields).unwrap_or_default().text.as_ref(), MAX_MESSAGE);
         let severity = take::<u16>(fields).unwrap_or_default().clamp(1, 1000);
-        let condition = take::<String>(fields).map(|name| server_text(&name, MAX_NAME)).filter(|name| !name.is_empty());
+        let condition =
+            take::<String>(fields).map(|name| server_text(&name, MAX_NAME)).filter(|name| !name.is_empty());
         let branch: NodeId = take(fields).unwrap_or_default();
         let (acknowledged, active) = (take(fields), take(fields));
         let turned = take(fields).and_then(time_of);
@@ -102,16 +111,27 @@ impl Raw {
             return None;
         }
         let time = match (stamped.map(|time| time.plus_millis(-correction)), receipt) {
-            (Some(time), Some(receipt)) if (-SKEW_TOLERANCE..ALLOWANCE_MILLIS).contains(&receipt.millis_since(time)) => time.min(receipt),
+            (Some(time), Some(receipt))
+                if (-SKEW_TOLERANCE..ALLOWANCE_MILLIS).contains(&receipt.millis_since(time)) =>
+            {
+                time.min(receipt)
+            }
             (time, receipt) => receipt.or(time)?,
         };
         // By identifier alone, since a namespace's index may change between an alarm's raising and clearing.
-        let alarm_key = format!("{}|{source}|{}|{}", source_node.identifier, condition.as_deref().unwrap_or_default(), branch.identifier);
+        let alarm_key = format!(
+            "{}|{source}|{}|{}",
+            source_node.identifier,
+            condition.as_deref().unwrap_or_default(),
+            branch.identifier
+        );
         Some(Raw {
             event_id: event_id.as_ref().iter().copied().take(MAX_ID_BYTES).collect(),
             time,
             alarm_key: server_text(&alarm_key, 4 * MAX_NAME),
-            just_turned: turned.zip(stamped).is_some_and(|(turned, stamped)| stamped.millis_since(turned).abs() < 500),
+            just_turned: turned
+                .zip(stamped)
+                .is_some_and(|(turned, stamped)| stamped.millis_since(turned).abs() < 500),
             is_overflow: kind == ObjectTypeId::EventQueueOverflowEventType,
             is_recovered: receipt.is_none(),
             source_node,
@@ -137,7 +157,9 @@ impl Raw {
             (Some(true), None) => AlarmChange::Raised,
             (_, Some((_, Some(false)))) if acknowledged => AlarmChange::Acknowledged,
             // It cleared and came back while we were not listening.
-            (Some(true), Some((_, Some(true)))) if self.acknowledged == Some(false) && self.just_turned => AlarmChange::Raised,
+            (Some(true), Some((_, Some(true)))) if self.acknowledged == Some(false) && self.just_turned => {
+                AlarmChange::Raised
+            }
             _ => AlarmChange::Updated,
         }
     }
@@ -159,8 +181,14 @@ mod tests {
 
     #[test]
     fn an_alarm_may_be_acknowledged_before_or_after_it_clears() {
-        assert_eq!(changes(&[(true, false), (true, false), (true, true), (false, true)]), [Raised, Updated, Acknowledged, Cleared]);
-        assert_eq!(changes(&[(true, false), (false, false), (false, true), (true, false)]), [Raised, Cleared, Acknowledged, Raised]);
+        assert_eq!(
+            changes(&[(true, false), (true, false), (true, true), (false, true)]),
+            [Raised, Updated, Acknowledged, Cleared]
+        );
+        assert_eq!(
+            changes(&[(true, false), (false, false), (false, true), (true, false)]),
+            [Raised, Cleared, Acknowledged, Raised]
+        );
         assert_eq!(changes(&[(true, true)]), [Acknowledged], "one that already stood is not raised now");
     }
 

@@ -59,7 +59,10 @@ impl Inbox {
     }
 
     pub fn receive(&mut self, events: Vec<EventFieldList>, receipt: Time, correction: i64) {
-        for event in events.into_iter().filter_map(|event| Raw::from_fields(event.event_fields?, Some(receipt), correction)) {
+        for event in events
+            .into_iter()
+            .filter_map(|event| Raw::from_fields(event.event_fields?, Some(receipt), correction))
+        {
             if event.is_overflow || self.post.events.len() >= MOST_WAITING {
                 self.overflowed = true;
             } else {

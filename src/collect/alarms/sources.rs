@@ -19,16 +19,21 @@ pub struct Sources {
 
 impl Sources {
     pub fn new(model: &Model, server: &str, resolve: impl Fn(&Node) -> Option<NodeId>) -> Sources {
-        let mut sources = Sources { by_node: HashMap::default(), by_text: Vec::new(), by_name: HashMap::default() };
+        let mut sources =
+            Sources { by_node: HashMap::default(), by_text: Vec::new(), by_name: HashMap::default() };
         let is_here = |tag: &&Tag| &*tag.server == server;
-        for (tag, node) in model.tags().iter().filter(is_here).filter_map(|tag| Some((tag, resolve(&tag.node)?))) {
+        for (tag, node) in
+            model.tags().iter().filter(is_here).filter_map(|tag| Some((tag, resolve(&tag.node)?)))
+        {
             if let Identifier::String(text) = &node.identifier {
                 sources.by_text.push((node.namespace, text.as_ref().to_owned(), tag.asset));
             }
             sources.by_node.entry(node).or_default().push(tag.ix);
         }
         sources.by_text.sort_unstable();
-        let own = |asset: &&crate::model::Asset| asset.server.as_deref() == Some(server) || model.tags_of(asset.ix).iter().any(|tag| is_here(&tag));
+        let own = |asset: &&crate::model::Asset| {
+            asset.server.as_deref() == Some(server) || model.tags_of(asset.ix).iter().any(|tag| is_here(&tag))
+        };
         for asset in model.assets().iter().filter(own) {
             for name in asset.aliases.iter().chain([&asset.name]) {
                 let known = sources.by_name.entry(id_key(name)).or_insert(Some(asset.ix));
@@ -45,13 +50,19 @@ impl Sources {
 
     /// By the surest sign that the event gives, without asking the server.
     pub fn find(&self, model: &Model, event: &Raw) -> Option<(AssetIx, Option<TagIx>)> {
-        let tags = [&event.input_node, &event.source_node].map(|node| self.tags_at(node)).into_iter().find(|tags| !tags.is_empty());
+        let tags = [&event.input_node, &event.source_node]
+            .map(|node| self.tags_at(node))
+            .into_iter()
+            .find(|tags| !tags.is_empty());
         if let Some(tags) = tags {
             let asset = common_ancestor(model, tags.iter().map(|tag| model.tag(*tag).asset))?;
             return Some((asset, (tags.len() == 1).then_some(tags[0])));
         }
-        let identifier = if let Identifier::String(text) = &event.source_node.identifier { text.as_ref() } else { "" };
-        let named = |name: &str| model.find_asset(name).map(|asset| asset.ix).or_else(|| *self.by_name.get(&id_key(name))?);
+        let identifier =
+            if let Identifier::String(text) = &event.source_node.identifier { text.as_ref() } else { "" };
+        let named = |name: &str| {
+            model.find_asset(name).map(|asset| asset.ix).or_else(|| *self.by_name.get(&id_key(name))?)
+        };
         let in_path = |path: &str| path.rsplit(SEPARATORS).find_map(named);
         let asset = named(&event.source)
             .or_else(|| common_ancestor(model, self.below(event.source_node.namespace, identifier)))
@@ -62,8 +73,11 @@ impl Sources {
 
     /// The assets of tags whose identifiers go on from this one, as `Line2.P1.Flow` does from `Line2.P1`.
     fn below<'a>(&'a self, namespace: u16, stem: &'a str) -> impl Iterator<Item = AssetIx> {
-        let first = self.by_text.partition_point(|(index, text, _)| (*index, text.as_str()) < (namespace, stem));
-        let alike = self.by_text[first..].iter().take_while(move |(index, text, _)| *index == namespace && !stem.is_empty() && text.starts_with(stem));
+        let first =
+            self.by_text.partition_point(|(index, text, _)| (*index, text.as_str()) < (namespace, stem));
+        let alike = self.by_text[first..].iter().take_while(move |(index, text, _)| {
+            *index == namespace && !stem.is_empty() && text.starts_with(stem)
+        });
         alike.filter(|(_, text, _)| text[stem.len()..].starts_with(SEPARATORS)).map(|(_, _, asset)| *asset)
     }
 }
@@ -108,7 +122,11 @@ mod tests {
             ("L2.P", "Boiler", None),
         ] {
             let event = Raw { source_node: NodeId::new(2, node), source: name.into(), ..Raw::default() };
-            assert_eq!(sources.find(&model, &event).map(|(ix, _)| &*model.asset(ix).id), asset, "{node} {name}");
+            assert_eq!(
+                sources.find(&model, &event).map(|(ix, _)| &*model.asset(ix).id),
+                asset,
+                "{node} {name}"
+            );
         }
     }
 }

@@ -11,12 +11,12 @@ use tokio::time::{Instant, sleep};
 
 use super::oversee::Footing;
 use super::{Connection, Settings, retry};
+use crate::collect::ServerState;
 use crate::collect::intake::Skew;
 use crate::collect::kept::Kept;
 use crate::collect::security::{self, Credentials};
-use crate::collect::session::{Door, Failure, Session, Step, Target, Ticket, close_session};
+use crate::collect::session::{Door, Failure, Session, Step, Target, Ticket};
 use crate::collect::wire::Fault;
-use crate::collect::{Problem, ServerState};
 use crate::config::Server;
 
 /// For this long after the last sign of life, a session that is taken up again leaves no gap. Until then the
@@ -51,7 +51,14 @@ impl From<Fault> for Ending {
 /// Whether a session made for one can go on under the other.
 fn connects_alike(a: &Target, b: &Target) -> bool {
     let way = |server: &Server| {
-        (server.url.clone(), server.standby_url.clone(), server.security, server.min_policy, server.login.clone(), server.reverse_connect)
+        (
+            server.url.clone(),
+            server.standby_url.clone(),
+            server.security,
+            server.min_policy,
+            server.login.clone(),
+            server.reverse_connect,
+        )
     };
     way(&a.server) == way(&b.server) && a.own == b.own
 }
@@ -70,7 +77,8 @@ impl Connection {
                 self.stop.run_until_cancelled(changes.changed()).await;
                 continue;
             }
-            let target = Target { standby: standby && settings.target.partner().is_some(), ..settings.target };
+            let target =
+                Target { standby: standby && settings.target.partner().is_some(), ..settings.target };
             _listening = target.listener().ok();
             let start = Instant::now();
             let failure = match self.visit(&target, &mut tickets).await {
@@ -130,8 +138,12 @@ impl Connection {
             Fault::malformed("a reply could not be processed").into()
         });
         *self.session.lock() = None;
-        if let Ending::Broken(Fault::Lost(_) | Fault::Silent | Fault::Malformed(_) | Fault::Dismissed(..)) = ending {
-            self.intake.lock().cut(Instant::now() + GRACE.saturating_sub(session.channel.silence()).max(LEAST_GRACE));
+        if let Ending::Broken(Fault::Lost(_) | Fault::Silent | Fault::Malformed(_) | Fault::Dismissed(..)) =
+            ending
+        {
+            self.intake
+                .lock()
+                .cut(Instant::now() + GRACE.saturating_sub(session.channel.silence()).max(LEAST_GRACE));
             return Ok(ending);
         }
         // A stop is the appliance's own outage, which history marks.
@@ -163,7 +175,11 @@ impl Connection {
             if let Some(reading) = reading {
                 self.stores.clock.heard_from(&self.name, reading.theirs);
                 intake.skew = Skew::default();
-                intake.skew.observe(reading.theirs, self.time_at(reading.sent), self.time_at(reading.received));
+                intake.skew.observe(
+                    reading.theirs,
+                    self.time_at(reading.sent),
+                    self.time_at(reading.received),
+                );
             }
             if !resumed {
                 intake.begin(namespaces);
@@ -177,7 +193,8 @@ impl Connection {
         {
             let mut report = self.report.lock();
             report.complained |= report.on_standby != target.standby;
-            (report.security, report.on_standby, report.certificate_expires) = (Some(security), target.standby, footing.expires());
+            (report.security, report.on_standby, report.certificate_expires) =
+                (Some(security), target.standby, footing.expires());
         }
         self.enter(ServerState::Connected, None);
         Ok((session, footing))
@@ -187,34 +204,43 @@ impl Connection {
     /// that it holds none of the server's places, and logs in anew.
     async fn get_in(&self, target: &Target, tickets: &mut Tickets) -> Result<(Door, bool), Failure> {
         let mut door = target.approach().await?;
-        let mut resumed = None;
-        if let Some(old) = tickets.0.get(target.url()) {
-            match door.take_up(old, target).await {
-                Ok(ticket) if self.intake.lock().can_resume() && self.report.lock().on_standby == target.standby => resumed = Some(ticket),
-                Ok(ticket) => {
-                    tickets.0.insert(target.url().to_owned(), ticket);
-                    close_session(&door.channel).await;
-                    door.channel.close().await;
-                    tickets.0.remove(target.url());
-                    door = target.approach().await?;
-                }
-                Err(failure) if failure.problem == Problem::from(Fault::Silent) => return Err(failure),
-                Err(failure) => {
-                    tickets.0.remove(target.url());
-                    if failure.step == Step::Login || failure.unanswered {
-                        return Err(failure);
-                    }
-                }
+        let (mut old, mut ticket, mut resumed) = (tickets.0.get(target.url()).cloned(), None, false);
+        if old.as_ref().is_some_and(Ticket::needs_witness) {
+            let witness = door.log_in(target).await?;
+            old = old.filter(|old| old.is_from_the_same_run_as(&witness));
+            if old.is_some() {
+                door.leave().await;
+                door = target.approach().await?;
+            } else {
+                ticket = Some(witness);
             }
         }
-        let is_resumed = resumed.is_some();
-        let ticket = match resumed {
+        if let Some(old) = old {
+            let taken = door.take_up(&old, target).await;
+            // Silence says nothing of the session. Any other outcome has used the ticket up.
+            if taken.as_ref().err().is_none_or(|failure| failure.problem != Fault::Silent.into()) {
+                tickets.0.remove(target.url());
+            }
+            resumed = taken.is_ok()
+                && self.intake.lock().can_resume()
+                && self.report.lock().on_standby == target.standby;
+            match taken {
+                Ok(renewed) if resumed => ticket = Some(renewed),
+                Ok(_) => {
+                    door.leave().await;
+                    door = target.approach().await?;
+                }
+                Err(failure) if failure.step == Step::Login || failure.unanswered => return Err(failure),
+                Err(_) => {}
+            }
+        }
+        let ticket = match ticket {
             Some(ticket) => ticket,
             None => door.log_in(target).await?,
         };
         tickets.0.insert(target.url().to_owned(), ticket);
         target.shelf.note(tickets).await;
-        Ok((door, is_resumed))
+        Ok((door, resumed))
     }
 }
 

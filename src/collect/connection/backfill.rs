@@ -40,8 +40,8 @@ struct Missing(Gaps);
 impl Walker for Missing {
     fn hold(&mut self, _: &Sample, _: Window) {}
 
-    fn stretch(&mut self, stretch: &Stretch) -> bool {
-        stretch.is_all_good()
+    fn stretch(&mut self, _: &Stretch) -> bool {
+        true
     }
 
     fn gap(&mut self, gap: Gap) {
@@ -63,10 +63,15 @@ impl Connection {
             let intake = self.intake.lock();
             // Source timestamps are all that history has, and with "receipt" they are not believed.
             let believed = settings.target.server.timestamps != Timestamps::Receipt;
-            let kept = intake.items().filter(|(_, item)| believed && item.historized && item.granted().is_some());
+            let kept =
+                intake.items().filter(|(_, item)| believed && item.historized && item.granted().is_some());
             let taps = kept.flat_map(|(_, item)| item.taps.iter().map(move |tap| (item, tap)));
             let sources = taps.filter_map(|(item, tap)| {
-                Some((settings.model.lookup(&tap.asset_id, &tap.spec.name)?.ix, intake.node_id(item)?, item.layout.clone()))
+                Some((
+                    settings.model.lookup(&tap.asset_id, &tap.spec.name)?.ix,
+                    intake.node_id(item)?,
+                    item.layout.clone(),
+                ))
             });
             (intake.covered(), sources.collect::<Vec<_>>())
         };
@@ -74,7 +79,10 @@ impl Connection {
         let window = Window::new(asked.unwrap_or(Time::MIN).max(until - settings.keep), until);
         let mut stored = true;
         for (tag, node, layout) in sources {
-            match self.backfill_tag(session, &settings, (settings.model.tag(tag), node, layout), window, started).await? {
+            match self
+                .backfill_tag(session, &settings, (settings.model.tag(tag), node, layout), window, started)
+                .await?
+            {
                 Ok(()) => {}
                 Err(cause) => {
                     self.warn(&Problem::new("its history cannot be stored", "Check the disk").because(cause));
@@ -116,7 +124,8 @@ impl Connection {
         let corrected = settings.target.server.timestamps == Timestamps::Auto;
         let correction = if corrected { self.intake.lock().skew.correction() } else { 0 };
         let samples = |data: Option<ExtensionObject>| {
-            let values = data.and_then(|data| data.into_inner_as::<HistoryData>()?.data_values).unwrap_or_default();
+            let values =
+                data.and_then(|data| data.into_inner_as::<HistoryData>()?.data_values).unwrap_or_default();
             let sample = |update: Update| {
                 let (value, status, _) = select(&update.value, update.status, tag, layout.as_deref());
                 let time = update.source.filter(|_| bare(status.0.into()) != StatusCode::BadBoundNotFound)?;
@@ -125,9 +134,18 @@ impl Connection {
             values.into_iter().map(Update::from).filter_map(sample).collect::<Vec<_>>()
         };
         for (gap, resumed) in gaps {
-            let theirs = Window::new(gap.start().plus_millis(correction), gap.end().plus_millis(correction + BEYOND_MILLIS));
-            let (mut pages, mut filling) = (Pages::new(session, node.clone(), theirs, raw_values), Filling::new(gap, started));
-            filling.page(samples(pages.before().await?).into_iter().filter(|sample| sample.time <= gap.start()).take(1));
+            let theirs = Window::new(
+                gap.start().plus_millis(correction),
+                gap.end().plus_millis(correction + BEYOND_MILLIS),
+            );
+            let (mut pages, mut filling) =
+                (Pages::new(session, node.clone(), theirs, raw_values), Filling::new(gap, started));
+            filling.page(
+                samples(pages.before().await?)
+                    .into_iter()
+                    .filter(|sample| sample.time <= gap.start())
+                    .take(1),
+            );
             let mut stored = Ok(());
             while stored.is_ok() && !filling.is_done() {
                 let Some(data) = pages.next().await? else { break };
@@ -137,8 +155,14 @@ impl Connection {
             }
             pages.release(pages.details()).await?;
             if stored.is_ok() {
-                let resumed = if let crate::history::InForce::Sample(live) = resumed { Some(live) } else { None };
-                stored = self.store_pieces(tag, filling.finish(|last| resumed.is_some_and(|live| is_same(last, &live, tag)))).await;
+                let resumed =
+                    if let crate::history::InForce::Sample(live) = resumed { Some(live) } else { None };
+                stored = self
+                    .store_pieces(
+                        tag,
+                        filling.finish(|last| resumed.is_some_and(|live| is_same(last, &live, tag))),
+                    )
+                    .await;
             }
             if stored.is_err() {
                 return Ok(stored);
@@ -148,9 +172,15 @@ impl Connection {
     }
 
     async fn store_pieces(&self, tag: &Tag, pieces: Vec<Piece>) -> Result<(), crate::history::Error> {
-        let count = pieces.iter().flat_map(|(window, samples)| samples.iter().filter(|sample| window.contains(sample.time))).count();
+        let count = pieces
+            .iter()
+            .flat_map(|(window, samples)| samples.iter().filter(|sample| window.contains(sample.time)))
+            .count();
         let (history, tag) = (self.stores.history.clone(), tag.clone());
-        blocking(move || pieces.into_iter().try_for_each(|(window, samples)| history.backfill(&tag, window, samples))).await?;
+        blocking(move || {
+            pieces.into_iter().try_for_each(|(window, samples)| history.backfill(&tag, window, samples))
+        })
+        .await?;
         self.intake.lock().counters.backfilled_values += count as u64;
         Ok(())
     }
@@ -162,8 +192,12 @@ impl Connection {
         }
         let (log, name) = (self.stores.alarms.clone(), self.name.clone());
         let correction = self.intake.lock().skew.correction();
-        let list = |data: Option<ExtensionObject>| data.and_then(|data| data.into_inner_as::<HistoryEvent>()?.events).unwrap_or_default();
-        for gap in blocking(move || log.gaps(&name, window)).await.unwrap_or_default().iter().map(|gap| gap.window) {
+        let list = |data: Option<ExtensionObject>| {
+            data.and_then(|data| data.into_inner_as::<HistoryEvent>()?.events).unwrap_or_default()
+        };
+        for gap in
+            blocking(move || log.gaps(&name, window)).await.unwrap_or_default().iter().map(|gap| gap.window)
+        {
             let theirs = Window::new(gap.start().plus_millis(correction), gap.end().plus_millis(correction));
             let mut pages = Pages::new(session, ObjectId::Server.into(), theirs, events);
             // Only an older event shows that its history goes back to the start of the gap.
@@ -171,7 +205,10 @@ impl Connection {
             while let Some(data) = pages.next().await? {
                 let page = list(Some(data));
                 let count = page.len();
-                let page: Vec<_> = page.into_iter().filter_map(|event| alarms::Raw::from_fields(event.event_fields?, None, correction)).collect();
+                let page: Vec<_> = page
+                    .into_iter()
+                    .filter_map(|event| alarms::Raw::from_fields(event.event_fields?, None, correction))
+                    .collect();
                 pages.turn(count, page.last().map(|last| last.time.plus_millis(correction)));
                 reach = reach.or(page.first().map(|first| first.time));
                 while !self.intake.lock().alarms.has_room_for(page.len()) {

@@ -3,13 +3,13 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use opcua::types::{AttributeId, VariableId};
+use opcua::types::AttributeId;
 use tokio::time::sleep;
 
 use super::Connection;
 use crate::collect::intake::Role;
-use crate::collect::session::{Session, value_as};
-use crate::collect::wire::{Fault, time_of};
+use crate::collect::session::{Session, read_start_time, value_as};
+use crate::collect::wire::Fault;
 use crate::series::Time;
 
 /// Time for first values to arrive, which end the gaps that are to be filled.
@@ -21,8 +21,7 @@ const ACCESS_HISTORY_READ: u8 = 0x04;
 
 impl Connection {
     pub(super) async fn do_chores(&self, session: &Session) -> Result<Infallible, Fault> {
-        let started = session.read_one(VariableId::Server_ServerStatus_StartTime, AttributeId::Value).await?;
-        let started = value_as(&started).and_then(time_of);
+        let started = read_start_time(&session.channel).await?;
         self.intake.lock().server_started(started);
         loop {
             self.chores.notified().await;
@@ -35,16 +34,26 @@ impl Connection {
     }
 
     async fn describe(&self, session: &Session) -> Result<(), Fault> {
-        let (handles, nodes) = self.intake.lock().nodes(|item| item.wish.role == Role::Tags && !item.described && item.granted().is_some());
+        let (handles, nodes) = self
+            .intake
+            .lock()
+            .nodes(|item| item.wish.role == Role::Tags && !item.described && item.granted().is_some());
         let mut found = Vec::new();
         for (handles, nodes) in handles.chunks(NODES_AT_A_TIME).zip(nodes.chunks(NODES_AT_A_TIME)) {
             let published = session.published(nodes).await?;
             let access = session.read(nodes, AttributeId::AccessLevel).await?;
             let historizing = session.read(nodes, AttributeId::Historizing).await?;
             let historized = access.iter().zip(&historizing).map(|(access, historizing)| {
-                value_as::<u8>(access).is_some_and(|level| level & ACCESS_HISTORY_READ != 0) || value_as(historizing) == Some(true)
+                value_as::<u8>(access).is_some_and(|level| level & ACCESS_HISTORY_READ != 0)
+                    || value_as(historizing) == Some(true)
             });
-            found.extend(handles.iter().copied().zip(historized).zip(published.into_iter().map(|said| (said != Default::default()).then_some(said))));
+            found.extend(
+                handles
+                    .iter()
+                    .copied()
+                    .zip(historized)
+                    .zip(published.into_iter().map(|said| (said != Default::default()).then_some(said))),
+            );
         }
         // All at once, since each change to the catalogue rebuilds the model.
         let mut entries = Vec::new();

@@ -78,7 +78,10 @@ mod tests {
 
     /// Of the gap from 100 to 200, with a page for each sample.
     fn covered(times: &[i64], started: i64, resumed_with: i64) -> Vec<(i64, i64)> {
-        let mut filling = Filling::new(Window::new(Time::from_millis(100), Time::from_millis(200)), Time::from_millis(started));
+        let mut filling = Filling::new(
+            Window::new(Time::from_millis(100), Time::from_millis(200)),
+            Time::from_millis(started),
+        );
         let mut pieces: Vec<_> = times.iter().flat_map(|time| filling.page([sample(*time)])).collect();
         pieces.extend(filling.finish(|last| last.value == sample(resumed_with).value));
         pieces.iter().map(|(window, _)| (window.start().millis(), window.end().millis())).collect()

@@ -143,8 +143,13 @@ impl Connection {
             let last = done.run_until_cancelled(tokio::time::sleep(TICK)).await.is_none();
             let (post, session) = (self.intake.lock().alarms.collect(), self.session.lock().clone());
             let settings = self.settings();
-            if let Err(cause) = clerk.file(post, &self.intake, session.as_deref(), &settings.model, settings.keep, last).await {
-                self.warn(&Problem::new("its alarms cannot be stored", "Check the disk").because(format!("{cause:#}")));
+            if let Err(cause) =
+                clerk.file(post, &self.intake, session.as_deref(), &settings.model, settings.keep, last).await
+            {
+                self.warn(
+                    &Problem::new("its alarms cannot be stored", "Check the disk")
+                        .because(format!("{cause:#}")),
+                );
             }
             if last {
                 return;
@@ -165,24 +170,26 @@ impl Connection {
         self.now() - moment.elapsed()
     }
 
-    fn warn(&self, problem: &Problem) -> bool {
-        let say = self.report.lock().hush.lets_through(&problem.summary, Instant::now());
-        if say {
+    fn warn(&self, problem: &Problem) {
+        let mut report = self.report.lock();
+        if report.hush.lets_through(&problem.summary, Instant::now()) {
             tracing::warn!("server {}: {problem}", self.name);
+            report.complained |= report.problem.as_ref() == Some(problem);
         }
-        say
     }
 
     fn enter(&self, state: ServerState, problem: Option<Problem>) {
-        let complained = problem.as_ref().is_some_and(|problem| self.warn(problem));
+        self.report.lock().problem = problem.clone();
+        problem.iter().for_each(|problem| self.warn(problem));
         let mut report = self.report.lock();
         if report.state != state {
             (report.state, report.since) = (state, self.now());
         }
-        report.problem = problem;
-        report.complained |= complained;
         if state == ServerState::Connected && std::mem::take(&mut report.complained) {
-            let (security, place) = (report.security.as_deref().unwrap_or_default(), if report.on_standby { " to the standby" } else { "" });
+            let (security, place) = (
+                report.security.as_deref().unwrap_or_default(),
+                if report.on_standby { " to the standby" } else { "" },
+            );
             tracing::info!("server {}: connected{place}, with security {security}", self.name);
         }
     }

@@ -7,9 +7,9 @@ use tokio::time::{sleep, timeout};
 
 use super::attend::Ending;
 use super::{Connection, TICK};
+use crate::collect::Problem;
 use crate::collect::security::{Authority, Certificate};
 use crate::collect::session::{Door, Session, Step, Target, value_as};
-use crate::collect::Problem;
 use crate::config::Security;
 use crate::series::Time;
 
@@ -52,15 +52,17 @@ impl Connection {
             let target = Target { standby, ..changes.borrow_and_update().target.clone() };
             // A file that cannot be read just now, perhaps because it is being replaced, withdraws nothing.
             let unreadable = Authority::load(&target.server).err();
-            let distrusted = unreadable.is_none() && footing.theirs.as_ref().is_some_and(|theirs| target.judge(theirs).is_err());
+            let distrusted = unreadable.is_none()
+                && footing.theirs.as_ref().is_some_and(|theirs| target.judge(theirs).is_err());
             if distrusted || ours(&target).is_some_and(|now| Some(now) != footing.ours) {
                 return;
             }
             let mut warnings = target.expiry_warnings(footing.theirs.as_ref());
             warnings.extend(unreadable);
-            warnings.extend(standby.then(|| Problem::new("its standby is in use", "Check the server at `url`")));
+            warnings
+                .extend(standby.then(|| Problem::new("its standby is in use", "Check the server at `url`")));
             let own = footing.ours.as_ref().and_then(|_| target.own.expiry_warning(self.now()));
-            warnings.iter().chain(&own).for_each(|warning| drop(self.warn(warning)));
+            warnings.iter().chain(&own).for_each(|warning| self.warn(warning));
             self.report.lock().warnings = warnings;
             let _ = timeout(RECHECK_EVERY, changes.changed()).await;
         }
@@ -77,7 +79,10 @@ impl Connection {
                 sleep(TICK).await;
                 continue;
             };
-            self.warn(&Problem::new(format!("its ServiceLevel is down to {level}"), "Check the server and its devices"));
+            self.warn(&Problem::new(
+                format!("its ServiceLevel is down to {level}"),
+                "Check the server and its devices",
+            ));
             tries += 1;
             match service_level(&partner).await {
                 Ok(Some(theirs)) if theirs > level => return,

@@ -1,8 +1,8 @@
 //! Reading a node's history from its server, a page at a time.
 
 use opcua::types::{
-    ByteString, ExtensionObject, HistoryReadRequest, HistoryReadValueId, NodeId, ReadEventDetails, ReadRawModifiedDetails,
-    TimestampsToReturn,
+    ByteString, ExtensionObject, HistoryReadRequest, HistoryReadValueId, NodeId, ReadEventDetails,
+    ReadRawModifiedDetails, TimestampsToReturn,
 };
 use tokio::time::{Instant, sleep};
 
@@ -26,34 +26,59 @@ pub struct Pages<'a> {
 
 pub fn raw_values(start: Time, end: Time, num_values_per_node: u32) -> ExtensionObject {
     let (start_time, end_time) = (date_time(start), date_time(end));
-    ExtensionObject::new(ReadRawModifiedDetails { start_time, end_time, num_values_per_node, ..Default::default() })
+    ExtensionObject::new(ReadRawModifiedDetails {
+        start_time,
+        end_time,
+        num_values_per_node,
+        ..Default::default()
+    })
 }
 
 pub fn events(start: Time, end: Time, num_values_per_node: u32) -> ExtensionObject {
     let (start_time, end_time) = (date_time(start), date_time(end));
-    ExtensionObject::new(ReadEventDetails { start_time, end_time, num_values_per_node, filter: alarms::filter() })
+    ExtensionObject::new(ReadEventDetails {
+        start_time,
+        end_time,
+        num_values_per_node,
+        filter: alarms::filter(),
+    })
 }
 
 impl<'a> Pages<'a> {
-    pub fn new(session: &'a Session, node: NodeId, window: Window, details: fn(Time, Time, u32) -> ExtensionObject) -> Pages<'a> {
+    pub fn new(
+        session: &'a Session,
+        node: NodeId,
+        window: Window,
+        details: fn(Time, Time, u32) -> ExtensionObject,
+    ) -> Pages<'a> {
         Pages { session, node, window, details, continuation: ByteString::null(), ended: false }
     }
 
     /// `None` if the server refuses.
-    async fn ask(&mut self, details: ExtensionObject, release: bool) -> Result<Option<ExtensionObject>, Fault> {
+    async fn ask(
+        &mut self,
+        details: ExtensionObject,
+        release: bool,
+    ) -> Result<Option<ExtensionObject>, Fault> {
         let continuation_point = std::mem::take(&mut self.continuation);
         let request = HistoryReadRequest {
             history_read_details: details,
             timestamps_to_return: TimestampsToReturn::Source,
             release_continuation_points: release,
-            nodes_to_read: Some(vec![HistoryReadValueId { node_id: self.node.clone(), continuation_point, ..Default::default() }]),
+            nodes_to_read: Some(vec![HistoryReadValueId {
+                node_id: self.node.clone(),
+                continuation_point,
+                ..Default::default()
+            }]),
             ..Default::default()
         };
         let start = Instant::now();
         let response = unless_refused(self.session.channel.call(request).await)?;
         // Twice the usual rest: this is the heaviest thing that we ask.
         sleep(2 * rest_after(start.elapsed())).await;
-        let result = response.and_then(|response| response.results?.pop()).filter(|result| !result.status_code.is_bad());
+        let result = response
+            .and_then(|response| response.results?.pop())
+            .filter(|result| !result.status_code.is_bad());
         Ok(result.map(|result| {
             self.continuation = result.continuation_point;
             result.history_data
@@ -97,4 +122,3 @@ impl<'a> Pages<'a> {
         }
     }
 }
-

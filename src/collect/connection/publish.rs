@@ -3,7 +3,9 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use opcua::types::{PublishRequest, PublishResponse, RepublishRequest, StatusCode, SubscriptionAcknowledgement};
+use opcua::types::{
+    PublishRequest, PublishResponse, RepublishRequest, StatusCode, SubscriptionAcknowledgement,
+};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -40,12 +42,16 @@ impl Connection {
             let subscriptions = self.intake.lock().subscriptions.len();
             while subscriptions > 0 && waiting < allowed.min(subscriptions + SPARE_REQUESTS) {
                 let subscription_acknowledgements = Some(std::mem::take(&mut acknowledgements));
-                session.channel.post(PublishRequest { subscription_acknowledgements, ..Default::default() }, replies.clone());
+                session.channel.post(
+                    PublishRequest { subscription_acknowledgements, ..Default::default() },
+                    replies.clone(),
+                );
                 waiting += 1;
             }
             let Ok(Some(answer)) = tokio::time::timeout(TICK / 5, answers.recv()).await else { continue };
             waiting = waiting.saturating_sub(1);
-            match answer.and_then(|answer| Ok((answer.decode::<PublishRequest>(&shallow_context())?, answer))) {
+            match answer.and_then(|answer| Ok((answer.decode::<PublishRequest>(&shallow_context())?, answer)))
+            {
                 Ok((response, answer)) => {
                     // The answer to a request was lost with each missing message.
                     let lost = self.take_response(session, &response, &answer, &mut acknowledgements).await?;
@@ -78,7 +84,9 @@ impl Connection {
             self.intake.lock().skew.observe(theirs, self.time_at(answer.sent), self.time_at(answer.received));
         }
         // Worked out on a copy: a cut in the midst of recovering must leave the missing ones still missing.
-        let Some(mut sequence) = self.intake.lock().subscription(id).map(|subscription| subscription.sequence) else {
+        let Some(mut sequence) =
+            self.intake.lock().subscription(id).map(|subscription| subscription.sequence)
+        else {
             return Ok(0);
         };
         let order = sequence.receive(message.sequence_number, is_keep_alive);
@@ -98,24 +106,40 @@ impl Connection {
         // Whatever it still holds and we have had, since an acknowledgement may be lost too.
         let held = response.available_sequence_numbers.iter().flatten().copied();
         let earlier = held.filter(|number| *number != message.sequence_number && sequence.has_had(*number));
-        let had = (!is_keep_alive).then_some(message.sequence_number).into_iter().chain(earlier.take(MOST_ACKNOWLEDGEMENTS));
-        acknowledgements.extend(had.map(|sequence_number| SubscriptionAcknowledgement { subscription_id: id, sequence_number }));
+        let had = (!is_keep_alive)
+            .then_some(message.sequence_number)
+            .into_iter()
+            .chain(earlier.take(MOST_ACKNOWLEDGEMENTS));
+        acknowledgements.extend(
+            had.map(|sequence_number| SubscriptionAcknowledgement { subscription_id: id, sequence_number }),
+        );
         Ok(missing.len())
     }
 
     async fn recover(&self, session: &Session, id: u32, number: u32) -> Result<(), Fault> {
-        let request = RepublishRequest { subscription_id: id, retransmit_sequence_number: number, ..Default::default() };
+        let request = RepublishRequest {
+            subscription_id: id,
+            retransmit_sequence_number: number,
+            ..Default::default()
+        };
         let answer = session.channel.ask(request).await?;
         let again = unless_refused(answer.decode::<RepublishRequest>(&shallow_context()))?;
         // Some servers answer with an empty message where they should refuse.
-        match again.map(|again| again.notification_message).filter(|message| message.sequence_number == number) {
+        match again
+            .map(|again| again.notification_message)
+            .filter(|message| message.sequence_number == number)
+        {
             Some(message) => {
                 self.deliver(id, &message, &answer, true)?;
                 self.intake.lock().counters.republished += 1;
             }
             None => self.lose_message(id),
         }
-        self.intake.lock().subscription(id).into_iter().for_each(|subscription| drop(subscription.sequence.receive(number, false)));
+        self.intake
+            .lock()
+            .subscription(id)
+            .into_iter()
+            .for_each(|subscription| drop(subscription.sequence.receive(number, false)));
         Ok(())
     }
 
@@ -124,8 +148,20 @@ impl Connection {
         self.untidy.notify_one();
     }
 
-    fn deliver(&self, subscription: u32, message: &opcua::types::NotificationMessage, answer: &Answer, more: bool) -> Result<(), Fault> {
-        let delivery = Delivery { subscription, message, receipt: self.time_at(answer.received), received: answer.received, more };
+    fn deliver(
+        &self,
+        subscription: u32,
+        message: &opcua::types::NotificationMessage,
+        answer: &Answer,
+        more: bool,
+    ) -> Result<(), Fault> {
+        let delivery = Delivery {
+            subscription,
+            message,
+            receipt: self.time_at(answer.received),
+            received: answer.received,
+            more,
+        };
         let mut intake = self.intake.lock();
         // Half a message cannot be taken again without doubling that half.
         if intake.deliver(&delivery).inspect_err(|_| intake.give_up())? {
@@ -146,19 +182,33 @@ impl Connection {
             }
             let (stale, overflowed) = {
                 let mut intake = self.intake.lock();
-                if intake.subscriptions.iter().any(|known| known.heard.elapsed() > known.cadence.longest_quiet() + SUBSCRIPTION_DEAD_AFTER) {
+                if intake.subscriptions.iter().any(|known| {
+                    known.heard.elapsed() > known.cadence.longest_quiet() + SUBSCRIPTION_DEAD_AFTER
+                }) {
                     return Err(Fault::Refused(StatusCode::BadNoSubscription));
                 }
                 intake.idle(self.now() - silence);
-                (intake.stale_since().is_some(), std::mem::replace(&mut overflows, intake.counters.overflows) < overflows)
+                (
+                    intake.stale_since().is_some(),
+                    std::mem::replace(&mut overflows, intake.counters.overflows) < overflows,
+                )
             };
             if overflowed {
-                self.warn(&Problem::new("it dropped values before they reached us", "Sample less often, or check the network and the server's load"));
+                self.warn(&Problem::new(
+                    "it dropped values before they reached us",
+                    "Sample less often, or check the network and the server's load",
+                ));
                 self.chores.notify_one();
             }
             if stale != std::mem::replace(&mut was_stale, stale) {
-                let frozen = Problem::new("its heartbeat has stopped, so its values are stale", "Check the controller behind it");
-                self.enter(if stale { ServerState::Stale } else { ServerState::Connected }, stale.then_some(frozen));
+                let frozen = Problem::new(
+                    "its heartbeat has stopped, so its values are stale",
+                    "Check the controller behind it",
+                );
+                self.enter(
+                    if stale { ServerState::Stale } else { ServerState::Connected },
+                    stale.then_some(frozen),
+                );
             }
         }
     }

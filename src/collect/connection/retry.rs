@@ -11,7 +11,9 @@ const QUIET_FOR: Duration = Duration::from_secs(3600);
 
 /// The pause after the last of `failures` failed attempts in a row.
 pub fn pause(step: Step, failures: u32) -> Duration {
-    let doubling = |first: u64, most: u64| Duration::from_millis((first << failures.saturating_sub(1).min(16)).min(most));
+    let doubling = |first: u64, most: u64| {
+        Duration::from_millis((first << failures.saturating_sub(1).min(16)).min(most))
+    };
     match step {
         // These cost the server nothing, and data must resume promptly when it is back.
         Step::Name | Step::Tcp | Step::Endpoints => doubling(125, 1000),
@@ -48,12 +50,17 @@ mod tests {
 
     #[test]
     fn a_lost_server_is_tried_every_second_for_ever() {
-        assert!([1, 5, 100, u32::MAX].iter().all(|failures| pause(Step::Tcp, *failures) <= Duration::from_secs(1)));
+        assert!(
+            [1, 5, 100, u32::MAX]
+                .iter()
+                .all(|failures| pause(Step::Tcp, *failures) <= Duration::from_secs(1))
+        );
     }
 
     #[test]
     fn a_wrong_password_is_sent_at_most_twice_in_any_quarter_of_an_hour() {
-        assert!((1..40).all(|failures| pause(Step::Login, failures) + pause(Step::Login, failures + 1) > Duration::from_secs(900)));
+        assert!((1..40).all(|failures| pause(Step::Login, failures) + pause(Step::Login, failures + 1)
+            > Duration::from_secs(900)));
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::convert::Infallible;
 
 use opcua::types::{
     AttributeId, CreateMonitoredItemsRequest, CreateSubscriptionRequest, DeleteMonitoredItemsRequest,
-    DeleteSubscriptionsRequest, ModifySubscriptionRequest, MonitoredItemCreateResult, StatusCode, TimestampsToReturn,
+    DeleteSubscriptionsRequest, ModifySubscriptionRequest, MonitoredItemCreateResult, StatusCode,
+    TimestampsToReturn,
 };
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -44,7 +45,7 @@ impl Connection {
                 let intake = self.intake.lock();
                 (intake.has_failures(), intake.warnings().into_iter().chain(intake.uncollected()))
             };
-            warnings.for_each(|warning| drop(self.warn(&warning)));
+            warnings.for_each(|warning| self.warn(&warning));
             rounds = if has_failures { rounds + u32::from(again) } else { 0 };
             retry_at = has_failures.then(|| retry_at.unwrap_or(Instant::now() + retry::item_pause(rounds)));
             tokio::select! {
@@ -68,9 +69,11 @@ impl Connection {
         self.learn_layouts(session).await?;
         self.intake.lock().unsettled = true;
         self.delete_retired(session).await?;
-        let mut round = Round { may_add: true, server_full: false, most: usize::MAX, granted: 0, pinned: false };
+        let mut round =
+            Round { may_add: true, server_full: false, most: usize::MAX, granted: 0, pinned: false };
         for alike in wanted.chunk_by(|a, b| a.0 == b.0) {
-            self.create(session, alike[0].0, alike.iter().map(|(_, handle)| *handle).collect(), &mut round).await?;
+            self.create(session, alike[0].0, alike.iter().map(|(_, handle)| *handle).collect(), &mut round)
+                .await?;
         }
         self.speed_up(session).await?;
         self.delete_retired(session).await?;
@@ -95,7 +98,8 @@ impl Connection {
     /// Before their items are created, so that the first value can be taken apart.
     async fn learn_layouts(&self, session: &Session) -> Result<(), Fault> {
         let needs = |item: &Item| {
-            (item.layout.is_none() || !matches!(item.state, State::Live(_))) && item.taps.iter().any(|tap| tap.spec.field.is_some())
+            (item.layout.is_none() || !matches!(item.state, State::Live(_)))
+                && item.taps.iter().any(|tap| tap.spec.field.is_some())
         };
         let (handles, nodes) = self.intake.lock().nodes(needs);
         let layouts = Layouts::default().of_variables(session, &nodes).await?;
@@ -106,14 +110,24 @@ impl Connection {
         Ok(())
     }
 
-    async fn create(&self, session: &Session, group: Group, mut queue: VecDeque<u32>, round: &mut Round) -> Result<(), Fault> {
+    async fn create(
+        &self,
+        session: &Session,
+        group: Group,
+        mut queue: VecDeque<u32>,
+        round: &mut Round,
+    ) -> Result<(), Fault> {
         while !queue.is_empty() {
             let placement = place(&self.intake.lock().subscriptions, group, &session.limits, round.may_add);
             match placement {
-                Placement::New if !round.server_full => round.may_add = self.add_subscription(session, group).await?,
+                Placement::New if !round.server_full => {
+                    round.may_add = self.add_subscription(session, group).await?
+                }
                 Placement::In { subscription, room } if !round.server_full => {
                     let count = queue.len().min(room).min(session.item_calls.get()).min(round.most);
-                    let left_over = self.create_batch(session, subscription, queue.drain(..count).collect(), round).await?;
+                    let left_over = self
+                        .create_batch(session, subscription, queue.drain(..count).collect(), round)
+                        .await?;
                     left_over.into_iter().rev().for_each(|handle| queue.push_front(handle));
                 }
                 _ => {
@@ -127,7 +141,8 @@ impl Connection {
 
     /// False if the server has no more.
     async fn add_subscription(&self, session: &Session, group: Group) -> Result<bool, Fault> {
-        let (cadence, (max_notifications_per_publish, priority)) = (Cadence::of(group), notifications_and_priority(group));
+        let (cadence, (max_notifications_per_publish, priority)) =
+            (Cadence::of(group), notifications_and_priority(group));
         let request = CreateSubscriptionRequest {
             requested_publishing_interval: cadence.interval_millis.into(),
             requested_lifetime_count: cadence.lifetime_count(),
@@ -138,7 +153,10 @@ impl Connection {
             ..Default::default()
         };
         let Some(made) = paced(session, request).await? else { return Ok(false) };
-        let cadence = Cadence { interval_millis: made.revised_publishing_interval as u32, keep_alive_count: made.revised_max_keep_alive_count };
+        let cadence = Cadence {
+            interval_millis: made.revised_publishing_interval as u32,
+            keep_alive_count: made.revised_max_keep_alive_count,
+        };
         let mut intake = self.intake.lock();
         if intake.subscription(made.subscription_id).is_some() {
             return Err(Fault::malformed("two subscriptions have one id"));
@@ -148,7 +166,13 @@ impl Connection {
     }
 
     /// Returns the items to ask for again.
-    async fn create_batch(&self, session: &Session, id: u32, handles: Vec<u32>, round: &mut Round) -> Result<Vec<u32>, Fault> {
+    async fn create_batch(
+        &self,
+        session: &Session,
+        id: u32,
+        handles: Vec<u32>,
+        round: &mut Round,
+    ) -> Result<Vec<u32>, Fault> {
         let (handles, requests): (Vec<_>, Vec<_>) = {
             let (mut intake, now) = (self.intake.lock(), self.now());
             handles.into_iter().filter_map(|handle| Some((handle, intake.ask_for(handle, now)?))).unzip()
@@ -165,7 +189,9 @@ impl Connection {
         let start = Instant::now();
         let results = match session.channel.call(request).await {
             Ok(response) => response.results.filter(|results| results.len() == handles.len()),
-            Err(Fault::Refused(status)) if bare(status) == StatusCode::BadTooManyMonitoredItems && handles.len() > 1 => {
+            Err(Fault::Refused(status))
+                if bare(status) == StatusCode::BadTooManyMonitoredItems && handles.len() > 1 =>
+            {
                 round.most = handles.len() / 2;
                 sleep(rest_after(start.elapsed())).await;
                 return Ok(handles);
@@ -181,7 +207,13 @@ impl Connection {
         Ok(left_over)
     }
 
-    fn book(&self, session: &Session, id: u32, results: Vec<(u32, MonitoredItemCreateResult)>, round: &mut Round) -> Vec<u32> {
+    fn book(
+        &self,
+        session: &Session,
+        id: u32,
+        results: Vec<(u32, MonitoredItemCreateResult)>,
+        round: &mut Round,
+    ) -> Vec<u32> {
         let (mut intake, now, mut left_over, mut full) = (self.intake.lock(), self.now(), Vec::new(), false);
         for (handle, result) in &results {
             let status = bare(result.status_code);
@@ -190,7 +222,12 @@ impl Connection {
                 round.granted += 1;
             } else if session.item_calls.shrinks(results.len(), status) {
                 left_over.push(*handle);
-            } else if matches!(status, StatusCode::BadTooManyMonitoredItems | StatusCode::BadTooManyOperations | StatusCode::BadOutOfMemory) {
+            } else if matches!(
+                status,
+                StatusCode::BadTooManyMonitoredItems
+                    | StatusCode::BadTooManyOperations
+                    | StatusCode::BadOutOfMemory
+            ) {
                 full = true;
                 left_over.push(*handle);
             } else if intake.refuse(*handle, status, now) {
@@ -206,7 +243,8 @@ impl Connection {
     async fn speed_up(&self, session: &Session) -> Result<(), Fault> {
         let too_slow = self.intake.lock().too_slow();
         for (subscription_id, millis) in too_slow {
-            let (cadence, (max_notifications_per_publish, priority)) = (Cadence::every(millis), notifications_and_priority(Group::Values(millis)));
+            let (cadence, (max_notifications_per_publish, priority)) =
+                (Cadence::every(millis), notifications_and_priority(Group::Values(millis)));
             let request = ModifySubscriptionRequest {
                 subscription_id,
                 requested_publishing_interval: cadence.interval_millis.into(),
@@ -231,11 +269,20 @@ impl Connection {
     async fn delete_retired(&self, session: &Session) -> Result<(), Fault> {
         let mut retired = std::mem::take(&mut self.intake.lock().retired);
         retired.sort_unstable_by_key(|item| item.subscription);
-        for batch in retired.chunk_by(|a, b| a.subscription == b.subscription).flat_map(|same| same.chunks(session.item_calls.get())) {
-            let (subscription_id, monitored_item_ids) = (batch[0].subscription, Some(batch.iter().map(|item| item.id).collect()));
-            paced(session, DeleteMonitoredItemsRequest { subscription_id, monitored_item_ids, ..Default::default() }).await?;
+        for batch in retired
+            .chunk_by(|a, b| a.subscription == b.subscription)
+            .flat_map(|same| same.chunks(session.item_calls.get()))
+        {
+            let (subscription_id, monitored_item_ids) =
+                (batch[0].subscription, Some(batch.iter().map(|item| item.id).collect()));
+            paced(
+                session,
+                DeleteMonitoredItemsRequest { subscription_id, monitored_item_ids, ..Default::default() },
+            )
+            .await?;
             if let Some(subscription) = self.intake.lock().subscription(subscription_id) {
-                (subscription.items, subscription.full) = (subscription.items.saturating_sub(batch.len()), false);
+                (subscription.items, subscription.full) =
+                    (subscription.items.saturating_sub(batch.len()), false);
             }
         }
         Ok(())
@@ -245,10 +292,17 @@ impl Connection {
     async fn delete_empty(&self, session: &Session) -> Result<(), Fault> {
         let empty: Vec<_> = {
             let subscriptions = &mut self.intake.lock().subscriptions;
-            subscriptions.extract_if(subscriptions.len().min(1).., |subscription| subscription.items == 0).map(|gone| gone.id).collect()
+            subscriptions
+                .extract_if(subscriptions.len().min(1).., |subscription| subscription.items == 0)
+                .map(|gone| gone.id)
+                .collect()
         };
         if !empty.is_empty() {
-            paced(session, DeleteSubscriptionsRequest { subscription_ids: Some(empty), ..Default::default() }).await?;
+            paced(
+                session,
+                DeleteSubscriptionsRequest { subscription_ids: Some(empty), ..Default::default() },
+            )
+            .await?;
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! Keeping the books while monitored items are created.
 
 use opcua::types::{
-    AttributeId, DataChangeFilter, DataChangeTrigger, DeadbandType, ExtensionObject, MonitoredItemCreateRequest,
-    MonitoredItemCreateResult, MonitoringMode, MonitoringParameters, NodeId, ReadValueId, StatusCode,
+    AttributeId, DataChangeFilter, DataChangeTrigger, DeadbandType, ExtensionObject,
+    MonitoredItemCreateRequest, MonitoredItemCreateResult, MonitoringMode, MonitoringParameters, NodeId,
+    ReadValueId, StatusCode,
 };
 
 use super::{Granted, Group, Intake, Item, Refusal, Reread, Role, State, Update};
@@ -17,13 +18,20 @@ impl Intake {
 
     /// The items that pass the test, each with its node in this session.
     pub fn nodes(&self, test: impl Fn(&Item) -> bool) -> (Vec<u32>, Vec<NodeId>) {
-        self.items().filter(|(_, item)| test(item)).filter_map(|(handle, item)| Some((handle, self.node_id(item)?))).unzip()
+        self.items()
+            .filter(|(_, item)| test(item))
+            .filter_map(|(handle, item)| Some((handle, self.node_id(item)?)))
+            .unzip()
     }
 
     /// The items to create, most needed first. With `again`, also those that failed and may do better now.
     pub fn wanted(&mut self, again: bool) -> Vec<(Group, u32)> {
         let is_due = |item: &Item| item.state == State::Wanted || (again && is_worth_retrying(item));
-        let mut due: Vec<_> = self.items().filter(|(_, item)| is_due(item)).map(|(handle, item)| (item.wish.role, item.wish.group(), handle)).collect();
+        let mut due: Vec<_> = self
+            .items()
+            .filter(|(_, item)| is_due(item))
+            .map(|(handle, item)| (item.wish.role, item.wish.group(), handle))
+            .collect();
         due.sort_unstable();
         if again {
             self.subscriptions.iter_mut().for_each(|subscription| subscription.full = false);
@@ -67,11 +75,21 @@ impl Intake {
     }
 
     /// Returns whether a namespace was newly pinned.
-    pub fn grant(&mut self, handle: u32, subscription: u32, result: &MonitoredItemCreateResult, now: Time) -> bool {
+    pub fn grant(
+        &mut self,
+        handle: u32,
+        subscription: u32,
+        result: &MonitoredItemCreateResult,
+        now: Time,
+    ) -> bool {
         let (sampling_millis, queue) = (result.revised_sampling_interval as u32, result.revised_queue_size);
         let granted = Granted { subscription, id: result.monitored_item_id, sampling_millis, queue };
         self.subscription(subscription).into_iter().for_each(|subscription| subscription.items += 1);
-        let Some(Some(item)) = self.items.get_mut(handle as usize).filter(|item| item.as_ref().is_some_and(|item| item.state == State::Asked)) else {
+        let Some(Some(item)) = self
+            .items
+            .get_mut(handle as usize)
+            .filter(|item| item.as_ref().is_some_and(|item| item.state == State::Asked))
+        else {
             self.retired.push(granted);
             return false;
         };
@@ -115,7 +133,8 @@ impl Intake {
     pub fn finish_reread(&mut self, values: impl Iterator<Item = (u32, Update)>) {
         let now = tokio::time::Instant::now();
         for (handle, update) in values {
-            let granted = self.item(handle).filter(|item| item.reread == Reread::Asked).and_then(|item| item.granted());
+            let granted =
+                self.item(handle).filter(|item| item.reread == Reread::Asked).and_then(|item| item.granted());
             if let Some(subscription) = granted.and_then(|granted| self.subscription(granted.subscription)) {
                 let (when, waiting) = subscription.reread.get_or_insert((now, Vec::new()));
                 *when = now;
@@ -128,14 +147,22 @@ impl Intake {
     /// subscriptions to speed up, and to what.
     pub fn too_slow(&self) -> Vec<(u32, u32)> {
         let cut = self.items().filter(|(_, item)| item.wish.role != Role::Events).filter_map(|(_, item)| {
-            item.granted().filter(|granted| granted.queue <= 1).map(|granted| (granted, item.wish.sampling_millis))
+            item.granted()
+                .filter(|granted| granted.queue <= 1)
+                .map(|granted| (granted, item.wish.sampling_millis))
         });
         let mut fastest = foldhash::HashMap::<u32, u32>::default();
         for (granted, sampling) in cut {
-            fastest.entry(granted.subscription).and_modify(|least| *least = sampling.min(*least)).or_insert(sampling);
+            fastest
+                .entry(granted.subscription)
+                .and_modify(|least| *least = sampling.min(*least))
+                .or_insert(sampling);
         }
         let needed = |subscription: &super::Subscription| {
-            fastest.get(&subscription.id).filter(|millis| **millis < subscription.asked_millis).map(|millis| (subscription.id, *millis))
+            fastest
+                .get(&subscription.id)
+                .filter(|millis| **millis < subscription.asked_millis)
+                .map(|millis| (subscription.id, *millis))
         };
         self.subscriptions.iter().filter_map(needed).collect()
     }

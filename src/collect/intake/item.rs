@@ -118,7 +118,8 @@ impl Item {
     pub fn store(&mut self, update: &Update, time: Time, lost_since: Option<Time>, feed: &mut Feed) {
         let restamped = update.source.is_none() || update.source != self.track.last_source;
         for tap in &mut self.taps {
-            let (value, status, misfit) = select(&update.value, update.status, &tap.spec, self.layout.as_deref());
+            let (value, status, misfit) =
+                select(&update.value, update.status, &tap.spec, self.layout.as_deref());
             tap.misfit = misfit;
             let same = tap.last.as_ref().is_some_and(|last| last.status == status && last.value == value);
             if let Some(since) = lost_since.filter(|_| restamped || !same) {
@@ -141,7 +142,8 @@ impl Item {
             Refusal::NoRoom => StatusCode::BadTooManyMonitoredItems,
             Refusal::Status(status) => status,
         };
-        let update = Update { value: Default::default(), status: Status(status.bits()), source: None, server: None };
+        let update =
+            Update { value: Default::default(), status: Status(status.bits()), source: None, server: None };
         (self.state, self.reread) = (State::Failed(refusal), Reread::Asked);
         self.store(&update, now.max(self.track.last.plus_millis(1)), None, feed);
     }
@@ -163,7 +165,11 @@ impl Tap {
     fn push(&mut self, sample: Sample, feed: &mut Feed) {
         if self.spec.stale_after.is_some() {
             self.mark_stale(sample.time, feed);
-            if self.unchanged.as_ref().is_none_or(|unchanged| sample.value.is_some() && unchanged.1 != sample.value) {
+            if self
+                .unchanged
+                .as_ref()
+                .is_none_or(|unchanged| sample.value.is_some() && unchanged.1 != sample.value)
+            {
                 self.unchanged = Some(Box::new((sample.time, sample.value.clone())));
             }
         }
@@ -173,7 +179,8 @@ impl Tap {
 
     /// Whatever time before `until` the value has been unchanged for too long is a gap.
     pub fn mark_stale(&self, until: Time, feed: &mut Feed) {
-        let (Some(limit), Some(unchanged), Some(last)) = (self.spec.stale_after, &self.unchanged, &self.last) else {
+        let (Some(limit), Some(unchanged), Some(last)) = (self.spec.stale_after, &self.unchanged, &self.last)
+        else {
             return;
         };
         let stale = Window::new((unchanged.0 + limit).max(last.time), until);

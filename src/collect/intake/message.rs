@@ -4,8 +4,8 @@
 
 use opcua::types::type_loader::ByteStringBody;
 use opcua::types::{
-    BinaryDecodable, Context, DataValue, EventFieldList, EventNotificationList, NotificationMessage, ObjectId,
-    StatusChangeNotification, StatusCode, Variant,
+    BinaryDecodable, Context, DataValue, EventFieldList, EventNotificationList, NotificationMessage,
+    ObjectId, StatusChangeNotification, StatusCode, Variant,
 };
 
 use crate::collect::wire::{Fault, shallow_context, time_of, time_of_ticks};
@@ -49,7 +49,8 @@ pub enum Notification<'a> {
 
 /// `message` was decoded with [`shallow_context`].
 pub fn notifications(message: &NotificationMessage) -> impl Iterator<Item = Result<Notification<'_>, Fault>> {
-    let bodies = message.notification_data.iter().flatten().filter_map(|data| data.inner_as::<ByteStringBody>());
+    let bodies =
+        message.notification_data.iter().flatten().filter_map(|data| data.inner_as::<ByteStringBody>());
     bodies.map(|body| {
         let (mut rest, context): (&[u8], _) = (body.raw_body().as_ref(), shallow_context());
         match body.encoding_id().as_object_id() {
@@ -57,9 +58,9 @@ pub fn notifications(message: &NotificationMessage) -> impl Iterator<Item = Resu
                 let left = i32::decode(&mut rest, &context)?;
                 Ok(Notification::Changes(Changes { rest, left, context }))
             }
-            Ok(ObjectId::EventNotificationList_Encoding_DefaultBinary) => {
-                Ok(Notification::Events(EventNotificationList::decode(&mut rest, &context)?.events.unwrap_or_default()))
-            }
+            Ok(ObjectId::EventNotificationList_Encoding_DefaultBinary) => Ok(Notification::Events(
+                EventNotificationList::decode(&mut rest, &context)?.events.unwrap_or_default(),
+            )),
             Ok(ObjectId::StatusChangeNotification_Encoding_DefaultBinary) => {
                 Ok(Notification::Ended(StatusChangeNotification::decode(&mut rest, &context)?.status))
             }
@@ -93,7 +94,8 @@ impl Changes<'_> {
         let handle = u32::from_le_bytes(self.take(true)?);
         let [mask] = self.take(true)?;
         let has = |bit: u8| mask & bit != 0;
-        let value = if has(0x01) { Variant::decode(&mut self.rest, &self.context).ok()? } else { Variant::Empty };
+        let value =
+            if has(0x01) { Variant::decode(&mut self.rest, &self.context).ok()? } else { Variant::Empty };
         let status = Status(u32::from_le_bytes(self.take(has(0x02))?));
         let source = time_of_ticks(i64::from_le_bytes(self.take(has(0x04))?));
         self.take::<2>(has(0x10))?;
@@ -109,13 +111,17 @@ impl Iterator for Changes<'_> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1).filter(|left| *left >= 0)?;
-        Some(self.change().ok_or_else(|| Fault::malformed("a value cannot be decoded, or is past the limits")))
+        Some(
+            self.change().ok_or_else(|| Fault::malformed("a value cannot be decoded, or is past the limits")),
+        )
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use opcua::types::{BinaryEncodable, DataChangeNotification, DateTime, ExtensionObject, MonitoredItemNotification};
+    use opcua::types::{
+        BinaryEncodable, DataChangeNotification, DateTime, ExtensionObject, MonitoredItemNotification,
+    };
     use proptest::option::of;
     use proptest::prelude::*;
 
@@ -130,15 +136,24 @@ mod tests {
             prop::collection::vec(any::<u32>(), 1..5).prop_map(Variant::from),
         ];
         let stamp = || of((0..1_i64 << 60).prop_map(DateTime::from));
-        (of(value), of(any::<u32>().prop_map(StatusCode::from)), stamp(), stamp(), of(any::<u16>()), of(any::<u16>()))
-            .prop_map(|(value, status, source_timestamp, server_timestamp, source_fine, server_fine)| DataValue {
-                value,
-                status,
-                source_timestamp,
-                server_timestamp,
-                source_picoseconds: source_timestamp.and(source_fine),
-                server_picoseconds: server_timestamp.and(server_fine),
-            })
+        (
+            of(value),
+            of(any::<u32>().prop_map(StatusCode::from)),
+            stamp(),
+            stamp(),
+            of(any::<u16>()),
+            of(any::<u16>()),
+        )
+            .prop_map(
+                |(value, status, source_timestamp, server_timestamp, source_fine, server_fine)| DataValue {
+                    value,
+                    status,
+                    source_timestamp,
+                    server_timestamp,
+                    source_picoseconds: source_timestamp.and(source_fine),
+                    server_picoseconds: server_timestamp.and(server_fine),
+                },
+            )
     }
 
     proptest! {

@@ -63,7 +63,9 @@ enum Link {
     Untried,
     Up,
     /// Cut, but if the session is taken up again by then, nothing is lost and there is no gap.
-    Cut { until: Instant },
+    Cut {
+        until: Instant,
+    },
     Down,
 }
 
@@ -119,7 +121,12 @@ impl Intake {
 
     /// Since when the heartbeat has stood still, if that is too long.
     pub fn stale_since(&self) -> Option<Time> {
-        self.heartbeat.as_ref().filter(|beat| beat.stale && self.link == Link::Up)?.last.as_ref().map(|last| last.0)
+        self.heartbeat
+            .as_ref()
+            .filter(|beat| beat.stale && self.link == Link::Up)?
+            .last
+            .as_ref()
+            .map(|last| last.0)
     }
 
     /// Starts on a new session, in which nothing is subscribed yet.
@@ -181,7 +188,8 @@ impl Intake {
         self.alarms.interrupt(self.covered, GapReason::LinkLost);
         self.items.retain(Option::is_some);
         for item in self.items.iter_mut().flatten() {
-            (item.state, item.reread, item.lost, item.filter_refused) = (State::Wanted, Reread::No, false, false);
+            (item.state, item.reread, item.lost, item.filter_refused) =
+                (State::Wanted, Reread::No, false, false);
             item.taps.iter_mut().for_each(|tap| tap.last = None);
         }
         self.find_ageing();

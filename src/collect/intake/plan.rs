@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use opcua::types::{ObjectId, VariableId};
 
 use super::item::Tap;
-use super::select::is_part;
 use super::{Heartbeat, Intake, Item, Link, Reread, Role, Wish};
 use crate::config::Server;
 use crate::model::{Identifier, Model, Namespace, Node, Tag, TagSpec};
@@ -33,18 +32,26 @@ fn wishes_of(server: &Server) -> impl Iterator<Item = Wish> {
     let level = standard(VariableId::Server_ServiceLevel as u32);
     // Often enough to catch a bit that toggles twice within the limit.
     let heartbeat = server.heartbeat.iter().map(move |beat| {
-        wish(Role::Heartbeat, beat.node.clone(), server.sampling.min(beat.within / 4).min(Duration::from_millis(500)))
+        wish(
+            Role::Heartbeat,
+            beat.node.clone(),
+            server.sampling.min(beat.within / 4).min(Duration::from_millis(500)),
+        )
     });
     heartbeat
-        .chain(server.standby_url.as_ref().map(|_| wish(Role::ServiceLevel, level, server.sampling.min(Duration::from_secs(1)))))
+        .chain(
+            server
+                .standby_url
+                .as_ref()
+                .map(|_| wish(Role::ServiceLevel, level, server.sampling.min(Duration::from_secs(1)))),
+        )
         .chain(server.alarms.then(|| wish(Role::Events, standard(ObjectId::Server as u32), Duration::ZERO)))
 }
 
-/// Whether the values stored so far still mean the same.
-fn means_the_same(old: &TagSpec, new: &TagSpec) -> bool {
-    (old.kind, &old.unit, old.scale) == (new.kind, &new.unit, new.scale)
-        && is_part(old) == is_part(new)
-        && (&old.field, old.index, old.bit) == (&new.field, new.index, new.bit)
+/// Whether the same is taken from the node. A new scale or unit is history's concern.
+fn selects_the_same(old: &TagSpec, new: &TagSpec) -> bool {
+    (old.kind.is_numeric(), &old.field, old.index, old.bit)
+        == (new.kind.is_numeric(), &new.field, new.index, new.bit)
 }
 
 impl Intake {
@@ -56,7 +63,9 @@ impl Intake {
             let Some(item) = &mut self.items[handle] else { continue };
             item.taps.retain_mut(|tap| {
                 let tag = model.lookup(&tap.asset_id, &tap.spec.name).zip(server).filter(|(tag, server)| {
-                    *tag.server == server.name && wish_of(tag, server) == item.wish && means_the_same(&tap.spec, tag)
+                    *tag.server == server.name
+                        && wish_of(tag, server) == item.wish
+                        && selects_the_same(&tap.spec, tag)
                 });
                 match tag {
                     Some((tag, _)) => (tap.asset_id, tap.spec) = (tag.asset_id.clone(), tag.spec.clone()),
@@ -79,14 +88,20 @@ impl Intake {
     /// Takes on what is new in `model`.
     pub fn adopt(&mut self, server: &Server, model: &Model) {
         self.timestamps = server.timestamps;
-        let mut handles: HashMap<Wish, usize> = self.items().map(|(handle, item)| (item.wish.clone(), handle as usize)).collect();
+        let mut handles: HashMap<Wish, usize> =
+            self.items().map(|(handle, item)| (item.wish.clone(), handle as usize)).collect();
         let mut taken = vec![false; model.tags().len()];
         for tap in self.items.iter().flatten().flat_map(|item| &item.taps) {
-            model.lookup(&tap.asset_id, &tap.spec.name).into_iter().for_each(|tag| taken[tag.ix.index()] = true);
+            model
+                .lookup(&tap.asset_id, &tap.spec.name)
+                .into_iter()
+                .for_each(|tag| taken[tag.ix.index()] = true);
         }
         let new = model.tags().iter().filter(|tag| *tag.server == server.name && !taken[tag.ix.index()]);
         let mut added = false;
-        for (wish, tag) in wishes_of(server).map(|wish| (wish, None)).chain(new.map(|tag| (wish_of(tag, server), Some(tag)))) {
+        for (wish, tag) in
+            wishes_of(server).map(|wish| (wish, None)).chain(new.map(|tag| (wish_of(tag, server), Some(tag))))
+        {
             let handle = *handles.entry(wish).or_insert_with_key(|wish| {
                 self.items.push(Some(Item::new(wish.clone())));
                 self.items.len() - 1
@@ -105,7 +120,14 @@ impl Intake {
             self.feed.outage(self.covered, GapReason::LinkLost);
         }
         if let Some(configured) = &server.heartbeat {
-            let new = Heartbeat { within: configured.within, last: None, watched_since: None, stale: false, outdated: false };
+            self.feed.outages_may_be_late_by(configured.within);
+            let new = Heartbeat {
+                within: configured.within,
+                last: None,
+                watched_since: None,
+                stale: false,
+                outdated: false,
+            };
             self.heartbeat.get_or_insert(new).within = configured.within;
         }
         self.find_ageing();

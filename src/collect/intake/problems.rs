@@ -26,7 +26,11 @@ impl Intake {
             for tap in item.taps.iter().filter(|tap| !shared.is_empty() || tap.misfit.is_some()) {
                 let Some(tag) = model.lookup(&tap.asset_id, &tap.spec.name) else { continue };
                 let own = tap.misfit.map(|misfit| (TagProblemKind::WrongShape, misfit.words().to_owned()));
-                all.extend(own.into_iter().chain(shared.clone()).map(|(kind, message)| TagProblem { tag: tag.ix, kind, message }));
+                all.extend(own.into_iter().chain(shared.clone()).map(|(kind, message)| TagProblem {
+                    tag: tag.ix,
+                    kind,
+                    message,
+                }));
             }
         }
     }
@@ -37,18 +41,33 @@ impl Intake {
         let asked = item.wish.sampling_millis;
         match item.state {
             State::Failed(refusal) => {
-                let kind = if refusal == Refusal::NoRoom { TagProblemKind::OverServerLimit } else { TagProblemKind::NotCollected };
+                let kind = if refusal == Refusal::NoRoom {
+                    TagProblemKind::OverServerLimit
+                } else {
+                    TagProblemKind::NotCollected
+                };
                 add(kind, format!("{}; it is tried again", refusal.words()));
             }
             State::Live(granted) => {
                 if granted.sampling_millis > asked {
-                    let message = format!("the server samples it every {} ms, not every {asked} ms", granted.sampling_millis);
+                    let message = format!(
+                        "the server samples it every {} ms, not every {asked} ms",
+                        granted.sampling_millis
+                    );
                     add(TagProblemKind::SamplingRevised, message);
                 }
                 if granted.queue <= 1 {
-                    let publishing = self.subscriptions.iter().find(|subscription| subscription.id == granted.subscription);
+                    let publishing = self
+                        .subscriptions
+                        .iter()
+                        .find(|subscription| subscription.id == granted.subscription);
                     let every = publishing.map_or(0, |subscription| subscription.cadence.interval_millis);
-                    add(TagProblemKind::QueueCut, format!("the server queues only one value of it, so it is published every {every} ms"));
+                    add(
+                        TagProblemKind::QueueCut,
+                        format!(
+                            "the server queues only one value of it, so it is published every {every} ms"
+                        ),
+                    );
                 }
                 if item.filter_refused {
                     let message = "the server refuses the deadband filter for `min_change`, so every change is collected";
@@ -61,27 +80,43 @@ impl Intake {
             }
             State::Wanted | State::Asked => {}
         }
-        if let Some((time, why)) = item.distrusted.filter(|(time, _)| now.millis_since(*time) < TIMESTAMP_MEMORY_MILLIS) {
+        if let Some((time, why)) =
+            item.distrusted.filter(|(time, _)| now.millis_since(*time) < TIMESTAMP_MEMORY_MILLIS)
+        {
             let (why, time) = (why.words(), time.in_zone(model.zone()));
-            add(TagProblemKind::TimestampReplaced, format!("its source timestamp {why}, last at {time}; the next trustworthy time is used"));
+            add(
+                TagProblemKind::TimestampReplaced,
+                format!("its source timestamp {why}, last at {time}; the next trustworthy time is used"),
+            );
         }
         problems
     }
 
     /// What is amiss with the server as a whole, though it is connected.
     pub fn warnings(&self) -> Vec<Problem> {
-        let refused = |item: &Item| if let State::Failed(refusal) = item.state { Some(refusal) } else { None };
-        let heartbeat = self.items().filter(|(_, item)| item.wish.role == Role::Heartbeat).find_map(|(_, item)| refused(item));
+        let refused =
+            |item: &Item| if let State::Failed(refusal) = item.state { Some(refusal) } else { None };
+        let heartbeat = self
+            .items()
+            .filter(|(_, item)| item.wish.role == Role::Heartbeat)
+            .find_map(|(_, item)| refused(item));
         let heartbeat = heartbeat.map(|refusal| {
-            Problem::new(format!("its heartbeat is not watched: {}", refusal.words()), "Correct `heartbeat.node`")
+            Problem::new(
+                format!("its heartbeat is not watched: {}", refusal.words()),
+                "Correct `heartbeat.node`",
+            )
         });
         heartbeat.into_iter().chain(self.skew.millis().and_then(skew_warning)).collect()
     }
 
     /// How many tags are not collected, and the first of them.
     pub fn uncollected(&self) -> Option<Problem> {
-        let mut failed = self.items().filter_map(|(_, item)| if let State::Failed(refusal) = item.state { Some((item, refusal)) } else { None })
-            .flat_map(|(item, refusal)| item.taps.iter().map(move |tap| (tap, refusal)));
+        let mut failed =
+            self.items()
+                .filter_map(|(_, item)| {
+                    if let State::Failed(refusal) = item.state { Some((item, refusal)) } else { None }
+                })
+                .flat_map(|(item, refusal)| item.taps.iter().map(move |tap| (tap, refusal)));
         let (first, refusal) = failed.next()?;
         let summary = format!("{} of its tags cannot be collected", 1 + failed.count());
         let example = format!("for {} {}, {}", first.asset_id, first.spec.name, refusal.words());

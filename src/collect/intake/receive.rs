@@ -28,8 +28,11 @@ impl Intake {
             return Ok(false);
         };
         let (receipt, skew, subscription) = (delivery.receipt, self.skew, &mut self.subscriptions[at]);
-        let published = time_of(delivery.message.publish_time).map(|time| time.plus_millis(-skew.millis().unwrap_or(0)));
-        let published = published.filter(|time| receipt.millis_since(*time) < OLDEST_MESSAGE_MILLIS).map_or(receipt, |time| time.min(receipt));
+        let published =
+            time_of(delivery.message.publish_time).map(|time| time.plus_millis(-skew.millis().unwrap_or(0)));
+        let published = published
+            .filter(|time| receipt.millis_since(*time) < OLDEST_MESSAGE_MILLIS)
+            .map_or(receipt, |time| time.min(receipt));
         let quiet = published.millis_since(std::mem::replace(&mut subscription.published, published));
         // Only then can a queue have run over. One that holds a single value does so without saying.
         let starved = (quiet > subscription.cadence.longest_quiet().as_millis() as i64).then_some(quiet);
@@ -61,7 +64,10 @@ impl Intake {
     fn take(&mut self, handle: u32, update: &Update, arrival: &Arrival, starved: Option<i64>) {
         let Some(Some(item)) = self.items.get_mut(handle as usize) else { return };
         let (sampling, holds_millis) = match item.state {
-            State::Live(granted) => (granted.sampling_millis.into(), i64::from(granted.queue.max(1)).saturating_mul(granted.sampling_millis.max(1).into())),
+            State::Live(granted) => (
+                granted.sampling_millis.into(),
+                i64::from(granted.queue.max(1)).saturating_mul(granted.sampling_millis.max(1).into()),
+            ),
             State::Asked => (item.wish.sampling_millis.into(), i64::MAX),
             State::Wanted | State::Failed(_) => return,
         };
@@ -74,13 +80,21 @@ impl Intake {
         match item.wish.role {
             Role::Tags => {
                 // A change of status keeps the last good value's timestamp, which is no fault of the clock.
-                let was_good = || item.taps.iter().any(|tap| tap.last.as_ref().is_none_or(|last| last.quality() == Quality::Good));
+                let was_good = || {
+                    item.taps
+                        .iter()
+                        .any(|tap| tap.last.as_ref().is_none_or(|last| last.quality() == Quality::Good))
+                };
                 if let Some(why) = distrust.filter(|_| is_good && was_good()) {
                     item.distrusted = Some((time, why));
                     self.counters.replaced_timestamps += 1;
                 }
                 let ran_over = update.follows_overflow()
-                    || starved.is_some_and(|quiet| quiet > holds_millis && item.track.last <= arrival.covered.plus_millis(sampling) && item.track.asked.is_none());
+                    || starved.is_some_and(|quiet| {
+                        quiet > holds_millis
+                            && item.track.last <= arrival.covered.plus_millis(sampling)
+                            && item.track.asked.is_none()
+                    });
                 let lost_since = (ran_over || item.lost).then_some(arrival.covered);
                 item.store(update, time, lost_since, &mut self.feed);
                 self.counters.values += 1;
@@ -105,19 +119,28 @@ impl Intake {
     /// The subscription has nothing more to send up to `published`.
     fn catch_up(&mut self, at: usize, published: Time, received: Instant, arrival: &Arrival) {
         let id = self.subscriptions[at].id;
-        for (handle, update) in self.subscriptions[at].reread.take_if(|(when, _)| *when < received).into_iter().flat_map(|(_, values)| values) {
+        for (handle, update) in self.subscriptions[at]
+            .reread
+            .take_if(|(when, _)| *when < received)
+            .into_iter()
+            .flat_map(|(_, values)| values)
+        {
             if self.item(handle).is_some_and(|item| item.reread == Reread::Asked) {
                 self.take(handle, &update, arrival, None);
             }
         }
         let is_here = |item: &super::Item| item.granted().is_some_and(|granted| granted.subscription == id);
-        let in_doubt = self.subscriptions[at].in_doubt && self.items().any(|(_, item)| item.lost && is_here(item));
+        let in_doubt =
+            self.subscriptions[at].in_doubt && self.items().any(|(_, item)| item.lost && is_here(item));
         let subscription = &mut self.subscriptions[at];
         subscription.in_doubt = in_doubt;
         if !in_doubt {
-            subscription.covered = subscription.covered.max(published.plus_millis(-subscription.lag_millis()));
+            subscription.covered =
+                subscription.covered.max(published.plus_millis(-subscription.lag_millis()));
         }
-        if subscription.group == Group::Events || !self.subscriptions.iter().any(|other| other.group == Group::Events) {
+        if subscription.group == Group::Events
+            || !self.subscriptions.iter().any(|other| other.group == Group::Events)
+        {
             self.alarms.covered_to(published);
         }
     }
@@ -141,7 +164,9 @@ impl Intake {
 
     /// While no subscription carries values, history is complete up to the server's last sign of life.
     pub fn idle(&mut self, alive: Time) {
-        if self.link == Link::Up && self.subscriptions.iter().all(|subscription| subscription.group == Group::Events) {
+        if self.link == Link::Up
+            && self.subscriptions.iter().all(|subscription| subscription.group == Group::Events)
+        {
             self.covered = self.covered.max(alive);
             self.feed.covered_to(self.covered);
         }

@@ -30,7 +30,9 @@ impl Misfit {
             Misfit::Structure => "its node is a structure; give the tag a `field`",
             Misfit::NoSuchElement => "its node has no element at that `index`",
             Misfit::NoSuchField => "its node has no such `field`",
-            Misfit::NoDefinition => "the server does not define its node's structure; use the field's own node",
+            Misfit::NoDefinition => {
+                "the server does not define its node's structure; use the field's own node"
+            }
             Misfit::NoSuchBit => "its node is no whole number that has that `bit`",
             Misfit::Text => "its node holds text; give the tag `kind = \"text\"`",
             Misfit::TooLong => "its text is over 64 KiB",
@@ -48,7 +50,12 @@ impl Misfit {
 
 /// The value and status to store. What comes with a bad status is dropped, since it is never shown.
 #[inline]
-pub fn select(whole: &Variant, status: Status, spec: &TagSpec, layout: Option<&Layout>) -> (Option<Value>, Status, Option<Misfit>) {
+pub fn select(
+    whole: &Variant,
+    status: Status,
+    spec: &TagSpec,
+    layout: Option<&Layout>,
+) -> (Option<Value>, Status, Option<Misfit>) {
     if status.quality() == Quality::Bad || matches!(whole, Variant::Empty) {
         return (None, status, None);
     }
@@ -74,10 +81,12 @@ fn part(whole: &Variant, spec: &TagSpec, layout: Option<&Layout>) -> Result<Opti
     let (field, byte);
     if let Some(path) = &spec.field {
         if let Variant::Array(array) = chosen {
-            chosen = array.values.get(index.take().ok_or(Misfit::Array)? as usize).ok_or(Misfit::NoSuchElement)?;
+            chosen =
+                array.values.get(index.take().ok_or(Misfit::Array)? as usize).ok_or(Misfit::NoSuchElement)?;
         }
         let Variant::ExtensionObject(object) = chosen else { return Err(Misfit::NoSuchField) };
-        let layout = layout.filter(|layout| matches!(layout, Layout::Structure(..))).ok_or(Misfit::NoDefinition)?;
+        let layout =
+            layout.filter(|layout| matches!(layout, Layout::Structure(..))).ok_or(Misfit::NoDefinition)?;
         // One of the standard's own structures may arrive decoded.
         let mut encoded = Vec::new();
         let body = object.inner_as::<ByteStringBody>().map(|body| body.raw_body().as_ref()).or_else(|| {
@@ -105,14 +114,17 @@ fn part(whole: &Variant, spec: &TagSpec, layout: Option<&Layout>) -> Result<Opti
         Variant::Int64(_) | Variant::UInt64(_) => 64,
         _ => 0,
     };
-    let word = scalar(chosen)?.and_then(|word| word.integer()).filter(|_| bit < width).ok_or(Misfit::NoSuchBit)?;
+    let word =
+        scalar(chosen)?.and_then(|word| word.integer()).filter(|_| bit < width).ok_or(Misfit::NoSuchBit)?;
     Ok(Some(Value::Bool(word >> bit & 1 == 1)))
 }
 
 /// `None` for a null.
 #[inline]
 pub fn scalar(variant: &Variant) -> Result<Option<Value>, Misfit> {
-    let text = |text: &str| if text.len() > MAX_TEXT_BYTES { Err(Misfit::TooLong) } else { Ok(Value::Text(text.into())) };
+    let text = |text: &str| {
+        if text.len() > MAX_TEXT_BYTES { Err(Misfit::TooLong) } else { Ok(Value::Text(text.into())) }
+    };
     Ok(Some(match variant {
         Variant::Double(x) => Value::F64(*x),
         Variant::Float(x) => Value::F32(*x),
@@ -134,11 +146,15 @@ pub fn scalar(variant: &Variant) -> Result<Option<Value>, Misfit> {
         Variant::Guid(guid) => text(&guid.to_string())?,
         Variant::NodeId(id) => text(&id.to_string())?,
         Variant::ExpandedNodeId(id) => text(&id.to_string())?,
-        Variant::DateTime(moment) if time_of(**moment).is_some() => text(&format!("{:?}", moment.as_chrono()))?,
+        Variant::DateTime(moment) if time_of(**moment).is_some() => {
+            text(&format!("{:?}", moment.as_chrono()))?
+        }
         Variant::DateTime(_) | Variant::Empty => return Ok(None),
         Variant::Variant(inner) => return scalar(inner),
         Variant::Array(_) => return Err(Misfit::Array),
-        Variant::ExtensionObject(_) | Variant::DataValue(_) | Variant::DiagnosticInfo(_) => return Err(Misfit::Structure),
+        Variant::ExtensionObject(_) | Variant::DataValue(_) | Variant::DiagnosticInfo(_) => {
+            return Err(Misfit::Structure);
+        }
     }))
 }
 
@@ -146,8 +162,13 @@ pub fn scalar(variant: &Variant) -> Result<Option<Value>, Misfit> {
 mod tests {
     use super::*;
 
-    fn chosen(whole: impl Into<Variant>, index: Option<u32>, bit: Option<u8>) -> Result<Option<Value>, Misfit> {
-        let (value, _, misfit) = select(&whole.into(), Status::GOOD, &TagSpec { index, bit, ..TagSpec::default() }, None);
+    fn chosen(
+        whole: impl Into<Variant>,
+        index: Option<u32>,
+        bit: Option<u8>,
+    ) -> Result<Option<Value>, Misfit> {
+        let (value, _, misfit) =
+            select(&whole.into(), Status::GOOD, &TagSpec { index, bit, ..TagSpec::default() }, None);
         misfit.map_or(Ok(value), Err)
     }
 

@@ -38,7 +38,9 @@ impl Sequence {
         let missing = std::iter::successors(Some(self.next), |number| Some(successor(*number)));
         let order = match number.wrapping_sub(self.next) {
             0 => Order::Expected,
-            1..=MOST_TO_RECOVER if number != 0 => Order::After(missing.take_while(|lost| *lost != number).collect()),
+            1..=MOST_TO_RECOVER if number != 0 => {
+                Order::After(missing.take_while(|lost| *lost != number).collect())
+            }
             _ => Order::AfterMany,
         };
         self.next = if is_keep_alive { number.max(1) } else { successor(number) };
@@ -53,9 +55,15 @@ mod tests {
     #[test]
     fn a_keep_alive_reveals_a_lost_last_message() {
         let mut sequence = Sequence::NEW;
-        assert_eq!([sequence.receive(1, true), sequence.receive(1, false)], [Order::Expected, Order::Expected]);
+        assert_eq!(
+            [sequence.receive(1, true), sequence.receive(1, false)],
+            [Order::Expected, Order::Expected]
+        );
         assert_eq!(sequence.receive(4, true), Order::After(vec![2, 3]));
-        assert_eq!([sequence.receive(3, false), sequence.receive(4, false)], [Order::Repeated, Order::Expected]);
+        assert_eq!(
+            [sequence.receive(3, false), sequence.receive(4, false)],
+            [Order::Repeated, Order::Expected]
+        );
         assert_eq!(sequence.receive(1000, false), Order::AfterMany);
     }
 

@@ -57,7 +57,9 @@ impl Cadence {
 
     pub fn of(group: Group) -> Cadence {
         match group {
-            Group::Values(sampling) => Cadence::every(sampling.clamp(FASTEST_PUBLISHING_MILLIS, USUAL_PUBLISHING_MILLIS)),
+            Group::Values(sampling) => {
+                Cadence::every(sampling.clamp(FASTEST_PUBLISHING_MILLIS, USUAL_PUBLISHING_MILLIS))
+            }
             Group::Events => Cadence { interval_millis: USUAL_PUBLISHING_MILLIS, keep_alive_count: 2 },
         }
     }
@@ -133,16 +135,20 @@ pub fn place(subscriptions: &[Subscription], group: Group, limits: &Limits, may_
     let total: usize = subscriptions.iter().map(|subscription| subscription.items).sum();
     let left = limits.items.unwrap_or(usize::MAX).saturating_sub(total);
     let room = |subscription: &Subscription| {
-        let room = limits.items_per_subscription.unwrap_or(usize::MAX).saturating_sub(subscription.items).min(left);
+        let room =
+            limits.items_per_subscription.unwrap_or(usize::MAX).saturating_sub(subscription.items).min(left);
         (room > 0 && !subscription.full).then_some(Placement::In { subscription: subscription.id, room })
     };
     let may_add = may_add && left > 0 && subscriptions.len() < limits.subscriptions.unwrap_or(usize::MAX);
     let own = subscriptions.iter().filter(|subscription| subscription.group == group).find_map(room);
-    let shared = || subscriptions.iter().filter(|subscription| subscription.group != Group::Events).find_map(room);
+    let shared =
+        || subscriptions.iter().filter(|subscription| subscription.group != Group::Events).find_map(room);
     let worth_adding = may_add && (subscriptions.len() < MOST_BY_RATE || group == Group::Events);
-    own.or_else(|| worth_adding.then_some(Placement::New))
-        .or_else(shared)
-        .unwrap_or(if may_add { Placement::New } else { Placement::Nowhere })
+    own.or_else(|| worth_adding.then_some(Placement::New)).or_else(shared).unwrap_or(if may_add {
+        Placement::New
+    } else {
+        Placement::Nowhere
+    })
 }
 
 #[cfg(test)]
@@ -157,7 +163,8 @@ mod tests {
 
     #[test]
     fn items_fill_subscriptions_up_to_the_stated_limits() {
-        let limits = Limits { items_per_subscription: Some(1000), subscriptions: Some(2), ..Limits::default() };
+        let limits =
+            Limits { items_per_subscription: Some(1000), subscriptions: Some(2), ..Limits::default() };
         let place = |counts, limits| place(&holding(counts), Group::Values(1000), &limits, true);
         assert_eq!(place(&[900], limits), Placement::In { subscription: 1, room: 100 });
         assert_eq!(place(&[1000], limits), Placement::New);
@@ -167,7 +174,8 @@ mod tests {
 
     #[test]
     fn another_rate_gets_its_own_subscription_while_they_last() {
-        let place = |counts, may_add| place(&holding(counts), Group::Values(100), &Limits::default(), may_add);
+        let place =
+            |counts, may_add| place(&holding(counts), Group::Values(100), &Limits::default(), may_add);
         assert_eq!(place(&[5], true), Placement::New);
         assert!(matches!(place(&[5], false), Placement::In { subscription: 1, .. }));
         assert!(matches!(place(&[5; MOST_BY_RATE], true), Placement::In { .. }));

@@ -36,7 +36,8 @@ impl Skew {
     pub fn observe(&mut self, theirs: Time, sent: Time, received: Time) {
         let (least, most) = (theirs.millis_since(received), theirs.millis_since(sent.min(received)));
         let bounded = self.estimate.unwrap_or(least).clamp(least, most);
-        let (since, best) = self.window.map_or((received, least), |(since, best)| (since, best.max(least).min(most)));
+        let (since, best) =
+            self.window.map_or((received, least), |(since, best)| (since, best.max(least).min(most)));
         // A Publish request waits long, so the upper bound alone would let a slow drift go unseen.
         let window_ends = received.millis_since(since) >= SKEW_WINDOW;
         self.estimate = Some(if window_ends { best } else { bounded });
@@ -90,7 +91,13 @@ impl Distrust {
 impl Arrival {
     /// A time after the node's last. `sampling` is how long, in milliseconds, a change may wait to be seen.
     #[inline]
-    pub fn place(&self, track: &Track, sampling: i64, source: Option<Time>, server: Option<Time>) -> (Time, Option<Distrust>) {
+    pub fn place(
+        &self,
+        track: &Track,
+        sampling: i64,
+        source: Option<Time>,
+        server: Option<Time>,
+    ) -> (Time, Option<Distrust>) {
         let earliest = track.last.plus_millis(1).max(track.asked.unwrap_or(Time::MIN));
         let (correction, allowance) = match self.mode {
             Timestamps::Receipt => return (self.receipt.max(earliest), None),
@@ -102,7 +109,9 @@ impl Arrival {
             match time.millis_since(self.receipt) {
                 ahead if ahead > SKEW_TOLERANCE => Err(Distrust::InTheFuture),
                 // A clock that is only a little fast: keep the spacing of its samples, but not in the future.
-                1.. => Ok(time.plus_millis(correction - self.skew.millis().unwrap_or(0).max(correction)).min(self.receipt)),
+                1.. => Ok(time
+                    .plus_millis(correction - self.skew.millis().unwrap_or(0).max(correction))
+                    .min(self.receipt)),
                 // A first value holds from now on, however long ago it was set.
                 _ if track.asked.is_some() => Ok(time),
                 _ if self.covered.millis_since(time) > allowance => Err(Distrust::TooOld),
@@ -110,12 +119,18 @@ impl Arrival {
             }
         };
         let went_back = |time: &Time| {
-            track.asked.is_none() && *time < earliest && (source < track.last_source || earliest.millis_since(*time) > NUDGE)
+            track.asked.is_none()
+                && *time < earliest
+                && (source < track.last_source || earliest.millis_since(*time) > NUDGE)
         };
-        match judge(source, correction).and_then(|time| if went_back(&time) { Err(Distrust::SteppedBack) } else { Ok(time) }) {
+        match judge(source, correction)
+            .and_then(|time| if went_back(&time) { Err(Distrust::SteppedBack) } else { Ok(time) })
+        {
             Ok(time) => (time.max(earliest), None),
             Err(why) => {
-                let by_server = judge(server, self.skew.correction()).ok().filter(|time| earliest.millis_since(*time) <= NUDGE);
+                let by_server = judge(server, self.skew.correction())
+                    .ok()
+                    .filter(|time| earliest.millis_since(*time) <= NUDGE);
                 (by_server.or(track.asked).unwrap_or(self.receipt).max(earliest), Some(why))
             }
         }
@@ -135,7 +150,12 @@ mod tests {
     }
 
     fn arrival(mode: Timestamps, skew: i64) -> Arrival {
-        Arrival { mode, receipt: at(0), skew: Skew { estimate: Some(skew), window: None }, covered: at(-1000) }
+        Arrival {
+            mode,
+            receipt: at(0),
+            skew: Skew { estimate: Some(skew), window: None },
+            covered: at(-1000),
+        }
     }
 
     fn after(last: i64) -> Track {
@@ -144,7 +164,8 @@ mod tests {
 
     #[test]
     fn a_skew_is_taken_off_only_when_over_two_seconds() {
-        let place = |skew, source| arrival(Timestamps::Auto, skew).place(&after(-9000), 0, Some(at(source)), None);
+        let place =
+            |skew, source| arrival(Timestamps::Auto, skew).place(&after(-9000), 0, Some(at(source)), None);
         assert_eq!(place(-1500, -1800), (at(-1800), None));
         assert_eq!(place(7_200_000, 7_199_700), (at(-300), None));
         assert_eq!(place(-7_200_000, -7_200_300), (at(-300), None));
@@ -193,7 +214,9 @@ mod tests {
         assert_eq!(skew.millis(), Some(-1));
         skew.observe(at(7000 - 3_600_000), at(6900), at(7000));
         assert_eq!(skew.correction(), -3_599_900);
-        (8..130).for_each(|second| skew.observe(at(second * 1000 - 3_601_000), at(second * 1000 - 1500), at(second * 1000)));
+        (8..130).for_each(|second| {
+            skew.observe(at(second * 1000 - 3_601_000), at(second * 1000 - 1500), at(second * 1000))
+        });
         assert_eq!(skew.millis(), Some(-3_601_000));
     }
 

@@ -27,11 +27,16 @@ impl FromStr for Fingerprint {
     fn from_str(text: &str) -> Result<Fingerprint, String> {
         let text = text.trim().to_lowercase();
         let digits = text.rsplit('=').next().unwrap_or_default();
-        let digits = digits.trim_start_matches("sha256").trim_start_matches("sha-256").replace([':', ' ', '-'], "");
+        let digits =
+            digits.trim_start_matches("sha256").trim_start_matches("sha-256").replace([':', ' ', '-'], "");
         match hex::decode(&digits).map(|bytes| bytes.len()) {
             Ok(32) => Ok(Fingerprint(digits)),
-            Ok(20) => Err("that is a SHA-1 thumbprint; `tagbridge cert show` prints the SHA-256 beside it".into()),
-            _ => Err("a SHA-256 fingerprint is 64 hexadecimal digits; `tagbridge cert show` prints it".into()),
+            Ok(20) => {
+                Err("that is a SHA-1 thumbprint; `tagbridge cert show` prints the SHA-256 beside it".into())
+            }
+            _ => {
+                Err("a SHA-256 fingerprint is 64 hexadecimal digits; `tagbridge cert show` prints it".into())
+            }
         }
     }
 }
@@ -70,8 +75,8 @@ impl Certificate {
     pub fn from_chain(mut rest: &[u8]) -> anyhow::Result<Certificate> {
         let (mut chain, mut facts) = (Vec::new(), None);
         while chain.is_empty() || (!rest.is_empty() && chain.len() < MAX_CHAIN) {
-            let (after, parsed) =
-                x509_parser::parse_x509_certificate(rest).or(Err(anyhow::anyhow!("it is no X.509 certificate")))?;
+            let (after, parsed) = x509_parser::parse_x509_certificate(rest)
+                .or(Err(anyhow::anyhow!("it is no X.509 certificate")))?;
             let der = &rest[..rest.len() - after.len()];
             facts.get_or_insert_with(|| facts_of(&parsed, der));
             chain.push(CertificateDer::from(der.to_vec()));
@@ -114,7 +119,9 @@ fn facts_of(parsed: &x509_parser::certificate::X509Certificate<'_>, der: &[u8]) 
     let shown = |text: &str| printable(&shortened(text, 300)).into_owned();
     let moment = |seconds: i64| Time::from_millis(seconds.saturating_mul(1000)).timestamp();
     let (mut application_uri, mut hosts) = (None, Vec::new());
-    for name in parsed.subject_alternative_name().iter().flatten().flat_map(|names| &names.value.general_names) {
+    for name in
+        parsed.subject_alternative_name().iter().flatten().flat_map(|names| &names.value.general_names)
+    {
         match name {
             GeneralName::URI(uri) => drop(application_uri.get_or_insert(shown(uri))),
             GeneralName::DNSName(host) => hosts.push(shown(host)),
@@ -155,7 +162,8 @@ mod tests {
 
     #[test]
     fn the_warning_begins_sixty_days_ahead() {
-        let warning = |days: i64| expiry_warning(Time::from_millis(days * 86_400_000), "it", "", Time::default());
+        let warning =
+            |days: i64| expiry_warning(Time::from_millis(days * 86_400_000), "it", "", Time::default());
         assert_eq!(warning(61), None);
         assert_eq!(warning(59).unwrap().summary, "it expires on 1970-03-01");
         assert_eq!(warning(-1).unwrap().summary, "it expired on 1969-12-31");

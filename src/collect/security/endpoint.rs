@@ -26,7 +26,8 @@ fn mode_name(mode: MessageSecurityMode) -> &'static str {
 
 /// Such as `Basic256Sha256, sign`.
 pub fn describe(endpoint: &EndpointDescription) -> String {
-    let policy = endpoint.security_policy_uri.as_ref().rsplit('#').next().unwrap_or_default().replace('_', "");
+    let policy =
+        endpoint.security_policy_uri.as_ref().rsplit('#').next().unwrap_or_default().replace('_', "");
     match endpoint.security_mode {
         MessageSecurityMode::None => "none".into(),
         mode => format!("{policy}, {}", mode_name(mode)),
@@ -53,7 +54,8 @@ pub fn choose(
     let fits = |endpoint: &&EndpointDescription| {
         endpoint.security_mode == mode && (security == Security::None || policy(endpoint) >= Some(weakest))
     };
-    let best = offered.iter().rev().filter(fits).max_by_key(|endpoint| (is_binary(endpoint), policy(endpoint)));
+    let best =
+        offered.iter().rev().filter(fits).max_by_key(|endpoint| (is_binary(endpoint), policy(endpoint)));
     best.ok_or_else(|| {
         let offers: indexmap::IndexSet<_> = offered.iter().map(describe).collect();
         Problem::new(
@@ -70,7 +72,11 @@ mod tests {
 
     use super::*;
 
-    fn chosen(offers: &[(SecurityPolicy, MessageSecurityMode)], security: Security, weakest: Policy) -> Option<String> {
+    fn chosen(
+        offers: &[(SecurityPolicy, MessageSecurityMode)],
+        security: Security,
+        weakest: Policy,
+    ) -> Option<String> {
         let endpoint = |(policy, mode): &(SecurityPolicy, _)| EndpointDescription {
             security_policy_uri: policy.to_uri().into(),
             security_mode: *mode,
@@ -87,7 +93,10 @@ mod tests {
             (SecurityPolicy::Aes256Sha256RsaPss, Sign),
         ];
         let pick = |security, weakest| chosen(&offers, security, weakest);
-        assert_eq!(pick(Security::SignAndEncrypt, Policy::default()).unwrap(), "Basic256Sha256, sign-and-encrypt");
+        assert_eq!(
+            pick(Security::SignAndEncrypt, Policy::default()).unwrap(),
+            "Basic256Sha256, sign-and-encrypt"
+        );
         assert_eq!(pick(Security::Sign, Policy::default()).unwrap(), "Aes256Sha256RsaPss, sign");
         assert_eq!(pick(Security::SignAndEncrypt, Policy::Aes256Sha256RsaPss), None);
     }

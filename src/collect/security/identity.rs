@@ -33,13 +33,19 @@ impl Identity {
     }
 
     fn read(cert_file: &Path, key_file: &Path) -> anyhow::Result<Identity> {
-        let certificate = Certificate::from_file(cert_file).with_context(|| cert_file.display().to_string())?;
+        let certificate =
+            Certificate::from_file(cert_file).with_context(|| cert_file.display().to_string())?;
         let key = read_key(key_file).with_context(|| key_file.display().to_string())?;
         let x509 = X509::from_der(&certificate.der).or(Err(anyhow!("{} is damaged", cert_file.display())))?;
         let (policy, mut signature) = (SecurityPolicy::Basic256Sha256, vec![0; key.size()]);
-        ensure!(policy.is_valid_keylength(key.bit_length()), "{} must have 2048 to 4096 bits", key_file.display());
+        ensure!(
+            policy.is_valid_keylength(key.bit_length()),
+            "{} must have 2048 to 4096 bits",
+            key_file.display()
+        );
         policy.asymmetric_sign(&key, b"pair", &mut signature)?;
-        let paired = x509.public_key().and_then(|key| policy.asymmetric_verify_signature(&key, b"pair", &signature));
+        let paired =
+            x509.public_key().and_then(|key| policy.asymmetric_verify_signature(&key, b"pair", &signature));
         ensure!(paired.is_ok(), "{} is not the key of {}", key_file.display(), cert_file.display());
         Ok(Identity { certificate, x509, key })
     }
@@ -47,7 +53,9 @@ impl Identity {
     #[cfg(test)]
     pub fn made_up() -> Identity {
         let folder = tempfile::tempdir().unwrap();
-        Own { folder: folder.path().into(), site: "test".into(), supplied: None }.load(Time::default()).unwrap()
+        Own { folder: folder.path().into(), site: "test".into(), supplied: None }
+            .load(Time::default())
+            .unwrap()
     }
 }
 
@@ -55,7 +63,8 @@ impl Identity {
 fn read_key(path: &Path) -> anyhow::Result<PrivateKey> {
     let file = std::fs::read(path)?;
     let unusable = || anyhow!("it holds no RSA private key without a passphrase");
-    let der = PrivateKeyDer::from_pem_slice(&file).or(PrivateKeyDer::try_from(&file[..])).or(Err(unusable()))?;
+    let der =
+        PrivateKeyDer::from_pem_slice(&file).or(PrivateKeyDer::try_from(&file[..])).or(Err(unusable()))?;
     // The library reads only PEM with nothing around it.
     let label = if matches!(der, PrivateKeyDer::Pkcs1(_)) { "RSA PRIVATE KEY" } else { "PRIVATE KEY" };
     let encode = |line| base64::engine::general_purpose::STANDARD.encode(line) + "\n";
@@ -77,7 +86,11 @@ static MAKING: Mutex<()> = Mutex::new(());
 
 impl Own {
     pub fn of(config: &Config) -> Own {
-        Own { folder: kept::folder(&config.data_dir), site: config.site.clone(), supplied: config.opcua.clone() }
+        Own {
+            folder: kept::folder(&config.data_dir),
+            site: config.site.clone(),
+            supplied: config.opcua.clone(),
+        }
     }
 
     /// Key and certificate share a file, so that no crash can part them.
@@ -92,7 +105,10 @@ impl Own {
 
     /// Without making one.
     pub fn certificate(&self) -> Option<Certificate> {
-        Certificate::from_file(&self.supplied.as_ref().map_or(self.pair_file(), |files| files.cert_file.clone())).ok()
+        Certificate::from_file(
+            &self.supplied.as_ref().map_or(self.pair_file(), |files| files.cert_file.clone()),
+        )
+        .ok()
     }
 
     pub fn expiry_warning(&self, now: Time) -> Option<Problem> {
@@ -105,7 +121,9 @@ impl Own {
 
     /// Makes it if there is none. One that is damaged is never replaced.
     pub fn load(&self, now: Time) -> Result<Identity, Problem> {
-        let unusable = |remedy| move |cause| Problem::new("our certificate cannot be used", remedy).because(format!("{cause:#}"));
+        let unusable = |remedy| {
+            move |cause| Problem::new("our certificate cannot be used", remedy).because(format!("{cause:#}"))
+        };
         if let Some(files) = &self.supplied {
             let identity = Identity::supplied(files).and_then(|identity| {
                 let named = identity.certificate.facts.application_uri.is_some();
@@ -147,33 +165,41 @@ impl Own {
     fn make(&self, uri: Option<String>, now: Time) -> anyhow::Result<()> {
         let uri = uri.unwrap_or_else(|| format!("urn:tagbridge:{}:{:08x}", self.site, rand::random::<u32>()));
         let host = nix::unistd::gethostname()?;
-        let (certificate, key) = self_signed(&format!("tagbridge {}", self.site), &uri, &[&host.to_string_lossy()], now)?;
+        let (certificate, key) =
+            self_signed(&format!("tagbridge {}", self.site), &uri, &[&host.to_string_lossy()], now)?;
         kept::replace(&self.pair_file(), (key.serialize_pem() + &certificate.pem()).as_bytes())
             .with_context(|| format!("cannot write {}", self.pair_file().display()))
     }
 }
 
 /// An RSA application certificate with the fields that OPC UA Part 6, 6.2.2 asks for, and its key.
-pub fn self_signed(name: &str, uri: &str, hosts: &[&str], now: Time) -> anyhow::Result<(rcgen::Certificate, KeyPair)> {
-        let year = i32::from(now.timestamp().to_zoned(jiff::tz::TimeZone::UTC).year());
-        let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.distinguished_name.push(DnType::OrganizationName, "tagbridge");
-        params.subject_alt_names = vec![SanType::URI(uri.try_into()?)];
-        let alternative = |host: &&str| host.parse().map(SanType::IpAddress).or((*host).try_into().map(SanType::DnsName)).ok();
-        params.subject_alt_names.extend(hosts.iter().filter_map(alternative));
-        params.not_before = rcgen::date_time_ymd(VALID_FROM, 1, 1);
-        params.not_after = rcgen::date_time_ymd(year.clamp(EARLIEST_YEAR, 9000) + YEARS_VALID, 12, 31);
-        params.is_ca = rcgen::IsCa::ExplicitNoCa;
-        params.use_authority_key_identifier_extension = true;
-        params.key_usages = vec![
-            KeyUsagePurpose::DigitalSignature,
-            KeyUsagePurpose::ContentCommitment,
-            KeyUsagePurpose::KeyEncipherment,
-            KeyUsagePurpose::DataEncipherment,
-            KeyUsagePurpose::KeyCertSign,
-        ];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
+pub fn self_signed(
+    name: &str,
+    uri: &str,
+    hosts: &[&str],
+    now: Time,
+) -> anyhow::Result<(rcgen::Certificate, KeyPair)> {
+    let year = i32::from(jiff::tz::Offset::UTC.to_datetime(now.timestamp()).year());
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.distinguished_name.push(DnType::OrganizationName, "tagbridge");
+    params.subject_alt_names = vec![SanType::URI(uri.try_into()?)];
+    let alternative =
+        |host: &&str| host.parse().map(SanType::IpAddress).or((*host).try_into().map(SanType::DnsName)).ok();
+    params.subject_alt_names.extend(hosts.iter().filter_map(alternative));
+    params.not_before = rcgen::date_time_ymd(VALID_FROM, 1, 1);
+    params.not_after = rcgen::date_time_ymd(year.clamp(EARLIEST_YEAR, 9000) + YEARS_VALID, 12, 31);
+    params.is_ca = rcgen::IsCa::ExplicitNoCa;
+    params.use_authority_key_identifier_extension = true;
+    params.key_usages = vec![
+        KeyUsagePurpose::DigitalSignature,
+        KeyUsagePurpose::ContentCommitment,
+        KeyUsagePurpose::KeyEncipherment,
+        KeyUsagePurpose::DataEncipherment,
+        KeyUsagePurpose::KeyCertSign,
+    ];
+    params.extended_key_usages =
+        vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
     let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?;
     Ok((params.self_signed(&key)?, key))
 }
@@ -188,7 +214,10 @@ mod tests {
         let own = Own { folder: folder.path().into(), site: "plant-a".into(), supplied: None };
         let first = own.load(Time::default()).unwrap().certificate;
         assert!(first.facts.not_after > "2036-01-01T00:00Z".parse().unwrap(), "made in 1970, it still lasts");
-        assert_eq!(Own { site: "renamed".into(), ..own.clone() }.load(Time::default()).unwrap().certificate, first);
+        assert_eq!(
+            Own { site: "renamed".into(), ..own.clone() }.load(Time::default()).unwrap().certificate,
+            first
+        );
 
         let second = own.renew(Time::default()).unwrap().certificate;
         assert_ne!(second.facts.sha256, first.facts.sha256);

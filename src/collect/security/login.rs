@@ -2,8 +2,8 @@
 
 use opcua::crypto::{SecurityPolicy, X509, create_signature_data, legacy_encrypt_secret};
 use opcua::types::{
-    AnonymousIdentityToken, ByteString, EndpointDescription, ExtensionObject, MessageSecurityMode, SignatureData,
-    UserNameIdentityToken, UserTokenPolicy, UserTokenType, X509IdentityToken,
+    AnonymousIdentityToken, ByteString, EndpointDescription, ExtensionObject, MessageSecurityMode,
+    SignatureData, UserNameIdentityToken, UserTokenPolicy, UserTokenType, X509IdentityToken,
 };
 
 use super::Identity;
@@ -23,7 +23,9 @@ impl PartialEq for Credentials {
         use Credentials::{Anonymous, Certificate, Password};
         match (self, other) {
             (Anonymous, Anonymous) => true,
-            (Password { username: a, password: b }, Password { username, password }) => (a, b) == (username, password),
+            (Password { username: a, password: b }, Password { username, password }) => {
+                (a, b) == (username, password)
+            }
             (Certificate(one), Certificate(other)) => one.certificate == other.certificate,
             _ => false,
         }
@@ -36,24 +38,38 @@ impl Credentials {
             Login::Anonymous => Ok(Credentials::Anonymous),
             Login::Password { username, password_file } => {
                 let password = password_file.as_ref().map_or(Ok(String::new()), SecretFile::read);
-                password.map(|password| Credentials::Password { username: username.clone(), password }).map_err(Into::into)
+                password
+                    .map(|password| Credentials::Password { username: username.clone(), password })
+                    .map_err(Into::into)
             }
-            Login::Certificate(files) => Identity::supplied(files).map(|user| Credentials::Certificate(user.into())),
+            Login::Certificate(files) => {
+                Identity::supplied(files).map(|user| Credentials::Certificate(user.into()))
+            }
         };
         loaded.map_err(|cause: anyhow::Error| {
-            Problem::new("the files for its login cannot be read", "Correct them, or let the service's user read them")
-                .because(format!("{cause:#}"))
+            Problem::new(
+                "the files for its login cannot be read",
+                "Correct them, or let the service's user read them",
+            )
+            .because(format!("{cause:#}"))
         })
     }
 
     /// The best of the endpoint's ways to present these credentials.
     pub fn policy<'a>(&self, endpoint: &'a EndpointDescription) -> Result<&'a UserTokenPolicy, Problem> {
         let (kind, what, remedy) = match self {
-            Credentials::Anonymous => (UserTokenType::Anonymous, "anonymous login", "Set `username` and `password_file`"),
-            Credentials::Password { .. } => (UserTokenType::UserName, "user name", "Allow user names on the server"),
-            Credentials::Certificate(_) => (UserTokenType::Certificate, "user certificate", "Allow them on the server"),
+            Credentials::Anonymous => {
+                (UserTokenType::Anonymous, "anonymous login", "Set `username` and `password_file`")
+            }
+            Credentials::Password { .. } => {
+                (UserTokenType::UserName, "user name", "Allow user names on the server")
+            }
+            Credentials::Certificate(_) => {
+                (UserTokenType::Certificate, "user certificate", "Allow them on the server")
+            }
         };
-        let offered = endpoint.user_identity_tokens.iter().flatten().filter(|policy| policy.token_type == kind);
+        let offered =
+            endpoint.user_identity_tokens.iter().flatten().filter(|policy| policy.token_type == kind);
         let best = offered.rev().max_by_key(|policy| {
             (known_policy(uri_in_force(policy, endpoint)), security_of(policy, endpoint).is_some())
         });
@@ -81,14 +97,22 @@ impl Credentials {
         let policy = self.policy(endpoint)?;
         let policy_id = policy.policy_id.clone();
         let failed = |cause: opcua::types::Error| {
-            Problem::new("the login cannot be protected as it asks", "Check the server's user token policies").because(cause)
+            Problem::new("the login cannot be protected as it asks", "Check the server's user token policies")
+                .because(cause)
         };
         match (self, theirs) {
             (Credentials::Password { username, password }, Some(theirs)) => {
                 let channel = SecurityPolicy::from_uri(endpoint.security_policy_uri.as_ref());
                 let (mode, theirs) = (endpoint.security_mode, Some(theirs.clone()));
-                let secret = legacy_encrypt_secret(channel, mode, policy, nonce.as_ref(), &theirs, password.as_bytes())
-                    .map_err(failed)?;
+                let secret = legacy_encrypt_secret(
+                    channel,
+                    mode,
+                    policy,
+                    nonce.as_ref(),
+                    &theirs,
+                    password.as_bytes(),
+                )
+                .map_err(failed)?;
                 let token = UserNameIdentityToken {
                     policy_id,
                     user_name: username.as_str().into(),
@@ -99,7 +123,8 @@ impl Credentials {
             }
             (Credentials::Certificate(user), Some(theirs)) => {
                 let security = security_of(policy, endpoint).unwrap_or(SecurityPolicy::Unknown);
-                let proof = create_signature_data(&user.key, security, &theirs.as_byte_string(), nonce).map_err(failed)?;
+                let proof = create_signature_data(&user.key, security, &theirs.as_byte_string(), nonce)
+                    .map_err(failed)?;
                 let token = X509IdentityToken { policy_id, certificate_data: user.x509.as_byte_string() };
                 Ok((ExtensionObject::new(token), proof))
             }
@@ -125,7 +150,8 @@ mod tests {
 
     #[test]
     fn a_password_goes_only_where_channel_or_token_is_encrypted() {
-        let (none, weak, good) = (SecurityPolicy::None, SecurityPolicy::Basic128Rsa15, SecurityPolicy::Basic256Sha256);
+        let (none, weak, good) =
+            (SecurityPolicy::None, SecurityPolicy::Basic128Rsa15, SecurityPolicy::Basic256Sha256);
         for (channel, security_mode, token, sent) in [
             (none, MessageSecurityMode::None, None, false),
             (none, MessageSecurityMode::None, Some(none), false),

@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, UnixTime};
 use serde::{Deserialize, Serialize};
-use webpki::{CertRevocationList, EndEntityCert, KeyUsage, OwnedCertRevocationList, RevocationOptionsBuilder};
+use webpki::{
+    CertRevocationList, EndEntityCert, KeyUsage, OwnedCertRevocationList, RevocationOptionsBuilder,
+};
 use x509_parser::prelude::FromDer;
 
 use super::certificate::{expiry_warning, objects};
@@ -90,7 +92,8 @@ impl Authority {
 
     pub fn warnings(&self, now: Time) -> Vec<Problem> {
         let remedy = "Get the new one from the plant's authority";
-        let expiring = |ca: &Certificate| ca.expiry_warning("a certificate of the plant's authority", remedy, now);
+        let expiring =
+            |ca: &Certificate| ca.expiry_warning("a certificate of the plant's authority", remedy, now);
         let overdue = self.lists_due.filter(|due| *due < now);
         let overdue = overdue.and_then(|due| expiry_warning(due, "a revocation list", remedy, now));
         self.certificates.iter().filter_map(expiring).chain(overdue).collect()
@@ -102,7 +105,8 @@ impl Authority {
         let is_root = |ca: &&Certificate| ca.facts.issuer == ca.facts.subject;
         let has_root = self.certificates.iter().any(|ca| is_root(&ca));
         // An issuing authority beside its root is no anchor, or its own revocation would go unseen.
-        let (anchors, below): (Vec<_>, Vec<_>) = self.certificates.iter().partition(|ca| is_root(ca) || !has_root);
+        let (anchors, below): (Vec<_>, Vec<_>) =
+            self.certificates.iter().partition(|ca| is_root(ca) || !has_root);
         let anchors = anchors.iter().map(|ca| webpki::anchor_from_trusted_cert(&ca.der));
         let issuers: Vec<_> = below.iter().map(|ca| &ca.der).chain(&certificate.issuers).cloned().collect();
         let lists: Vec<_> = self.lists.iter().collect();
@@ -143,15 +147,20 @@ pub fn judge(
         Some(Ok(())) if names_host => Ok(Trust::Authority),
         Some(Ok(())) => refuse("is made out to another host", "Use one of its names in `url`, or {pin}")
             .map_err(|problem| problem.because(format!("it names [{}]", certificate.facts.hosts.join(", ")))),
-        Some(Err(webpki::Error::CertExpired { .. })) => refuse("has expired", "Have a new one issued, or {pin}"),
-        Some(Err(webpki::Error::CertNotValidYet { .. })) => refuse("is not valid yet", "Check this box's clock"),
+        Some(Err(webpki::Error::CertExpired { .. })) => {
+            refuse("has expired", "Have a new one issued, or {pin}")
+        }
+        Some(Err(webpki::Error::CertNotValidYet { .. })) => {
+            refuse("is not valid yet", "Check this box's clock")
+        }
         Some(Err(webpki::Error::UnknownRevocationStatus)) => {
             refuse("has an issuer with no revocation list", "Add each issuer's list to `crl_files`")
         }
-        Some(Err(cause)) => {
-            refuse("is not trusted by the plant's authority", "Check `trust_ca_file`; to trust it anyway, {pin}")
-                .map_err(|problem| problem.because(cause))
-        }
+        Some(Err(cause)) => refuse(
+            "is not trusted by the plant's authority",
+            "Check `trust_ca_file`; to trust it anyway, {pin}",
+        )
+        .map_err(|problem| problem.because(cause)),
         None if pins.0.contains_key(Pins::place(standby)) => refuse("changed", "If you expected that, {pin}"),
         None => refuse("is not trusted yet", "Compare that with what the server itself shows, then {pin}"),
     }

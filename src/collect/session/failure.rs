@@ -35,7 +35,11 @@ impl Step {
     }
 
     pub fn faulted(self, fault: &Fault) -> Failure {
-        Failure { step: self, problem: fault.into(), unanswered: matches!(fault, Fault::Silent | Fault::Lost(_)) }
+        Failure {
+            step: self,
+            problem: fault.into(),
+            unanswered: matches!(fault, Fault::Silent | Fault::Lost(_)),
+        }
     }
 }
 
@@ -50,16 +54,20 @@ impl From<&Fault> for Problem {
                 "Check that `url` is an OPC UA server's, and that nothing on the way alters traffic",
             )
             .because(cause),
-            Fault::Refused(_) | Fault::Dismissed(..) if fault.status().is_some_and(is_crowded) => Problem::new(
-                "it has no room for another session",
-                "Close other clients, or raise the server's limit",
-            )
-            .because(fault),
-            Fault::Refused(status) => {
-                Problem::new(format!("it refused a request with {}", name(*status)), "See the server's own log")
+            Fault::Refused(_) | Fault::Dismissed(..) if fault.status().is_some_and(is_crowded) => {
+                Problem::new(
+                    "it has no room for another session",
+                    "Close other clients, or raise the server's limit",
+                )
+                .because(fault)
             }
+            Fault::Refused(status) => Problem::new(
+                format!("it refused a request with {}", name(*status)),
+                "See the server's own log",
+            ),
             Fault::Dismissed(status, reason) => {
-                Problem::new(format!("it hung up with {}", name(*status)), "See the server's own log").because(reason)
+                Problem::new(format!("it hung up with {}", name(*status)), "See the server's own log")
+                    .because(reason)
             }
         }
     }
@@ -72,7 +80,8 @@ impl From<Fault> for Problem {
 }
 
 fn is_crowded(status: StatusCode) -> bool {
-    [StatusCode::BadTooManySessions, StatusCode::BadMaxConnectionsReached, StatusCode::BadTcpServerTooBusy].contains(&status)
+    [StatusCode::BadTooManySessions, StatusCode::BadMaxConnectionsReached, StatusCode::BadTcpServerTooBusy]
+        .contains(&status)
 }
 
 fn is_about_certificates(status: StatusCode) -> bool {
@@ -121,7 +130,11 @@ impl Failure {
         let remedy = match credentials {
             // With no account there is none to lock, and some servers refuse an unknown client only here.
             Credentials::Anonymous if own.certificate().is_some() => {
-                return Failure::of_our_certificate("it refused an anonymous login with our certificate", fault, own);
+                return Failure::of_our_certificate(
+                    "it refused an anonymous login with our certificate",
+                    fault,
+                    own,
+                );
             }
             Credentials::Anonymous => "Set `username` and `password_file`",
             Credentials::Password { .. } => "Check `username` and the password in `password_file`",

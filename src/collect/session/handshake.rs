@@ -17,6 +17,7 @@ use crate::collect::security::{self, Authority, Certificate, Credentials, Own, T
 use crate::collect::wire::{self, Channel, Fault, Line, Listener, Protection};
 use crate::collect::{Problem, blocking};
 use crate::config::{Config, Login, Security, Server};
+use crate::series::Time;
 
 /// A session that we lose holds one of the server's few places for this long.
 const SESSION_TIMEOUT_MILLIS: f64 = 30_000.0;
@@ -39,6 +40,21 @@ pub struct Target {
 pub struct Ticket {
     token: String,
     nonce: String,
+    /// For a token that may be given out again: when the server had started, by its own clock.
+    server_started: Option<Time>,
+}
+
+impl Ticket {
+    /// Some servers count their tokens up from a small number, and so give ours to another client after a restart.
+    /// Without signatures nothing would stop us from taking that client's session away. Such a ticket is good
+    /// only once a new session has shown that the server has not restarted.
+    pub fn needs_witness(&self) -> bool {
+        self.server_started.is_some()
+    }
+
+    pub fn is_from_the_same_run_as(&self, witness: &Ticket) -> bool {
+        self.server_started == witness.server_started && self.server_started != Some(Time::MIN)
+    }
 }
 
 /// A channel to a trusted server, with no session yet.
@@ -63,7 +79,8 @@ impl Target {
         let server = config.servers.values().find(|server| server.name.eq_ignore_ascii_case(name));
         server.map(|server| Target::new(config, server, clock)).ok_or_else(|| {
             let known = crate::text::nearest(name, config.servers.keys().map(String::as_str), 20);
-            Problem::new("the configuration has no such server", format!("Choose from: {}", known.join(", "))).because(name)
+            Problem::new("the configuration has no such server", format!("Choose from: {}", known.join(", ")))
+                .because(name)
         })
     }
 
@@ -86,11 +103,16 @@ impl Target {
     /// Also returns the URL by which to greet the server.
     async fn line(&self, patience: Duration) -> Result<(Line, String), Failure> {
         let addresses = wire::resolve(self.url()).await.map_err(|cause| {
-            let problem = Problem::new("its name does not resolve", "Check `url` and this box's DNS, or use its address");
+            let problem = Problem::new(
+                "its name does not resolve",
+                "Check `url` and this box's DNS, or use its address",
+            );
             Step::Name.failed(problem.because(format!("{}: {cause}", self.url())))
         })?;
         let unreached = |what, remedy| {
-            move |fault| Step::Tcp.failed(Problem::new(what, remedy).because(format!("{}: {fault}", self.url())))
+            move |fault| {
+                Step::Tcp.failed(Problem::new(what, remedy).because(format!("{}: {fault}", self.url())))
+            }
         };
         match self.listener()? {
             Some(listener) => listener.accept(&addresses, patience).await.map_err(unreached(
@@ -139,7 +161,8 @@ impl Target {
             Login::Certificate(files) => Certificate::from_file(&files.cert_file).ok(),
             _ => None,
         };
-        let user = user.and_then(|user| user.expiry_warning("its user certificate", "Replace `user_cert_file`", now));
+        let user = user
+            .and_then(|user| user.expiry_warning("its user certificate", "Replace `user_cert_file`", now));
         let remedy = "Have it renewed on the server, then trust the new one";
         let theirs = theirs.and_then(|theirs| theirs.expiry_warning("its certificate", remedy, now));
         let authority = Authority::load(&self.server).ok().flatten().map(|authority| authority.warnings(now));
@@ -153,20 +176,30 @@ impl Target {
         if secured {
             channel.close().await;
         }
-        let credentials = Credentials::load(&self.server.login).map_err(|problem| Step::Security.failed(problem))?;
+        let credentials =
+            Credentials::load(&self.server.login).map_err(|problem| Step::Security.failed(problem))?;
         credentials.policy(&endpoint).map_err(|problem| Step::Security.failed(problem))?;
         let (mut certificate, mut theirs, mut protection) = (None, None, None);
         if secured || credentials != Credentials::Anonymous {
-            let (trusted, x509) = self.trusted(&endpoint).map_err(|problem| Step::TheirCertificate.failed(problem))?;
+            let (trusted, x509) =
+                self.trusted(&endpoint).map_err(|problem| Step::TheirCertificate.failed(problem))?;
             (certificate, theirs) = (Some(trusted), Some(x509));
         }
         let mut application_uri = format!("urn:tagbridge:{}", self.own.site);
         if let Some(theirs) = theirs.clone().filter(|_| secured) {
             let (own, now) = (self.own.clone(), self.clock.now());
-            let ours = blocking(move || own.load(now)).await.map_err(|problem| Step::OurCertificate.failed(problem))?;
+            let ours = blocking(move || own.load(now))
+                .await
+                .map_err(|problem| Step::OurCertificate.failed(problem))?;
             application_uri = ours.certificate.facts.application_uri.unwrap_or_default();
             let policy = SecurityPolicy::from_uri(endpoint.security_policy_uri.as_ref());
-            protection = Some(Protection { policy, mode: endpoint.security_mode, ours: ours.x509, key: ours.key, theirs });
+            protection = Some(Protection {
+                policy,
+                mode: endpoint.security_mode,
+                ours: ours.x509,
+                key: ours.key,
+                theirs,
+            });
             let (line, url) = self.line(SECOND_CALL_PATIENCE).await?;
             let opened = Channel::open(line, &url, protection.clone(), self.clock.now()).await;
             channel = opened.map_err(|fault| Failure::of_secure_channel(&fault, &self.own))?;
@@ -176,7 +209,10 @@ impl Target {
 
     fn trusted(&self, endpoint: &EndpointDescription) -> Result<((Certificate, Trust), X509), Problem> {
         let unusable = || {
-            Problem::new("its certificate cannot be used", "Give the server a certificate with an RSA key of 2048 to 4096 bits")
+            Problem::new(
+                "its certificate cannot be used",
+                "Give the server a certificate with an RSA key of 2048 to 4096 bits",
+            )
         };
         let certificate = Certificate::from_chain(endpoint.server_certificate.as_ref());
         let certificate = certificate.map_err(|cause| unusable().because(cause))?;
@@ -201,22 +237,35 @@ impl Door {
             endpoint_url: target.url().into(),
             session_name: format!("tagbridge {}", target.own.site).into(),
             client_nonce: client_nonce.clone(),
-            client_certificate: self.protection.as_ref().map(|keys| keys.ours.as_byte_string()).unwrap_or_default(),
+            client_certificate: self
+                .protection
+                .as_ref()
+                .map(|keys| keys.ours.as_byte_string())
+                .unwrap_or_default(),
             requested_session_timeout: SESSION_TIMEOUT_MILLIS,
             ..Default::default()
         };
         self.channel.token = NodeId::null();
-        let created = self.channel.call(request).await.map_err(|fault| Failure::of_session(&fault, &target.own))?;
+        let created =
+            self.channel.call(request).await.map_err(|fault| Failure::of_session(&fault, &target.own))?;
         self.channel.token = created.authentication_token;
         let activating = async {
             if let Some(Protection { policy, ours, theirs, .. }) = &self.protection {
-                verify_signature_data(&created.server_signature, *policy, theirs, ours, client_nonce.as_ref())
-                    .map_err(|cause| Step::Session.faulted(&cause.into()))?;
+                verify_signature_data(
+                    &created.server_signature,
+                    *policy,
+                    theirs,
+                    ours,
+                    client_nonce.as_ref(),
+                )
+                .map_err(|cause| Step::Session.faulted(&cause.into()))?;
                 // The first list came unsigned. This one shows whether stronger endpoints were struck from it.
                 let signed = created.server_endpoints.unwrap_or_default();
                 if target.choose(&signed).is_ok_and(|best| security::is_stronger(best, &self.endpoint)) {
                     let what = "its list of endpoints was weakened on the way";
-                    return Err(Step::Security.failed(Problem::new(what, "Find what alters traffic to this server")));
+                    return Err(
+                        Step::Security.failed(Problem::new(what, "Find what alters traffic to this server"))
+                    );
                 }
             }
             self.activate(&created.server_nonce, target).await
@@ -228,20 +277,22 @@ impl Door {
         activated
     }
 
+    /// Closes the session. Not every server takes another on the same channel.
+    pub async fn leave(self) {
+        close_session(&self.channel).await;
+        self.channel.close().await;
+    }
+
     /// Moves an earlier session to this channel.
     pub async fn take_up(&mut self, ticket: &Ticket, target: &Target) -> Result<Ticket, Failure> {
-        let token = ticket.token.parse::<NodeId>().ok();
-        // A server that counts its tokens up from a small number gives ours to someone else after a restart,
-        // and without signatures nothing would stop us taking that session from them.
-        let token = token.filter(|token| self.protection.is_some() || token.as_u32().is_none_or(|n| n > 1 << 20));
-        let gone = || Step::Session.faulted(&Fault::Refused(opcua::types::StatusCode::BadSessionIdInvalid));
-        self.channel.token = token.ok_or_else(gone)?;
+        self.channel.token = ticket.token.parse().unwrap_or_default();
         self.activate(&ByteString::from_base64(&ticket.nonce).unwrap_or_default(), target).await
     }
 
     async fn activate(&self, nonce: &ByteString, target: &Target) -> Result<Ticket, Failure> {
         let token = self.credentials.token(&self.endpoint, self.theirs.as_ref(), nonce);
-        let (user_identity_token, user_token_signature) = token.map_err(|problem| Step::Security.failed(problem))?;
+        let (user_identity_token, user_token_signature) =
+            token.map_err(|problem| Step::Security.failed(problem))?;
         let client_signature = self.protection.as_ref().map_or(Ok(SignatureData::null()), |keys| {
             create_signature_data(&keys.key, keys.policy, &keys.theirs.as_byte_string(), nonce)
         });
@@ -252,13 +303,24 @@ impl Door {
             ..Default::default()
         };
         let activated = self.channel.call(request).await;
-        let activated = activated.map_err(|fault| Failure::of_login(&fault, &self.credentials, &target.own))?;
-        Ok(Ticket { token: self.channel.token.to_string(), nonce: activated.server_nonce.as_base64() })
+        let activated =
+            activated.map_err(|fault| Failure::of_login(&fault, &self.credentials, &target.own))?;
+        let mut server_started = None;
+        if self.protection.is_none() && self.channel.token.as_u32().is_some_and(|number| number < 1 << 20) {
+            let started =
+                super::read_start_time(&self.channel).await.map_err(|fault| Step::Session.faulted(&fault))?;
+            server_started = Some(started.unwrap_or(Time::MIN));
+        }
+        Ok(Ticket {
+            token: self.channel.token.to_string(),
+            nonce: activated.server_nonce.as_base64(),
+            server_started,
+        })
     }
 }
 
 /// Its subscriptions go with it. True if the server has confirmed.
-pub async fn close_session(channel: &Channel) -> bool {
+pub(super) async fn close_session(channel: &Channel) -> bool {
     let closing = channel.call(CloseSessionRequest { delete_subscriptions: true, ..Default::default() });
     matches!(tokio::time::timeout(Duration::from_secs(2), closing).await, Ok(Ok(_)))
 }

@@ -11,12 +11,12 @@ use std::time::Duration;
 
 pub use batch::{BatchSize, rest_after};
 pub use failure::{Failure, Step};
-pub use handshake::{Door, Target, Ticket, close_session};
+pub use handshake::{Door, Target, Ticket};
 pub use namespaces::{NamespacePins, Namespaces};
 use opcua::types::{
-    AttributeId, BrowseDescription, BrowseDirection, BrowseNextRequest, BrowseRequest, BrowseResult, DataValue,
-    NodeId, ReadRequest, ReadValueId, ReferenceDescription, ReferenceTypeId, StatusCode, TimestampsToReturn,
-    TryFromVariant, VariableId, Variant,
+    AttributeId, BrowseDescription, BrowseDirection, BrowseNextRequest, BrowseRequest, BrowseResult,
+    DataValue, NodeId, ReadRequest, ReadValueId, ReferenceDescription, ReferenceTypeId, StatusCode,
+    TimestampsToReturn, TryFromVariant, VariableId, Variant,
 };
 pub use structure::{Layout, Layouts};
 use tokio::time::{Instant, sleep};
@@ -54,7 +54,12 @@ pub struct ClockReading {
 
 /// The value of a good result, if it is of that type or converts to it.
 pub fn value_as<T: TryFromVariant>(result: &DataValue) -> Option<T> {
-    result.value.clone().filter(|value| !result.status().is_bad() && *value != Variant::Empty)?.try_cast_to().ok()
+    result
+        .value
+        .clone()
+        .filter(|value| !result.status().is_bad() && *value != Variant::Empty)?
+        .try_cast_to()
+        .ok()
 }
 
 impl Session {
@@ -70,15 +75,20 @@ impl Session {
             VariableId::Server_ServerCapabilities_MaxSubscriptionsPerSession,
         ];
         let stated = session.read(&stated.map(NodeId::from), AttributeId::Value).await?;
-        let limit = |at: usize| value_as::<u32>(&stated[at]).filter(|most| *most > 0).map(|most| most as usize);
+        let limit =
+            |at: usize| value_as::<u32>(&stated[at]).filter(|most| *most > 0).map(|most| most as usize);
         [session.reads, session.browses, session.item_calls] = [0, 1, 2].map(limit).map(BatchSize::new);
-        session.limits =
-            Limits { items_per_call: limit(2), items_per_subscription: limit(3), items: limit(4), subscriptions: limit(5) };
+        session.limits = Limits {
+            items_per_call: limit(2),
+            items_per_subscription: limit(3),
+            items: limit(4),
+            subscriptions: limit(5),
+        };
         Ok(session)
     }
 
     pub async fn close(&self) -> bool {
-        let closed = close_session(&self.channel).await;
+        let closed = handshake::close_session(&self.channel).await;
         self.channel.close().await;
         closed
     }
@@ -105,7 +115,9 @@ impl Session {
                 Ok(Some(results)) if results.len() == batch.len() => done.extend(results),
                 Ok(_) => return Err(Fault::malformed("an answer has the wrong number of results")),
                 Err(Fault::Refused(status)) if size.shrinks(batch.len(), status) => continue,
-                Err(Fault::Refused(status)) if !ends_session(status) => done.extend(batch.iter().map(|_| refused(status))),
+                Err(Fault::Refused(status)) if !ends_session(status) => {
+                    done.extend(batch.iter().map(|_| refused(status)))
+                }
                 Err(fault) => return Err(fault),
             }
             all = &all[batch.len()..];
@@ -115,10 +127,15 @@ impl Session {
 
     pub async fn read(&self, nodes: &[NodeId], attribute: AttributeId) -> Result<Vec<DataValue>, Fault> {
         let refused = |status| DataValue { status: Some(status), ..DataValue::null() };
-        self.batched(&self.reads, nodes, |nodes| read_request(nodes, attribute), |read| read.results, refused).await
+        self.batched(&self.reads, nodes, |nodes| read_request(nodes, attribute), |read| read.results, refused)
+            .await
     }
 
-    pub async fn read_one(&self, node: impl Into<NodeId>, attribute: AttributeId) -> Result<DataValue, Fault> {
+    pub async fn read_one(
+        &self,
+        node: impl Into<NodeId>,
+        attribute: AttributeId,
+    ) -> Result<DataValue, Fault> {
         Ok(self.read(&[node.into()], attribute).await?.remove(0))
     }
 
@@ -134,7 +151,8 @@ impl Session {
 
     pub async fn read_namespaces(&self) -> Result<Namespaces, Fault> {
         let table = self.read_one(VariableId::Server_NamespaceArray, AttributeId::Value).await?;
-        let refused = Fault::Refused(if table.status().is_bad() { table.status() } else { StatusCode::BadNoData });
+        let refused =
+            Fault::Refused(if table.status().is_bad() { table.status() } else { StatusCode::BadNoData });
         value_as::<Vec<String>>(&table).map(Namespaces::new).ok_or(refused)
     }
 
@@ -190,13 +208,23 @@ impl Session {
             if page.continuation_point.is_null_or_empty() {
                 return Ok(references);
             }
-            let request = BrowseNextRequest { continuation_points: Some(vec![page.continuation_point]), ..Default::default() };
+            let request = BrowseNextRequest {
+                continuation_points: Some(vec![page.continuation_point]),
+                ..Default::default()
+            };
             let start = Instant::now();
             page = self.channel.call(request).await?.results.into_iter().flatten().next().unwrap_or_default();
             sleep(rest_after(start.elapsed())).await;
         }
         Err(Fault::malformed("a node's list of references does not end"))
     }
+}
+
+/// When the server started, by its own clock.
+pub async fn read_start_time(channel: &Channel) -> Result<Option<Time>, Fault> {
+    let request = read_request(&[VariableId::Server_ServerStatus_StartTime.into()], AttributeId::Value);
+    let results = unless_refused(channel.call(request).await)?.and_then(|read| read.results);
+    Ok(results.iter().flatten().find_map(value_as).and_then(wire::time_of))
 }
 
 fn read_request(nodes: &[NodeId], attribute: AttributeId) -> ReadRequest {

@@ -38,7 +38,7 @@ impl Namespaces {
         Some(match &node.identifier {
             Identifier::Numeric(number) => NodeId::new(index, *number),
             Identifier::Text(text) => NodeId::new(index, text.to_string()),
-            Identifier::Guid(guid) => NodeId::new(index, ua::Guid::from_bytes(*guid.as_bytes())),
+            Identifier::Guid(guid) => NodeId::new(index, ua::Guid::from(*guid)),
             Identifier::Bytes(bytes) => NodeId::new(index, ua::ByteString::from(bytes.to_vec())),
         })
     }
@@ -48,12 +48,14 @@ impl Namespaces {
         let namespace = match (id.namespace_uri.value(), id.node_id.namespace) {
             (Some(uri), _) if !uri.is_empty() => Namespace::Uri(uri.as_str().into()),
             (_, 0) => Namespace::Index(0),
-            (_, index) => self.0.get(usize::from(index)).cloned().map_or(Namespace::Index(index), Namespace::Uri),
+            (_, index) => {
+                self.0.get(usize::from(index)).cloned().map_or(Namespace::Index(index), Namespace::Uri)
+            }
         };
         let identifier = match &id.node_id.identifier {
             ua::Identifier::Numeric(number) => Identifier::Numeric(*number),
             ua::Identifier::String(text) => Identifier::Text(text.as_ref().into()),
-            ua::Identifier::Guid(guid) => Identifier::Guid(uuid::Uuid::from_bytes(*guid.as_bytes())),
+            ua::Identifier::Guid(guid) => Identifier::Guid(guid.clone().into()),
             ua::Identifier::ByteString(bytes) => Identifier::Bytes(bytes.as_ref().into()),
         };
         (id.server_index == 0 && !id.node_id.is_null()).then_some(Node { namespace, identifier })
@@ -125,13 +127,20 @@ mod tests {
         assert!(pins.pin(&node, &table(&["line"])) && !pins.pin(&node, &table(&["other"])));
         let pins: NamespacePins = serde_json::from_str(&serde_json::to_string(&pins).unwrap()).unwrap();
         assert_eq!(table(&["other", "line"]).resolve(&node, &pins), Some(NodeId::new(3, "a;b=c")));
-        assert!(pins.has_moved(&node, &table(&["other", "line"])) && !pins.has_moved(&node, &table(&["line"])));
+        assert!(
+            pins.has_moved(&node, &table(&["other", "line"])) && !pins.has_moved(&node, &table(&["line"]))
+        );
         assert_eq!(table(&["other"]).resolve(&node, &pins), None);
     }
 
     #[test]
     fn every_kind_of_identifier_goes_there_and_back() {
-        for text in ["i=85", "nsu=line;s=Kühler", "nsu=line;g=72962b91-fa75-4ae6-8d28-b404dc7daf63", "nsu=line;b=AAH/"] {
+        for text in [
+            "i=85",
+            "nsu=line;s=Kühler",
+            "nsu=line;g=72962b91-fa75-4ae6-8d28-b404dc7daf63",
+            "nsu=line;b=AAH/",
+        ] {
             let id = table(&["line"]).resolve(&text.parse().unwrap(), &NamespacePins::default()).unwrap();
             assert_eq!(id.to_string(), text.replace("nsu=line", "ns=2"));
             assert_eq!(table(&["line"]).node(&id.into()).unwrap().to_string(), text);

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use opcua::types::{
-    AttributeId, BrowseDirection, DataValue, EUInformation, EnumDefinition, EnumValueType, LocalizedText, NodeId,
-    Range, ReferenceTypeId,
+    AttributeId, BrowseDirection, DataValue, EUInformation, EnumDefinition, EnumValueType, LocalizedText,
+    NodeId, Range, ReferenceTypeId,
 };
 
 use super::{Session, value_as};
@@ -11,7 +11,8 @@ use crate::collect::server_text;
 use crate::collect::wire::Fault;
 use crate::model::{Published, Unit};
 
-const PROPERTIES: [&str; 6] = ["EngineeringUnits", "EURange", "EnumStrings", "EnumValues", "FalseState", "TrueState"];
+const PROPERTIES: [&str; 6] =
+    ["EngineeringUnits", "EURange", "EnumStrings", "EnumValues", "FalseState", "TrueState"];
 const MAX_STATES: usize = 1000;
 const MAX_NAME: usize = 64;
 
@@ -19,15 +20,23 @@ impl Session {
     /// What each variable's own properties say, or else its enumeration's.
     pub async fn published(&self, nodes: &[NodeId]) -> Result<Vec<Published>, Fault> {
         let mut published = self.properties(nodes).await?;
-        let types: Vec<Option<NodeId>> = self.read(nodes, AttributeId::DataType).await?.iter().map(value_as).collect();
+        let types: Vec<Option<NodeId>> =
+            self.read(nodes, AttributeId::DataType).await?.iter().map(value_as).collect();
         let is_built_in = |id: &NodeId| id.namespace == 0 && id.as_u32().is_some_and(|number| number <= 29);
-        let distinct: indexmap::IndexSet<_> = types.iter().flatten().filter(|id| !is_built_in(id)).cloned().collect();
+        let distinct: indexmap::IndexSet<_> =
+            types.iter().flatten().filter(|id| !is_built_in(id)).cloned().collect();
         let distinct = Vec::from_iter(distinct);
         let definitions = self.read(&distinct, AttributeId::DataTypeDefinition).await?;
         let mut states = HashMap::default();
-        for ((id, mut found), definition) in distinct.iter().zip(self.properties(&distinct).await?).zip(definitions) {
-            if let Some(EnumDefinition { fields }) = value_as(&definition).filter(|_| found.states.is_empty()) {
-                add_states(&mut found, fields.iter().flatten().map(|field| (field.value, field.name.as_ref())));
+        for ((id, mut found), definition) in
+            distinct.iter().zip(self.properties(&distinct).await?).zip(definitions)
+        {
+            if let Some(EnumDefinition { fields }) = value_as(&definition).filter(|_| found.states.is_empty())
+            {
+                add_states(
+                    &mut found,
+                    fields.iter().flatten().map(|field| (field.value, field.name.as_ref())),
+                );
             }
             states.insert(id, found.states);
         }
@@ -43,7 +52,9 @@ impl Session {
         let browsed = self.browse(nodes, ReferenceTypeId::HasProperty, BrowseDirection::Forward).await?;
         for (at, references) in browsed.into_iter().enumerate() {
             for reference in references {
-                if let Some(name) = PROPERTIES.iter().find(|name| **name == reference.browse_name.name.as_ref()) {
+                if let Some(name) =
+                    PROPERTIES.iter().find(|name| **name == reference.browse_name.name.as_ref())
+                {
                     places.push((at, *name));
                     ids.push(reference.node_id.node_id);
                 }

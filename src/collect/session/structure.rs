@@ -46,8 +46,12 @@ impl Layout {
     pub fn name(&self) -> Option<String> {
         match self {
             Layout::BuiltIn(VARIANT) => None,
-            Layout::BuiltIn(EXTENSION_OBJECT) | Layout::Structure(..) | Layout::Opaque => Some("Structure".into()),
-            Layout::BuiltIn(number) => DataTypeId::try_from(u32::from(*number)).ok().map(|id| format!("{id:?}")),
+            Layout::BuiltIn(EXTENSION_OBJECT) | Layout::Structure(..) | Layout::Opaque => {
+                Some("Structure".into())
+            }
+            Layout::BuiltIn(number) => {
+                DataTypeId::try_from(u32::from(*number)).ok().map(|id| format!("{id:?}"))
+            }
             Layout::Enumeration => Some("Enumeration".into()),
         }
     }
@@ -71,13 +75,20 @@ impl Reading<'_> {
     }
 
     /// With a path, stops at that field; without, passes over the whole. The outer `None` is a misfit.
-    fn structure(&mut self, layout: &Layout, path: Option<&str>, index: &mut Option<u32>) -> Option<Option<Variant>> {
+    fn structure(
+        &mut self,
+        layout: &Layout,
+        path: Option<&str>,
+        index: &mut Option<u32>,
+    ) -> Option<Option<Variant>> {
         self.steps += 1;
         let Layout::Structure(kind, fields) = layout else { return None };
         let is_union = matches!(kind, StructureType::Union | StructureType::UnionWithSubtypedValues);
-        let mut present = if is_union || *kind == StructureType::StructureWithOptionalFields { self.word()? } else { 0 };
+        let mut present =
+            if is_union || *kind == StructureType::StructureWithOptionalFields { self.word()? } else { 0 };
         for (at, field) in fields.iter().enumerate() {
-            let absent = if is_union { present as usize != at + 1 } else { field.optional && present & 1 == 0 };
+            let absent =
+                if is_union { present as usize != at + 1 } else { field.optional && present & 1 == 0 };
             present >>= u32::from(field.optional && !is_union);
             if absent {
                 continue;
@@ -88,7 +99,8 @@ impl Reading<'_> {
                 (_, Some(inner)) => {
                     if field.dimensions > 0 {
                         let (length, wanted) = (self.length(field)?, index.take()?);
-                        (0..(wanted < length).then_some(wanted)?).try_for_each(|_| self.pass(&field.layout))?;
+                        (0..(wanted < length).then_some(wanted)?)
+                            .try_for_each(|_| self.pass(&field.layout))?;
                     }
                     return self.structure(&field.layout, Some(inner), index);
                 }
@@ -133,7 +145,8 @@ impl Reading<'_> {
         if field.dimensions == 0 {
             return self.scalar(&field.layout);
         }
-        let values: Vec<_> = (0..self.length(field)?).map(|_| self.scalar(&field.layout)).collect::<Option<_>>()?;
+        let values: Vec<_> =
+            (0..self.length(field)?).map(|_| self.scalar(&field.layout)).collect::<Option<_>>()?;
         Some(opcua::types::Array::new(values.first()?.scalar_type_id()?, values).ok()?.into())
     }
 }
@@ -144,7 +157,11 @@ pub struct Layouts(HashMap<NodeId, Arc<Layout>>);
 
 impl Layouts {
     /// The layout of each variable's data type.
-    pub async fn of_variables(&mut self, session: &Session, nodes: &[NodeId]) -> Result<Vec<Option<Arc<Layout>>>, Fault> {
+    pub async fn of_variables(
+        &mut self,
+        session: &Session,
+        nodes: &[NodeId],
+    ) -> Result<Vec<Option<Arc<Layout>>>, Fault> {
         let mut layouts = Vec::with_capacity(nodes.len());
         for data_type in session.read(nodes, AttributeId::DataType).await? {
             layouts.push(match value_as(&data_type) {
@@ -155,7 +172,12 @@ impl Layouts {
         Ok(layouts)
     }
 
-    fn of_type<'a>(&'a mut self, session: &'a Session, id: NodeId, depth: usize) -> BoxFuture<'a, Result<Arc<Layout>, Fault>> {
+    fn of_type<'a>(
+        &'a mut self,
+        session: &'a Session,
+        id: NodeId,
+        depth: usize,
+    ) -> BoxFuture<'a, Result<Arc<Layout>, Fault>> {
         async move {
             if let Some(known) = self.0.get(&id) {
                 return Ok(known.clone());
@@ -179,7 +201,9 @@ impl Layouts {
         self.0.insert(id.clone(), Arc::new(Layout::Opaque));
         let definition = session.read_one(id, AttributeId::DataTypeDefinition).await?;
         let Some(StructureDefinition { structure_type, fields, .. }) = value_as(&definition) else {
-            let parents = session.browse(std::slice::from_ref(id), ReferenceTypeId::HasSubtype, BrowseDirection::Inverse).await?;
+            let parents = session
+                .browse(std::slice::from_ref(id), ReferenceTypeId::HasSubtype, BrowseDirection::Inverse)
+                .await?;
             let parent = parents.into_iter().flatten().next().map(|parent| parent.node_id.node_id);
             let inherited = match parent {
                 Some(parent) => Some(self.of_type(session, parent, depth).await?),
@@ -189,7 +213,10 @@ impl Layouts {
             return Ok(inherited.filter(is_simple).unwrap_or(Arc::new(Layout::Opaque)));
         };
         // In these two, the flag says that the field may be of a subtype, and so comes wrapped.
-        let wraps = matches!(structure_type, StructureType::StructureWithSubtypedValues | StructureType::UnionWithSubtypedValues);
+        let wraps = matches!(
+            structure_type,
+            StructureType::StructureWithSubtypedValues | StructureType::UnionWithSubtypedValues
+        );
         let mut laid_out = Vec::new();
         for field in fields.unwrap_or_default() {
             let mut layout = self.of_type(session, field.data_type, depth).await?;
@@ -219,7 +246,8 @@ mod tests {
     }
 
     fn pump() -> Layout {
-        let motor = vec![field("On", Layout::BuiltIn(1), 0, false), field("Speed", Layout::BuiltIn(4), 0, false)];
+        let motor =
+            vec![field("On", Layout::BuiltIn(1), 0, false), field("Speed", Layout::BuiltIn(4), 0, false)];
         let fields = vec![
             field("Note", Layout::BuiltIn(12), 0, true),
             field("Name", Layout::BuiltIn(12), 0, true),
@@ -237,7 +265,9 @@ mod tests {
         assert_eq!(find("Name", None), Some("P1".into()));
         assert_eq!(find("Motors.Speed", Some(1)), Some(Variant::Int16(20)));
         assert_eq!(find("Mode", None), Some(Variant::Int32(3)));
-        for (path, index) in [("Note", None), ("Mod", None), ("Motors.Speed", Some(2)), ("Motors.Speed", None)] {
+        for (path, index) in
+            [("Note", None), ("Mod", None), ("Motors.Speed", Some(2)), ("Motors.Speed", None)]
+        {
             assert_eq!(find(path, index), None, "{path}");
         }
     }

@@ -181,7 +181,10 @@ struct Unanswered {
 }
 
 impl Pump {
-    async fn step(&mut self, queue: &mut mpsc::UnboundedReceiver<(RequestMessage, Replies)>) -> Result<(), Fault> {
+    async fn step(
+        &mut self,
+        queue: &mut mpsc::UnboundedReceiver<(RequestMessage, Replies)>,
+    ) -> Result<(), Fault> {
         tokio::select! {
             biased;
             written = self.line.writer.write_buf(&mut self.out), if !self.out.is_empty() => Ok(written.map(drop)?),
@@ -202,7 +205,8 @@ impl Pump {
         match self.seal.seal(self.last_id, request, &mut self.out) {
             Ok(()) if self.unanswered.len() >= MAX_UNANSWERED => return Err(Fault::Silent),
             Ok(()) => {
-                self.unanswered.insert(self.last_id, Unanswered { replies, sent: Instant::now(), body: vec![] });
+                self.unanswered
+                    .insert(self.last_id, Unanswered { replies, sent: Instant::now(), body: vec![] });
             }
             Err(refusal @ Fault::Refused(_)) => drop(replies.send(Err(refusal))),
             Err(fault) => return Err(fault),

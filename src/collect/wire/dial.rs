@@ -64,7 +64,8 @@ impl Listener {
         let waiting = async {
             loop {
                 let (stream, caller) = self.0.accept().await?;
-                let Some(expected) = server.iter().find(|known| known.ip() == caller.ip().to_canonical()) else {
+                let Some(expected) = server.iter().find(|known| known.ip() == caller.ip().to_canonical())
+                else {
                     turned_away = Some(format!("a caller from {} was turned away", caller.ip()));
                     continue;
                 };

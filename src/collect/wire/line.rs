@@ -38,7 +38,9 @@ impl Frames {
             Some(Ok(frame)) if frame.len() >= 12 => frame,
             Some(Ok(_)) => return Err(Fault::malformed("a frame is shorter than its header")),
             Some(Err(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => {
-                return Err(Fault::malformed(format_args!("a frame claims more than {MAX_CHUNK_BYTES} bytes")));
+                return Err(Fault::malformed(format_args!(
+                    "a frame claims more than {MAX_CHUNK_BYTES} bytes"
+                )));
             }
             Some(Err(cause)) => return Err(cause.into()),
             None => return Err(Fault::Lost("the other end closed it".into())),
@@ -66,7 +68,8 @@ impl Line {
     }
 
     async fn expect<T: SimpleBinaryDecodable>(&mut self, kind: &[u8]) -> Result<T, Fault> {
-        let frame = tokio::time::timeout(GREETING_TIMEOUT, self.frames.next()).await.or(Err(Fault::Silent))??;
+        let frame =
+            tokio::time::timeout(GREETING_TIMEOUT, self.frames.next()).await.or(Err(Fault::Silent))??;
         if !frame.starts_with(kind) {
             return Err(Fault::malformed("its greeting is not OPC UA's"));
         }

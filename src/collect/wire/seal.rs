@@ -149,7 +149,8 @@ impl Seal {
         let mut plain = frame.to_vec();
         let end = start + policy.asymmetric_decrypt(key, rest, &mut plain[start..])?;
         let their_key = theirs.public_key()?;
-        let signed = end.checked_sub(their_key.size()).filter(|signed| *signed >= start).ok_or_else(too_short)?;
+        let signed =
+            end.checked_sub(their_key.size()).filter(|signed| *signed >= start).ok_or_else(too_short)?;
         policy.asymmetric_verify_signature(&their_key, &plain[..signed], &plain[signed..end])?;
         Ok(Bytes::from(plain).slice(start..signed))
     }
@@ -191,7 +192,10 @@ mod tests {
         ];
         let (mut seal, mut out) = (Seal::new(None, SIZES), BytesMut::new());
         for request in changing {
-            assert_eq!(seal.seal(1, &request, &mut out), Err(Fault::Refused(StatusCode::BadRequestNotAllowed)));
+            assert_eq!(
+                seal.seal(1, &request, &mut out),
+                Err(Fault::Refused(StatusCode::BadRequestNotAllowed))
+            );
         }
         assert!(out.is_empty());
         seal.seal(1, &ua::ReadRequest::default().into(), &mut out).unwrap();

@@ -1,5 +1,65 @@
-//! Orders.
+//! OPC UA certificates.
+
+use std::io::{Read, Write};
+
+use serde::{Deserialize, Serialize};
 
 use super::Orders;
+use crate::collect::certificates::{self, CertificateFacts, Fingerprint, Overview, OwnCertificate};
+use crate::service::{Appliance, Order};
 
-pub(super) fn register(_: &mut Orders) {}
+pub(super) fn register(orders: &mut Orders) {
+    orders.add::<Show>();
+    orders.add::<Trust>();
+    orders.add::<Renew>();
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Show;
+
+impl Order for Show {
+    const NAME: &'static str = "cert show";
+    type Reply = Overview;
+
+    fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Overview> {
+        Ok(appliance.runtime()?.block_on(certificates::show(&appliance.config(), appliance.clock()))?)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Trust {
+    pub server: String,
+    pub fingerprint: Fingerprint,
+}
+
+impl Order for Trust {
+    const NAME: &'static str = "cert trust";
+    type Reply = Option<CertificateFacts>;
+
+    fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Self::Reply> {
+        let config = appliance.config();
+        let trusting = certificates::trust(&config, &self.server, self.fingerprint, appliance.clock());
+        let trusted = appliance.runtime()?.block_on(trusting)?;
+        appliance.collector().inspect(|collector| collector.certificates_changed());
+        Ok(trusted)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Renew;
+
+impl Order for Renew {
+    const NAME: &'static str = "cert renew";
+    type Reply = OwnCertificate;
+
+    fn run(
+        self,
+        appliance: &Appliance,
+        _: &mut dyn Read,
+        _: &mut dyn Write,
+    ) -> anyhow::Result<OwnCertificate> {
+        let renewed = certificates::renew(&appliance.config(), appliance.clock())?;
+        appliance.collector().inspect(|collector| collector.certificates_changed());
+        Ok(renewed)
+    }
+}

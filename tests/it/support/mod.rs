@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod broker;
+pub mod pki;
 pub mod plant;
 mod process;
 pub mod proxy;

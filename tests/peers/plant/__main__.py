@@ -1,0 +1,100 @@
+"""An asyncua server that a test drives. Its first line of input describes it; each later one is an order.
+
+Both are JSON, and are described in tests/it/support/plant.rs. Each line is answered with one.
+"""
+
+import asyncio
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+
+import quirks
+import security
+from asyncua import Server, ua
+from asyncua.server.reverse_connect import ReverseConnectClientEntry, ReverseConnectConfig
+from variables import Variables
+
+
+class Plant:
+    def __init__(self, spec):
+        self.spec = spec
+        self.server = Server()
+        self.variables = Variables(self.server)
+        self.counting = None
+        self.counted = 0
+        self.events = None
+
+    async def prepare(self):
+        server, spec = self.server, self.spec
+        await server.init()
+        server.socket_address = ("127.0.0.1", spec["port"])
+        server.set_endpoint(f"opc.tcp://{spec.get('advertise', '127.0.0.1')}:{spec['port']}")
+        server.set_match_discovery_endpoint_url("advertise" not in spec)
+        server.set_match_discovery_client_ip("advertise" not in spec)
+        await security.apply(server, spec)
+        if "dial" in spec:
+            server.reverse_connect = ReverseConnectConfig([ReverseConnectClientEntry(spec["dial"])], 200, 30000, 200)
+        for uri, variables in spec["namespaces"]:
+            await self.variables.add(uri, variables)
+        self.events = await server.get_event_generator()
+
+    async def started(self):
+        await self.variables.historize()
+        await self.service_level(self.spec.get("service_level", 255))
+        if self.spec.get("event_history"):
+            await self.server.historize_node_event(self.server.nodes.server, period=None)
+
+    async def set(self, node, values, **how):
+        for value in values:
+            await self.variables.write(node, value, **how)
+
+    async def add(self, uri, variables):
+        await self.variables.add(uri, variables)
+
+    async def count(self, node=None, every=0.1):
+        """Counts up from where it was, until the next such order. Answers with the last number."""
+        if self.counting:
+            self.counting.cancel()
+
+        async def count():
+            while True:
+                self.counted += 1
+                await self.variables.write(node, self.counted)
+                await asyncio.sleep(every)
+
+        self.counting = asyncio.create_task(count()) if node else None
+        return self.counted
+
+    async def event(self, source, message, severity=500, times=1):
+        event = self.events.event
+        event.SourceName, event.Severity = source, severity
+        for _ in range(times):
+            await self.events.trigger(datetime.now(UTC), message)
+
+    async def service_level(self, level):
+        node = self.server.get_node(ua.ObjectIds.Server_ServiceLevel)
+        await node.write_value(ua.Variant(level, ua.VariantType.Byte))
+
+    async def lose_response(self, for_good):
+        quirks.losing.append(for_good)
+
+    async def record(self):
+        sessions = self.server.iserver._external_sessions
+        return {**quirks.record, "sessions": len(sessions)}
+
+
+async def main():
+    plant = Plant(json.loads(sys.stdin.readline()))
+    quirks.apply(plant.spec)
+    await plant.prepare()
+    async with plant.server:
+        await plant.started()
+        print("null", flush=True)
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            order = json.loads(line)
+            print(json.dumps(await getattr(plant, order.pop("do"))(**order)), flush=True)
+
+
+logging.disable(logging.WARNING)
+asyncio.run(main())
