@@ -14,7 +14,7 @@ use super::failure::{Failure, Step};
 use crate::clock::Clock;
 use crate::collect::kept::Shelf;
 use crate::collect::security::{self, Authority, Certificate, Credentials, Own, Trust};
-use crate::collect::wire::{self, Channel, Fault, Line, Listener, Protection};
+use crate::collect::wire::{self, Channel, Line, Listener, Protection};
 use crate::collect::{Problem, blocking};
 use crate::config::{Config, Login, Security, Server};
 use crate::series::Time;
