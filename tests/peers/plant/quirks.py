@@ -70,7 +70,7 @@ def apply(spec):
         return change(self, request)
 
     @around(SubscriptionService, "create_monitored_items")
-    async def monitor(create, self, request):
+    async def monitor(create, self, request, *rest):
         items, results = request.ItemsToCreate, []
         if len(items) > spec.get("most_in_a_call", len(items)):
             raise ServiceError(ua.StatusCodes.BadTooManyOperations)
@@ -87,5 +87,5 @@ def apply(spec):
                 results.append(refusal(ua.StatusCodes.BadNotReadable))
             else:
                 request.ItemsToCreate = [item]
-                results += await create(self, request)
+                results += await create(self, request, *rest)
         return results
