@@ -67,9 +67,7 @@ impl FromStr for Node {
         };
         let (kind, value) = rest.trim_start().split_once('=').ok_or(NO_IDENTIFIER)?;
         let identifier = match kind {
-            "s" | "S" | "i" | "I" | "g" | "G" | "b" | "B" if value.is_empty() => {
-                Err("its identifier is empty")
-            }
+            "s" | "S" | "b" | "B" if value.trim().is_empty() => Err("its identifier is empty"),
             "s" | "S" => Ok(Identifier::Text(value.into())),
             "i" | "I" => {
                 value.trim().parse().map(Identifier::Numeric).or(Err("i= takes a number up to 4294967295"))

@@ -96,6 +96,14 @@ fn an_override_merges_tables_and_touches_no_other_asset() {
 }
 
 #[test]
+fn a_type_may_leave_half_a_scale_to_its_assets() {
+    let half = PUMPS.replace(", to = [0, 25]", "");
+    assert!(errors(&[("m.toml", &half)])[0].1.contains("`scale` needs both its keys"));
+    Model::from_toml(&half.replace("[assets.LINE]", "tags.vibration.scale.to = [0, 9]\n[assets.LINE]"))
+        .unwrap();
+}
+
+#[test]
 fn a_fingerprint_follows_the_limits_and_not_the_tags_positions() {
     let print =
         |text: &str| Model::from_toml(text).unwrap().lookup("P-2", "vibration").unwrap().limits_fingerprint();

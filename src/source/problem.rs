@@ -90,11 +90,12 @@ impl Problems {
         if *count < MAX_LISTED {
             let message = shortened(&what.to_string(), 400).into_owned();
             // A mistake in a type is met again for each asset of that type.
-            if self.listed.iter().any(|known| known.place == *place && known.message == message) {
+            let at = self.listed.partition_point(|known| known.place <= *place);
+            let mut same_place = self.listed[..at].iter().rev().take_while(|known| known.place == *place);
+            if same_place.any(|known| known.message == message) {
                 return;
             }
             let suggestion = shortened(&fix.to_string(), 400).into_owned();
-            let at = self.listed.partition_point(|known| known.place <= *place);
             self.listed.insert(at, Problem { severity, place: place.clone(), message, suggestion });
         }
         *count += 1;

@@ -10,8 +10,7 @@ use super::assets::{self, Documents, Placed};
 use super::declared::Declared;
 use super::references::{self, Unresolved};
 use super::shape::Shape;
-use super::template::{Unfilled, fill};
-use super::{At, MAX_TAGS};
+use super::{At, MAX_TAGS, nodes};
 use crate::model::{
     Asset, AssetIx, Calendar, Identifier, Model, Namespace, Node, Tag, TagIx, TagSpec, id_key,
 };
@@ -23,7 +22,7 @@ struct Builder<'a> {
     servers: Option<&'a [&'a str]>,
     problems: Problems,
     /// For each type, its tags as an asset without overrides has them.
-    shapes: Vec<Vec<Rc<Shape<'a>>>>,
+    shapes: Vec<Vec<Option<Rc<Shape<'a>>>>>,
     /// Recent specs of each tag name, to share with their equals.
     specs: HashMap<Arc<str>, Vec<Arc<TagSpec>>>,
     /// Namespace URIs and server names.
@@ -55,9 +54,7 @@ pub fn model(
         problems.error(first, message, "split the plant over several sites");
         return Err(problems);
     }
-    let shapes = (declared.types.values())
-        .map(|of_type| of_type.tags.values().map(|tag| Rc::new(Shape::of(&[tag], &mut problems))).collect())
-        .collect();
+    let shapes = type_shapes(declared, &mut problems);
     let mut builder = Builder {
         declared,
         placed: &placed,
@@ -79,6 +76,27 @@ pub fn model(
     references::resolve(&mut model, &unresolved, &mut problems);
     model.warnings = problems.into_result()?;
     Ok(model)
+}
+
+/// A tag with a mistake has no shape to share. Its assets may supply what it lacks, so it is judged for each
+/// of them, and by itself only if the type has none.
+fn type_shapes<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<Vec<Option<Rc<Shape<'a>>>>> {
+    let used: HashSet<_> =
+        declared.assets.values().filter_map(|asset| Some(id_key(&asset.type_name.as_ref()?.value))).collect();
+    let mut shape = |of_type: &String, tag| {
+        let mut found = Problems::default();
+        let shape = Shape::of(&[tag], &mut found);
+        let is_sound = found.errors() == 0;
+        if is_sound || !used.contains(of_type) {
+            problems.merge(found);
+        }
+        is_sound.then(|| Rc::new(shape))
+    };
+    declared
+        .types
+        .iter()
+        .map(|(name, of_type)| of_type.tags.values().map(|tag| shape(name, tag)).collect())
+        .collect()
 }
 
 fn calendar(declared: &Declared, first: &Place, problems: &mut Problems) -> Calendar {
@@ -156,10 +174,11 @@ impl<'a> Builder<'a> {
         for (slot, (key, base)) in
             typed.into_iter().flatten().enumerate().filter(|(_, (key, _))| !omitted.contains(*key))
         {
-            let shape = match (asset.tags.get(key), of_type) {
-                (None, Some(of_type)) => self.shapes[of_type][slot].clone(),
-                (own, _) => Rc::new(Shape::of(&[base, own.unwrap_or(base)], &mut self.problems)),
-            };
+            let own = asset.tags.get(key);
+            let shared =
+                of_type.filter(|_| own.is_none()).and_then(|of_type| self.shapes[of_type][slot].clone());
+            let shape = shared
+                .unwrap_or_else(|| Rc::new(Shape::of(&[base, own.unwrap_or(base)], &mut self.problems)));
             if shape.node.is_none() {
                 let message = format!("tag `{key}` of {} has no `node`", asset.id);
                 self.problems.error(
@@ -214,12 +233,17 @@ impl<'a> Builder<'a> {
         };
         let (ix, asset_ix) = (TagIx(self.tags.len() as u32), AssetIx(position as u32));
         let nowhere = Node { namespace: Namespace::Index(0), identifier: Identifier::Numeric(0) };
+        let mut node = nodes::of(&shape, position, self.placed, &self.declared.vars, &mut self.problems)
+            .unwrap_or(nowhere);
+        if let Namespace::Uri(uri) = &mut node.namespace {
+            *uri = self.shared_text(uri);
+        }
         let tag = Tag {
             ix,
             asset: asset_ix,
             asset_id: asset.id.clone(),
             server: server.unwrap_or_default(),
-            node: self.node(position, &shape).unwrap_or(nowhere),
+            node,
             description: shape.description.clone(),
             limits: None,
             reason_tag: None,
@@ -262,69 +286,5 @@ impl<'a> Builder<'a> {
             self.problems.error(place, message, suggest(name, servers.iter().copied()));
         }
         self.shared_text(known.copied().unwrap_or(name))
-    }
-
-    fn node(&mut self, position: usize, shape: &Shape<'a>) -> Option<Node> {
-        let At { value: template, place } = shape.node.as_ref()?;
-        let (placed, declared) = (self.placed, self.declared);
-        let upward = std::iter::successors(Some(&placed[position]), |below| Some(&placed[below.parent?]));
-        let scopes = upward.map(|placed| &placed.asset.vars).chain([&declared.vars]);
-        let var = |name: &str| {
-            let key = id_key(name);
-            scopes.clone().find_map(|vars| vars.get(&key)).map(|var| var.value.1.as_str())
-        };
-        let Placed { asset, orphaned, .. } = placed[position];
-        let tag = &shape.spec.name;
-        match fill((*template)?, var).map(|text| (text.parse::<Node>(), text)) {
-            Ok((Ok(Node { namespace: Namespace::Uri(uri), identifier }), _)) => {
-                return Some(Node { namespace: Namespace::Uri(self.shared_text(&uri)), identifier });
-            }
-            Ok((Ok(node), _)) => return Some(node),
-            Ok((Err(cause), text)) => self.problems.error(
-                place,
-                format_args!(
-                    "the node of `{tag}`, {}, is no node id: {cause}",
-                    crate::text::shortened(&text, 120)
-                ),
-                "copy it from the server, like 'nsu=urn:example:plc;s=Line2.Flow' or 'ns=2;i=1001'",
-            ),
-            Err(Unfilled::Missing(names)) => {
-                for name in names.into_iter().filter(|_| !orphaned) {
-                    let remedy = std::fmt::from_fn(|f| {
-                        let known =
-                            scopes.clone().flat_map(|vars| vars.values()).map(|var| var.value.0.as_str());
-                        match crate::text::meant(name, known.take(1000)) {
-                            Some(meant) => write!(f, "did you mean {{{meant}}}?"),
-                            None => write!(
-                                f,
-                                "add vars = {{ {name} = \"…\" }} to {}; a literal brace is doubled",
-                                asset.id
-                            ),
-                        }
-                    });
-                    let (id, at_asset) = (&asset.id, &asset.place);
-                    self.problems.error(
-                        place,
-                        format_args!(
-                            "unfilled placeholder {{{name}}} in the node of `{tag}`, for {id} at {at_asset}"
-                        ),
-                        remedy,
-                    );
-                }
-            }
-            Err(Unfilled::LoneBrace(brace)) => self.problems.error(
-                place,
-                format_args!("the node of `{tag}` has a lone `{brace}`"),
-                "write a placeholder as {name}, and double a literal brace",
-            ),
-            Err(Unfilled::TooLong) => {
-                self.problems.error(
-                    place,
-                    format_args!("the node of `{tag}` is too long once filled in"),
-                    "shorten its variables",
-                );
-            }
-        }
-        None
     }
 }

@@ -5,6 +5,7 @@ mod build;
 mod calendar;
 mod declared;
 mod folder;
+mod nodes;
 mod references;
 mod settings;
 mod shape;
