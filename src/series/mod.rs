@@ -1,6 +1,7 @@
 //! The words that every other module shares: time, value, quality, sample and gap.
 
 mod gap;
+pub mod readable;
 mod sample;
 mod scale;
 mod time;

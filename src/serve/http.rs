@@ -7,13 +7,14 @@ use anyhow::ensure;
 use arc_swap::ArcSwapOption;
 use axum::Router;
 use axum::extract::Request;
+use axum::middleware::{Next, from_fn};
 use rustls::ServerConfig;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::Listener;
 use super::door::Door;
 use super::hosts::Hosts;
+use super::{Base, Listener, Refused};
 use crate::access::Authenticator;
 use crate::config;
 use crate::tls;
@@ -43,7 +44,7 @@ pub struct Http {
 }
 
 impl Http {
-    /// Serves `router` to callers with a valid token. Its requests carry a [`Base`](super::Base) and a `Caller`.
+    /// Serves `router` to callers with a valid token. Its requests carry a [`Base`] and a `Caller`.
     pub async fn start(
         config: &config::Http,
         authenticator: Authenticator,
@@ -52,7 +53,7 @@ impl Http {
         Http::start_beside(Router::new(), config, authenticator, router).await
     }
 
-    /// The same, with the routes of `open` served to anyone.
+    /// The same, with the routes of `open` served without a token, but after the Host and Origin checks.
     pub async fn start_beside(
         open: Router,
         config: &config::Http,
@@ -66,7 +67,20 @@ impl Http {
         tls.store(prepared.tls);
         let door = Arc::new(Door::new(prepared.hosts, authenticator, router));
         let entrance = door.clone();
-        let router = open.fallback(async move |request: Request| entrance.answer(request).await);
+        let guard = door.clone();
+        let own_host_only = from_fn(move |request: Request, next: Next| {
+            let (mut head, body) = request.into_parts();
+            // A load balancer probes by address, not by name.
+            let base = (head.uri.path() != "/healthz").then(|| guard.hosts.load().check(&head));
+            async move {
+                if let Some(base) = base {
+                    head.extensions.insert(Base(base?));
+                }
+                Ok::<_, Refused>(next.run(Request::from_parts(head, body)).await)
+            }
+        });
+        let router =
+            open.layer(own_host_only).fallback(async move |request: Request| entrance.answer(request).await);
         let (shutdown, task) = (CancellationToken::new(), TaskTracker::new());
         task.spawn(listener.serve(router, shutdown.clone()));
         task.close();

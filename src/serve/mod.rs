@@ -2,6 +2,7 @@
 
 mod a2a;
 mod courier;
+pub mod console;
 mod door;
 mod partners;
 mod rest;
