@@ -76,7 +76,7 @@ impl Line {
 pub struct Bottling {
     model: Arc<Model>,
     week: Window,
-    night: Window,
+    closely_watched: Window,
     trip: Window,
     lines: [Line; 2],
     seeds: Vec<u64>,
@@ -129,7 +129,7 @@ impl Bottling {
             others: Plausible::new(&model, week.start()),
             model,
             week,
-            night,
+            closely_watched: calm,
             trip,
         }
     }
@@ -149,7 +149,7 @@ impl Bottling {
         let mut times = vec![self.week.start(), self.week.end()];
         if tag.kind.is_numeric() {
             times.extend(every(MINUTE, self.week));
-            times.extend(every(10 * SECOND, self.night).filter(|_| tag.asset_id.contains("-2")));
+            times.extend(every(10 * SECOND, self.closely_watched).filter(|_| tag.asset_id.contains("-2")));
         }
         let stops = self.line_of(tag).into_iter().flat_map(|line| &line.stops);
         times.extend(

@@ -2,6 +2,7 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use tagbridge::config::{Config, RelayConfig};
 use tagbridge::model::Model;
 
 use crate::support::{Site, run, tagbridge};
@@ -83,6 +84,33 @@ fn a_rule_for_a_missing_asset_and_a_short_key_are_found_before_a_start() {
     site.write("link.key", "c2hvcnQ=\n");
     site.configure(&format!("{SERVER}[link]\nbroker = \"mqtt://127.0.0.1\"\nkey_file = \"link.key\"\n"));
     assert!(site.cli(&["check"]).failed_with(78).contains("link.key"));
+}
+
+#[test]
+fn the_manual_names_every_key_that_a_configuration_may_have() {
+    let manual = include_str!("../../../docs/configuration.md");
+    let path = std::path::Path::new("tagbridge.toml");
+    let shared = ["", "link.", "http.", "auth.", "auth.oauth.", "auth.user_header."];
+    let own = ["servers.a.", "opcua.", "history.", "audit.", "access.", "limits.", "events.", "drafts."];
+    let of_appliance =
+        shared.iter().chain(&own).map(|table| Config::from_toml(path, &format!("{table}qqqq = 1")).err());
+    let of_relay = shared.iter().chain(&["sites.a.", "webhook.", "cmms."]);
+    for problems in of_appliance
+        .chain(of_relay.map(|table| RelayConfig::from_toml(path, &format!("{table}qqqq = 1")).err()))
+    {
+        let unknown = problems
+            .unwrap()
+            .listed()
+            .iter()
+            .find(|problem| problem.message.contains("qqqq"))
+            .cloned()
+            .unwrap();
+        for key in unknown.suggestion.strip_prefix("use one of: ").unwrap().split(", ") {
+            let is_named =
+                ["`#`", "[#]", "[#.", ".#]"].iter().any(|form| manual.contains(&form.replace('#', key)));
+            assert!(is_named, "docs/configuration.md lacks `{key}` ({})", unknown.message);
+        }
+    }
 }
 
 #[test]

@@ -1,4 +1,5 @@
 //! `check`, `simulate` and `demo`.
 
 mod check;
+mod demo;
 mod simulate;

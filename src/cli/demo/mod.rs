@@ -1,0 +1,87 @@
+//! `tagbridge demo`: the ordinary bridge on a simulated plant, and a question answered with its tools.
+
+mod plot;
+mod site;
+mod story;
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use nix::sys::signal::{Signal, kill};
+use serde_json::json;
+use site::Site;
+
+use super::output::{self, say};
+use crate::service::{self, Appliance};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The port on 127.0.0.1 for MCP and the console [default: 8787, or any free one]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Stop after printing the answer
+    #[arg(long)]
+    once: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // The plant has a thread of its own, as it would have a machine.
+    let plants_runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let site = Arc::new(Site::build(&plants_runtime, args.port)?);
+    let mut telling = None;
+    service::run(&site.config_file(), |appliance, address| {
+        let (site, appliance) = (site.clone(), appliance.clone());
+        telling = Some(std::thread::spawn(move || {
+            let told = tell(&site, &appliance, address.filter(|_| !args.once));
+            if args.once || told.is_err() {
+                kill(nix::unistd::getpid(), Signal::SIGTERM)?;
+            }
+            told
+        }));
+    })?;
+    telling.and_then(|telling| telling.join().ok()).transpose()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn tell(site: &Site, appliance: &Appliance, serving_at: Option<SocketAddr>) -> anyhow::Result<()> {
+    let model = appliance.model()?;
+    let (assets, tags) = (model.assets().len(), model.tags().len());
+    say!(
+        "A simulated bottling plant is at opc.tcp://{}: {assets} assets, {tags} tags.",
+        site.simulator.address
+    )?;
+    say!("The bridge collects from it, read-only and encrypted, and has a week of its history.")?;
+    story::tell(appliance.toolbox()?)?;
+    let Some(address) = serving_at else { return Ok(()) };
+
+    let (url, token) = (format!("http://{address}/mcp"), &site.token);
+    let server =
+        json!({ "type": "http", "url": url, "headers": { "Authorization": format!("Bearer {token}") } });
+    let (program, config) = (std::env::current_exe()?, site.config_file());
+    let (program, config) = (program.display(), config.display());
+    output::lines(&format!(
+        "
+Ask it yourself. Paste this into an MCP client's configuration:
+
+  {}
+
+or, for a client that starts its servers itself:
+
+  {}
+
+From a shell:
+
+  {program} call get_current_values asset_id=P-2301 --config {config}
+
+The console:
+
+  http://{address}/console/sign-in#token={token}
+
+Ctrl-C stops the demo and removes its files.",
+        json!({ "mcpServers": { "tagbridge": server } }),
+        json!({ "mcpServers": { "tagbridge": { "command": program.to_string(), "args": ["stdio", "--config", config.to_string()] } } }),
+    ))?;
+    Ok(())
+}

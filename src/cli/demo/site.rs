@@ -1,0 +1,121 @@
+//! The demo's throwaway site: files like any site's, a running plant, and a week of history.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use base64::Engine;
+use tokio::runtime::Runtime;
+
+use crate::analysis::calendar::recent_shifts;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::history::History;
+use crate::model::Model;
+use crate::service::Folder;
+use crate::simulator::{Bottling, Setup, Simulator};
+
+const USUAL_PORT: u16 = 8787;
+const SERVER: &str = "plant";
+
+pub struct Site {
+    pub simulator: Simulator,
+    pub token: String,
+    folder: tempfile::TempDir,
+}
+
+impl Site {
+    pub fn config_file(&self) -> PathBuf {
+        self.folder.path().join("tagbridge.toml")
+    }
+
+    pub fn build(runtime: &Runtime, port: Option<u16>) -> anyhow::Result<Site> {
+        let private = std::fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("tagbridge-demo-").permissions(private).tempdir();
+        let folder =
+            folder.context("cannot make a temporary folder; set TMPDIR to one that can be written")?;
+        let write = |name: &str, text: &str| {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+            std::fs::write(path, text)
+        };
+        for (name, text) in Bottling::FILES {
+            write(&format!("tag-models/{name}"), text)?;
+        }
+        let model = Arc::new(Model::load(&folder.path().join("tag-models"))?);
+        let now = Clock::system().now();
+        let mut shifts = recent_shifts(model.calendar(), now, 6).into_iter();
+        let (_, night) = shifts
+            .find(|(name, shift)| &**name == "night" && shift.end() <= now)
+            .context("no night shift has ended")?;
+        let plant = Arc::new(Bottling::new(model.clone(), now, night));
+
+        let setup = Setup {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            paths: Vec::new(),
+            tags: model.tags().iter().collect(),
+            heartbeats: Vec::new(),
+            every: Duration::from_secs(1),
+            pki: &folder.path().join("simulator"),
+        };
+        let simulator = runtime.block_on(Simulator::start(&model, plant.clone(), setup))?;
+        let token = base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(rand::random::<[u8; 24]>());
+        let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+        let port = port.or(Some(USUAL_PORT).filter(is_free)).unwrap_or(0);
+        write("demo.token", &token)?;
+        write("tagbridge.toml", &configuration(&simulator, port))?;
+
+        let site = Site { simulator, token, folder };
+        let config = Config::load(&site.config_file())?;
+        Folder::open(&config.data_dir)?;
+        seed(&config, &model, &plant)?;
+        Ok(site)
+    }
+}
+
+fn configuration(simulator: &Simulator, port: u16) -> String {
+    format!(
+        r#"site = "bottling-plant"
+data_dir = "data"
+models = "tag-models"
+
+[servers.{SERVER}]
+url = "opc.tcp://{}"
+# The simulator keeps no history and raises no alarms.
+backfill = false
+alarms = false
+
+[http]
+listen = "127.0.0.1:{port}"
+
+[auth.tokens]
+demo = "demo.token"
+
+[[access]]
+agent = "token:demo"
+assets = ["*"]
+tools = ["*", "audit"]
+
+[[access]]
+agent = "stdio"
+assets = ["*"]
+tools = ["*"]
+"#,
+        simulator.address
+    )
+}
+
+/// As `history import` would store it.
+fn seed(config: &Config, model: &Model, plant: &Bottling) -> anyhow::Result<()> {
+    let history = History::open(&config.data_dir, &config.history, Clock::system(), model, false)?;
+    let mut import = history.import();
+    for tag in model.tags() {
+        plant.history(tag).into_iter().try_for_each(|sample| import.push(tag, sample))?;
+    }
+    import.commit(Duration::from_secs(3600))?;
+    history.close();
+    Ok(())
+}
