@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 use super::{Bench, at, between, series};
 use crate::analysis::{Change, ChangeKind, Comparison, Verdict};
 
-pub(super) fn gaussian(random: &mut StdRng) -> f64 {
+fn gaussian(random: &mut StdRng) -> f64 {
     (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt()
         * (std::f64::consts::TAU * random.random::<f64>()).cos()
 }

@@ -1,6 +1,7 @@
 //! The rules on series held in memory, and offered as history offers them.
 
 mod changes;
+mod rules;
 
 use std::collections::HashMap;
 

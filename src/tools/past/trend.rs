@@ -54,6 +54,7 @@ pub struct Output {
     #[schemars(with = "f64")]
     bucket_seconds: Option<Seconds>,
     columns: &'static [&'static str],
+    #[schemars(with = "Vec<Vec<Reading>>")]
     rows: Vec<Vec<Value>>,
     gaps: Vec<ShownGap>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

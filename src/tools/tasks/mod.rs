@@ -1,6 +1,8 @@
 //! Reports as tasks: durable, cancellable, expiring, and their caller's alone.
 
 mod store;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::sync::Arc;
