@@ -71,7 +71,7 @@ fn a_starting_service_and_a_command_wait_for_each_other() {
     service.wait_for_log("waiting for a command");
     command.wait_for_log("waiting for another tagbridge");
     drop(lock);
-    service.wait_for_log("is running");
+    service.wait_for_log("is running for site");
     wait_until("the command to pass", || {
         command.child.try_wait().unwrap().is_some_and(|status| status.success())
     });

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use clap::error::ErrorKind;
 use serde_json::Value;
 use tagbridge::config::{Config, RelayConfig};
 use tagbridge::model::Model;
@@ -132,10 +133,10 @@ fn every_command_in_the_manual_parses() {
             if line.starts_with("tagbridge ") {
                 let words = shlex::split(&line).unwrap().into_iter();
                 let words = words.take_while(|word| !word.starts_with(['|', '>', '<', '&']));
-                let wrong = tagbridge::cli::command()
-                    .try_get_matches_from(words)
-                    .err()
-                    .filter(clap::Error::use_stderr);
+                // A value may be a placeholder.
+                let is_wrong =
+                    |error: &clap::Error| error.use_stderr() && error.kind() != ErrorKind::ValueValidation;
+                let wrong = tagbridge::cli::command().try_get_matches_from(words).err().filter(is_wrong);
                 assert!(wrong.is_none(), "{}: {line}\n{}", page.display(), wrong.unwrap());
                 tried += 1;
             }

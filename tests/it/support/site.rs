@@ -89,7 +89,7 @@ impl Site {
     #[track_caller]
     pub fn start(&self) -> Process {
         let mut service = self.spawn("edge", &mut self.command(&["run"]));
-        service.wait_for_log("is running");
+        service.wait_for_log("is running for site");
         service
     }
 
