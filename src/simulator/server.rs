@@ -1,6 +1,9 @@
 //! The OPC UA server. It offers every security mode and lets anyone in, since nothing on it is real or writable.
 
+use std::fs::File;
+use std::io::Write;
 use std::net::SocketAddr;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,8 +25,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Plant;
 use super::layout::Layout;
 use super::space::{self, APPLICATION_URI, Namespaces, Variables};
+use crate::collect::certificates::self_signed;
 use crate::model::{Model, Node, Tag};
 use crate::series::Time;
+
+const CERTIFICATE: &str = "certificate.der";
+const KEY: &str = "key.pem";
 
 pub struct Setup<'a> {
     pub listen: SocketAddr,
@@ -62,6 +69,8 @@ impl Simulator {
             .await
             .with_context(|| format!("cannot listen on {}", setup.listen))?;
         let address = listener.local_addr()?;
+        make_certificate(setup.pki)
+            .with_context(|| format!("cannot keep a certificate in {}", setup.pki.display()))?;
         let layout = Layout::of(setup.tags.iter().copied());
         let namespaces = Namespaces::of(layout.nodes.keys().chain(&setup.heartbeats).copied())?;
         let (server, handle) = builder(&setup, address)
@@ -69,8 +78,9 @@ impl Simulator {
             .build()
             .map_err(|cause| anyhow!("cannot set up the simulator: {cause}"))?;
         let certificate = handle.info().server_certificate.as_ref().and_then(|own| own.to_der().ok());
-        let certificate =
-            certificate.with_context(|| format!("cannot keep a certificate in {}", setup.pki.display()))?;
+        let certificate = certificate.with_context(|| {
+            format!("the certificate in {} is damaged; remove that folder", setup.pki.display())
+        })?;
 
         let nodes = handle
             .node_managers()
@@ -115,6 +125,20 @@ fn now() -> Time {
     jiff::Timestamp::now().into()
 }
 
+/// Unless there is one already.
+fn make_certificate(pki: &Path) -> anyhow::Result<()> {
+    if !pki.join(CERTIFICATE).exists() {
+        let hosts = ["localhost", "127.0.0.1", "::1"];
+        let (certificate, key) = self_signed("tagbridge simulator", APPLICATION_URI, &hosts, now())?;
+        std::fs::create_dir_all(pki)?;
+        let mut private =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(pki.join(KEY))?;
+        private.write_all(key.serialize_pem().as_bytes())?;
+        std::fs::write(pki.join(CERTIFICATE), certificate.der())?;
+    }
+    Ok(())
+}
+
 fn builder(setup: &Setup<'_>, address: SocketAddr) -> ServerBuilder {
     let users = [
         ("password", ServerUserToken::user_pass("anyone", "any")),
@@ -132,7 +156,8 @@ fn builder(setup: &Setup<'_>, address: SocketAddr) -> ServerBuilder {
         .port(address.port())
         .discovery_urls(vec![format!("opc.tcp://{address}/")])
         .pki_dir(setup.pki)
-        .create_sample_keypair(true)
+        .certificate_path(CERTIFICATE)
+        .private_key_path(KEY)
         .trust_client_certs(true)
         .max_array_length(1 << 20)
         .max_message_size(64 << 20)

@@ -89,6 +89,14 @@ impl Source {
             "nest tables and lists less than 80 deep"
         } else if line.contains(['“', '”', '„', '‘', '’']) {
             "use straight quotes"
+        } else if line.starts_with("```") {
+            "remove this line: it is Markdown, pasted with the text"
+        } else if line
+            .contains(|c: char| !c.is_ascii() && (c.is_whitespace() || crate::text::is_invisible(c)))
+        {
+            "retype its spaces: one is a no-break or invisible space"
+        } else if ["True", "False", "TRUE", "FALSE"].contains(&written) {
+            "write true and false in lower case"
         } else if line.contains('\\') {
             "put text that has a backslash in 'single quotes'"
         } else {

@@ -189,7 +189,14 @@ impl<'a> Item<'a> {
             DeValue::Float(number) => number.as_str().parse().ok(),
             _ => self.whole().map(|number| number as f64),
         };
-        number.filter(|number| number.is_finite()).or_else(|| self.expected("a number", "4.5"))
+        number
+            .filter(|number| number.is_finite())
+            .or_else(|| self.expected("a number", self.unquoted().unwrap_or("4.5")))
+    }
+
+    /// A number that was put in quotes.
+    fn unquoted(self) -> Option<&'a str> {
+        self.value.as_str().filter(|text| text.parse().is_ok_and(f64::is_finite))
     }
 
     /// Finite, and zero or more.
@@ -203,7 +210,11 @@ impl<'a> Item<'a> {
     pub fn integer<T: TryFrom<i128> + PartialOrd + Display>(self, range: RangeInclusive<T>) -> Option<T> {
         let number = self.whole().and_then(|number| T::try_from(number).ok());
         number.filter(|number| range.contains(number)).or_else(|| {
-            self.expected(&format!("a whole number from {} to {}", range.start(), range.end()), range.start())
+            let (least, most) = (range.start().to_string(), range.end());
+            self.expected(
+                &format!("a whole number from {least} to {most}"),
+                self.unquoted().unwrap_or(&least),
+            )
         })
     }
 

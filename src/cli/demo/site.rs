@@ -71,6 +71,7 @@ impl Site {
         let site = Site { simulator, token, folder };
         let config = Config::load(&site.config_file())?;
         Folder::open(&config.data_dir)?;
+        crate::collect::certificates::pin(&config.data_dir, SERVER, &site.simulator.certificate)?;
         seed(&config, &model, &plant)?;
         Ok(site)
     }
