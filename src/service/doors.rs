@@ -31,7 +31,8 @@ enum NextHttp {
 
 impl Doors {
     pub async fn open(appliance: &Arc<Appliance>, authenticator: Authenticator) -> anyhow::Result<Doors> {
-        let router = serve::router(appliance.toolbox()?.clone());
+        let router =
+            serve::router(appliance.toolbox()?.clone()).merge(super::metrics::routes(appliance.clone()));
         let mut doors =
             Doors { appliance: appliance.clone(), router, authenticator: authenticator.clone(), http: None };
         let prepared = doors.prepare(&appliance.config(), authenticator).await?;

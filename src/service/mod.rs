@@ -7,6 +7,7 @@ mod doctor;
 mod doors;
 mod folder;
 mod frames;
+mod metrics;
 pub mod orders;
 mod report;
 mod run;

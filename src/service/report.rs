@@ -1,5 +1,6 @@
 //! How the appliance stands, for the engineer at the box.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use crate::collect::{self, ServerHealth, ServerState};
 use crate::config::Config;
 use crate::history::{self, History, InForce};
 use crate::model::Model;
-use crate::series::{Quality, Time};
+use crate::series::{GapReason, Quality, Time};
 use crate::{link, serve, tls};
 
 const WARN_BEFORE_EXPIRY: std::time::Duration = std::time::Duration::from_secs(60 * 86_400);
@@ -39,6 +40,8 @@ pub struct Report {
 pub struct TagCounts {
     pub good: usize,
     pub bad: usize,
+    /// The bad ones.
+    pub by_reason: BTreeMap<GapReason, usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -165,11 +168,18 @@ fn tls_certificates(config: &Config) -> impl Iterator<Item = (&'static str, &Pat
 }
 
 fn count_tags(history: &History, model: &Model) -> Result<TagCounts, history::Error> {
-    let (mut reader, mut good) = (history.reader(), 0);
+    let (mut reader, mut by_reason) = (history.reader(), BTreeMap::new());
     for tag in model.tags() {
-        good += usize::from(
-            matches!(reader.current(tag)?, InForce::Sample(sample) if sample.quality() == Quality::Good),
-        );
+        let reason = match reader.current(tag)? {
+            InForce::Gap { reason, .. } => reason,
+            InForce::Sample(sample) => match sample.quality() {
+                Quality::Good => continue,
+                Quality::Uncertain => GapReason::UncertainQuality,
+                Quality::Bad => GapReason::BadQuality,
+            },
+        };
+        *by_reason.entry(reason).or_default() += 1;
     }
-    Ok(TagCounts { good, bad: model.tags().len() - good })
+    let bad = by_reason.values().sum();
+    Ok(TagCounts { good: model.tags().len() - bad, bad, by_reason })
 }

@@ -26,4 +26,4 @@ pub use registry::{Entry, Risk, Spec, Tool, grantable_names};
 pub use resources::{Content, Resource, ResourcePage, Template};
 pub use shown::{Number, Reading, ShownGap, ShownLimits};
 pub use times::{Longest, TIME_FORMS, parse_time};
-pub use toolbox::{MOST_ENUMERATED_TAGS, Answer, Origin, Stores, Toolbox};
+pub use toolbox::{Answer, Calls, MOST_ENUMERATED_TAGS, Origin, Stores, Toolbox};

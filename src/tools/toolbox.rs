@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::fault::quoted;
@@ -61,6 +63,28 @@ pub struct Answer {
     pub png: Option<Vec<u8>>,
 }
 
+/// Since the start, but for the last two.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Calls {
+    pub ok: u64,
+    pub error: u64,
+    pub denied: u64,
+    pub time: Duration,
+    pub running: usize,
+    pub waiting: usize,
+}
+
+impl Calls {
+    fn count(&mut self, outcome: Outcome, time: Duration) {
+        self.time += time;
+        match outcome {
+            Outcome::Ok => self.ok += 1,
+            Outcome::Error => self.error += 1,
+            Outcome::Denied => self.denied += 1,
+        }
+    }
+}
+
 /// What a reload replaces as one, so that no call holds rules against another model.
 pub(super) struct Plant {
     pub model: Arc<Model>,
@@ -83,6 +107,7 @@ pub struct Toolbox {
     pub(super) plant: ArcSwap<Plant>,
     stores: Stores,
     limiter: Limiter,
+    calls: Mutex<Calls>,
 }
 
 impl Toolbox {
@@ -91,6 +116,7 @@ impl Toolbox {
             plant: ArcSwap::from_pointee(Plant::new(config, model)),
             stores,
             limiter: Limiter::new(&config.limits),
+            calls: Mutex::default(),
         }
     }
 
@@ -103,6 +129,11 @@ impl Toolbox {
 
     pub fn stores(&self) -> &Stores {
         &self.stores
+    }
+
+    pub fn calls(&self) -> Calls {
+        let (running, waiting) = self.limiter.load();
+        Calls { running, waiting, ..*self.calls.lock() }
     }
 
     pub fn model(&self) -> Arc<Model> {
@@ -208,6 +239,7 @@ impl Toolbox {
         arguments: &Value,
         work: impl FnOnce(&Arc<Plant>, &mut Touched) -> Result<(T, usize), Fault>,
     ) -> Result<T, Fault> {
+        let started = Instant::now();
         let turn = self.admit(&origin.caller)?;
         let mut touched = Touched::default();
         let done = catch_unwind(AssertUnwindSafe(|| work(&self.plant.load_full(), &mut touched)))
@@ -231,7 +263,9 @@ impl Toolbox {
             outcome,
             bytes,
         };
-        self.stores.audit.record(record).map_err(|_| {
+        let recorded = self.stores.audit.record(record);
+        self.calls.lock().count(if recorded.is_ok() { outcome } else { Outcome::Error }, started.elapsed());
+        recorded.map_err(|_| {
             let message = "The call is refused, because the appliance cannot write its audit record. \
                            `tagbridge status` on the appliance says why.";
             Fault::new(FaultKind::Unavailable, message)
