@@ -83,10 +83,10 @@ def json_headers(token: str) -> dict[str, str]:
 class Http(Door):
     def __init__(self, url: str, token: str) -> None:
         mcp = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": PROTOCOL}
-        self._connection = Connection(url, json_headers(token) | mcp)
+        self.connection = Connection(url, json_headers(token) | mcp)
 
     def exchange(self, message: bytes) -> bytes:
-        return self._connection.fetch(body=message)
+        return self.connection.fetch(body=message)
 
 
 class Stdio(Door):

@@ -81,12 +81,15 @@ class Site(Workspace):
     def http(self) -> Http:
         return Http(f"{self.url}/mcp", self.token)
 
-    def start_relay(self) -> Process:
-        """And Mosquitto."""
+    def start_broker(self) -> None:
         settings = f"listener {self.broker_port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n"
         path = {"PATH": f"{os.environ['PATH']}:/usr/sbin"}
         self.broker = self.spawn("broker", ["mosquitto", "-c", self.write("mosquitto.conf", settings)], env=path)
         wait_for_port(self.broker_port)
+
+    def start_relay(self) -> Process:
+        """And the broker."""
+        self.start_broker()
         config = self.write(
             "relay.toml",
             f'[http]\nlisten = "127.0.0.1:{self.relay_port}"\n[link]\nbroker = "mqtt://127.0.0.1:{self.broker_port}"\n'
