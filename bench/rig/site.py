@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .doors import Http
+from .figures import milliseconds
 from .install import REPOSITORY
 from .load import LoadServer
 from .processes import Process, Workspace, free_port, require, wait_for, wait_for_port
@@ -59,14 +60,15 @@ class Site(Workspace):
         """Through the command line, so the service need not run."""
         return json.loads(self.cli("call", tool, *(f"{name}={value}" for name, value in arguments.items()), "--json"))
 
-    def import_history(self, lines: Iterable[str]) -> None:
-        """Lines of time,asset_id,tag,value."""
+    def import_history(self, lines: Iterable[str]) -> float:
+        """Lines of time,asset_id,tag,value. Returns the milliseconds that the command took."""
         file = self.dir / "import.csv"
         with file.open("w") as out:
             out.write("time,asset_id,tag,value\n")
             out.writelines(lines)
-        self.cli("history", "import", file)
+        took = milliseconds(lambda: self.cli("history", "import", file))
         file.unlink()
+        return took
 
     def start(self) -> Process:
         """Returns once the appliance listens."""

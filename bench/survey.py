@@ -1,0 +1,27 @@
+#!/usr/bin/env python3
+"""Times every tool and command through each way in, on sites of several sizes and while busy."""
+
+import argparse
+from functools import partial
+
+from rig.figures import machine
+from wide import live, stored
+from wide.plant import SIZES
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    names = [*SIZES, "collecting", "audit"]
+    parser.add_argument("--parts", nargs="+", choices=names, default=names, help="what to run")
+    parser.add_argument("--tags", type=int, default=100_000, help="for collecting, at 1 Hz")
+    parser.add_argument("--records", type=int, default=1_000_000, help="for audit")
+    options = parser.parse_args()
+    parts = {name: partial(stored.survey, name) for name in SIZES}
+    parts |= {"collecting": partial(live.collecting, options.tags), "audit": partial(live.audit, options.records)}
+    for name in options.parts:
+        parts[name]()
+        print(f"\n{machine()}")
+
+
+if __name__ == "__main__":
+    main()
