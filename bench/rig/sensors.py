@@ -3,14 +3,25 @@
 import csv
 import random
 from collections.abc import Iterator
+from datetime import datetime
+from itertools import accumulate, pairwise
 from pathlib import Path
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    lines = path.read_text().splitlines()
+    return csv.reader(lines[1:], delimiter=";" if ";" in lines[0] else ",")
 
 
 def recording(path: Path) -> list[list[float]]:
     """The rows of a CSV with a header, a time column and then numbers, without the times."""
-    lines = path.read_text().splitlines()
-    rows = csv.reader(lines[1:], delimiter=";" if ";" in lines[0] else ",")
-    return [[float(cell) for cell in row[1:]] for row in rows]
+    return [[float(cell) for cell in row[1:]] for row in _rows(path)]
+
+
+def elapsed_ms(path: Path) -> list[int]:
+    """Each row's time since the first. A clock that stands still or steps back counts as a millisecond."""
+    times = pairwise(datetime.fromisoformat(row[0]) for row in _rows(path))
+    return list(accumulate((max(round((b - a).total_seconds() * 1000), 1) for a, b in times), initial=0))
 
 
 def noisy(seed: int) -> Iterator[float]:

@@ -38,7 +38,7 @@ def one_tag(options: Options, seconds: int) -> list[float]:
 
 
 def fill(site: Site, times: list[int], series: list[list[float]]) -> None:
-    site.configure(load.model(max(len(series), load.TAGS_PER_ASSET)), link=True)
+    site.configure(load.model(max(len(series), load.TAGS_PER_ASSET)), link=True, more='[history]\nkeep = "400d"\n')
     stamps = [stamp(at) for at in times]
     names = [",".join(load.name_of(number)) for number in range(len(series))]
     site.import_history(f"{at},{name},{v}\n" for name, values in zip(names, series) for at, v in zip(stamps, values))
@@ -50,15 +50,21 @@ def changes(values: Iterable[float]) -> list[float]:
 
 def disk(options: Options) -> None:
     columns = [list(c) for c in zip(*sensors.recording(options.csv))] if options.csv else [one_tag(options, 10_000)]
+    elapsed = sensors.elapsed_ms(options.csv) if options.csv else range(0, 10_000_000, 1000)
+    start = days_ago(2 + elapsed[-1] // DAY)
+    times = [start + since for since in elapsed]
+    name = options.csv.name if options.csv else "noise"
+    store(name, times, columns)
     # Each copy of a column starts elsewhere in it.
-    starts = range(0, DISK_TAGS * 37, 37)
-    series = [column[at % len(column) :] + column[: at % len(column)] for at, column in zip(starts, cycle(columns))]
-    start = days_ago(2)
-    times = [start + 1000 * n for n in range(len(series[0]))]
+    starts = (n * 37 % len(times) for n in range(DISK_TAGS))
+    store(name, times, [column[at:] + column[:at] for at, column in zip(starts, cycle(columns))])
+
+
+def store(name: str, times: list[int], series: list[list[float]]) -> None:
     with Site() as site:
         fill(site, times, series)
         ours = folder_bytes(site.data)
-        window = ["--start", stamp(start), "--end", stamp(times[-1] + 1000)]
+        window = ["--start", stamp(times[0]), "--end", stamp(times[-1] + 1000)]
         exported = defaultdict(list)
         for line in csv.DictReader(site.cli("history", "export", "--asset", "AREA-0", *window).splitlines()):
             if line["value"]:
@@ -76,9 +82,7 @@ def disk(options: Options) -> None:
         victoria.stop()
         theirs = folder_bytes(victoria.data / "data") + folder_bytes(victoria.data / "indexdb")
     samples = len(times) * len(series)
-    compare(
-        f"Disk for {options.csv.name if options.csv else 'noise'}: bytes a sample", ours / samples, theirs / samples
-    )
+    compare(f"Disk for {name} as {len(series)} tags: bytes a sample", ours / samples, theirs / samples)
     row("The same: samples that read back changed", 0, rounded, "")
 
 

@@ -1,4 +1,4 @@
-"""VictoriaMetrics, with its default settings."""
+"""VictoriaMetrics, with its default settings but for 13 months of retention."""
 
 import json
 import signal
@@ -15,7 +15,7 @@ class Victoria:
     def __init__(self, space: Workspace) -> None:
         port, self.data = free_port(), space.dir / "victoria"
         program = install.debian_program("victoria-metrics", "victoria-metrics")
-        settings = [f"-httpListenAddr=127.0.0.1:{port}", f"-storageDataPath={self.data}"]
+        settings = [f"-httpListenAddr=127.0.0.1:{port}", f"-storageDataPath={self.data}", "-retentionPeriod=13"]
         self.process = space.spawn("victoria", [program, *settings])
         wait_for_port(port)
         self.url = f"http://127.0.0.1:{port}"
