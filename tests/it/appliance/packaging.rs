@@ -66,7 +66,9 @@ fn the_service_makes_only_system_calls_that_its_unit_allows() {
     let trace = site.read("trace");
     let calls =
         trace.lines().filter_map(|line| Some(line.split_whitespace().nth(1)?.split_once('(')?.0.to_owned()));
-    let made: BTreeSet<String> = calls.collect();
+    // SQLite passes a database's owner on to its journal only as root, which the unit's user is not.
+    let is_root = nix::unistd::geteuid().is_root();
+    let made: BTreeSet<String> = calls.filter(|call| !(is_root && call == "fchown")).collect();
     assert!(made.contains("connect"), "{made:?}");
     assert_eq!(&made - &allowed_by(UNIT), BTreeSet::new());
 }
