@@ -1,8 +1,10 @@
 //! Drafts, the webhook, REST and A2A.
 
+mod a2a;
 mod drafts;
 mod receiver;
 mod rest;
+mod story;
 
 use crate::support::Site;
 
