@@ -25,6 +25,8 @@ pub enum Busy {
          area in one call instead of repeating it for each tag."
     )]
     TooOften { per_second: u32, retry_after: Duration },
+    #[error("Rate limit: this caller has had its share of the site's audit log for now. Call less often.")]
+    TooMuchOnRecord { retry_after: Duration },
     #[error("Too many calls are running at once. Wait for earlier answers, then try again.")]
     TooMany,
 }
@@ -32,7 +34,7 @@ pub enum Busy {
 impl Busy {
     pub fn retry_after(&self) -> Duration {
         match self {
-            Busy::TooOften { retry_after, .. } => *retry_after,
+            Busy::TooOften { retry_after, .. } | Busy::TooMuchOnRecord { retry_after } => *retry_after,
             Busy::TooMany => Duration::from_secs(1),
         }
     }

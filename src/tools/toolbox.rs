@@ -226,7 +226,7 @@ impl Toolbox {
 
     /// Waits for the caller's turn, or refuses it. A refusal is counted, not recorded singly.
     pub(super) fn admit(&self, caller: &Caller) -> Result<impl Sized, Fault> {
-        self.limiter.admit(caller).map_err(|busy| {
+        self.stores.audit.has_room_for(caller).and_then(|()| self.limiter.admit(caller)).map_err(|busy| {
             self.stores.audit.count_refusal(caller);
             Fault::new(FaultKind::Busy { retry_after: busy.retry_after() }, busy.to_string())
         })

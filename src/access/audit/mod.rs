@@ -1,5 +1,6 @@
 //! The audit log: hash-chained lines of JSON in `data_dir/audit`, on the disk before an answer leaves.
 
+mod allowance;
 mod record;
 mod search;
 mod segment;
@@ -12,18 +13,19 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use allowance::Allowances;
 pub use record::{Entry, Facts, Head, KnownHead, Outcome, Record};
 pub use search::Filter;
 pub use verify::Verification;
 use writer::Writer;
 
-use super::{Caller, TraceId};
+use super::{Busy, Caller, TraceId};
 use crate::clock::Clock;
 use crate::config::Audit;
 use crate::series::Time;
@@ -75,6 +77,7 @@ struct State {
     result: Arc<OnceLock<Result<(), AuditError>>>,
     /// By agent and user: how many, and since when.
     refusals: BTreeMap<(String, Option<String>), (u64, Time)>,
+    allowances: Allowances,
     health: AuditHealth,
 }
 
@@ -94,6 +97,7 @@ impl AuditLog {
             batch: Vec::new(),
             result: Arc::default(),
             refusals: BTreeMap::new(),
+            allowances: Allowances::default(),
             health: AuditHealth {
                 head,
                 reserved_bytes: 0,
@@ -113,7 +117,21 @@ impl AuditLog {
 
     /// Blocks until the record is on the disk. If it fails, the answer must not leave.
     pub fn record(&self, record: Record<'_>) -> Result<(), AuditError> {
-        self.commit([record.into()])
+        let facts = Facts::from(record);
+        let (owner, bytes) = (record.caller.owner(), facts.line_length());
+        let mut state = self.0.state.lock();
+        let share = bytes as f64 / state.settings.max_size as f64;
+        state.allowances.charge(owner, share, record.outcome, Instant::now());
+        drop(state);
+        self.commit([facts])
+    }
+
+    /// Refuses a caller whose records would soon push out everyone else's.
+    pub fn has_room_for(&self, caller: &Caller) -> Result<(), Busy> {
+        match self.0.state.lock().allowances.overdrawn(&caller.owner(), Instant::now()) {
+            Some(retry_after) if !caller.is_local() => Err(Busy::TooMuchOnRecord { retry_after }),
+            _ => Ok(()),
+        }
     }
 
     /// A reload: what changed, or why it was turned down.

@@ -104,6 +104,15 @@ fn depth(value: &Value) -> usize {
 }
 
 impl Facts {
+    /// To within the few digits of its number.
+    pub(super) fn line_length(&self) -> usize {
+        harmless_json(self).len()
+            + r#""time":"2000-01-01T00:00:00.000Z","seq":1000,"#.len()
+            + HASH_KEY.len()
+            + HASH_DIGITS
+            + 2
+    }
+
     /// Something that the appliance did by itself.
     pub(super) fn of_service(tool: &str, outcome: Outcome, arguments: &Value) -> Facts {
         let (caller, trace_id) = (&Caller::agent("service"), TraceId::new());

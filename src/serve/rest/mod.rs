@@ -15,7 +15,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
 use super::Base;
-use crate::access::{Caller, TraceId};
+use crate::access::{Caller, DRAFT_TOOL, TraceId};
 use crate::tools::{Answer, Fault, FaultKind, Origin, Toolbox};
 
 pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
@@ -74,7 +74,8 @@ async fn call(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Failure> {
-    let answer = blocking(&toolbox, move |toolbox| answer(toolbox, &origin, &name, &body)).await?;
+    let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+    let answer = blocking(&toolbox, move |toolbox| answer(toolbox, &origin, &name, &body, key)).await?;
     let wants_png = headers
         .get(ACCEPT)
         .and_then(|value| value.to_str().ok())
@@ -87,7 +88,13 @@ async fn call(
 }
 
 /// A body that is not JSON is a wrong call like any other, and goes on record as one.
-fn answer(toolbox: &Toolbox, origin: &Origin, name: &str, body: &[u8]) -> Result<Answer, Fault> {
+fn answer(
+    toolbox: &Toolbox,
+    origin: &Origin,
+    name: &str,
+    body: &[u8],
+    key: Option<String>,
+) -> Result<Answer, Fault> {
     let arguments = if body.trim_ascii().is_empty() {
         Ok(json!({}))
     } else {
@@ -97,7 +104,11 @@ fn answer(toolbox: &Toolbox, origin: &Origin, name: &str, body: &[u8]) -> Result
         let fault = Fault::invalid(format!("The body must be a JSON object of arguments: {cause}."));
         toolbox.refuse(origin, name, &Value::Null, fault)
     };
-    toolbox.call(origin, name, arguments.map_err(unreadable)?)
+    let mut arguments = arguments.map_err(unreadable)?;
+    if name == DRAFT_TOOL && key.is_some() && arguments["idempotency_key"].is_null() {
+        arguments["idempotency_key"] = key.into();
+    }
+    toolbox.call(origin, name, arguments)
 }
 
 async fn describe(

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Desk, OTHER_TOKEN, records};
+use super::{Desk, OTHER_TOKEN, records, rule};
 use crate::support::ALLOW_ALL;
 
 #[test]
@@ -36,4 +36,18 @@ fn by_default_32_callers_on_one_token_are_all_answered_and_all_on_record() {
     service.kill();
     assert_eq!(records(&desk.site, &["--tool", "describe_asset"]).len(), 320);
     desk.site.cli(&["audit", "verify"]).passed();
+}
+
+#[test]
+fn a_caller_with_no_rule_cannot_push_real_records_out_of_the_log() {
+    let desk =
+        Desk::new(&format!("[audit]\nmax_size = \"256KiB\"\n{}", rule("token:desk", "[\"*\"]", "[\"*\"]")));
+    let (_service, agent) = desk.start();
+    agent.call("describe_asset", json!({ "asset_id": "P-2301" }));
+    let (stranger, padded) = (desk.agent(OTHER_TOKEN), json!({ "query": "x".repeat(4000) }));
+    let statuses: Vec<_> =
+        (0..100).map(|_| stranger.post("/api/tools/find_assets", &padded).status).collect();
+    assert_eq!((statuses[0], statuses[99]), (403, 429));
+    agent.call("describe_asset", json!({ "asset_id": "P-2301" }));
+    assert_eq!(records(&desk.site, &["--tool", "describe_asset"]).len(), 2);
 }

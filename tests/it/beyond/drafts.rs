@@ -50,7 +50,7 @@ fn drafts_are_off_until_configured_and_a_star_does_not_grant_them() {
     let (service, agent) = (site.start(), Agent::new(&format!("http://{listen}"), "desk-0123456789abcdef"));
     let create = |arguments: Value| agent.post(&format!("/api/tools/{TOOL}"), arguments);
     assert_eq!(create(draft("Bearing")).status, 404);
-    site.append("tagbridge.toml", "[drafts]\nmax_waiting = 2\n");
+    site.append("tagbridge.toml", "[drafts]\nmax_waiting = 3\n");
     service.reload();
     assert_eq!(create(draft("Bearing")).status, 403);
     assert!(!agent.mcp("tools/list", json!({})).body.contains(TOOL));
@@ -67,12 +67,17 @@ fn drafts_are_off_until_configured_and_a_star_does_not_grant_them() {
     let recent = json!({ "asset_id": "P-2301", "summary": "Noise", "start": "-8h", "end": "now" });
     assert_eq!(create(recent.clone()).json()["draft_id"], create(recent).json()["draft_id"]);
 
+    let keyed =
+        |summary| agent.with("idempotency-key", "k").post(&format!("/api/tools/{TOOL}"), draft(summary));
+    assert_eq!(keyed("Seal").json()["draft_id"], keyed("Seal").json()["draft_id"]);
+    assert!(keyed("Shaft").body.contains("says something else"));
+
     let mut elsewhere = draft("Bearing");
     elsewhere["asset_id"] = "M-9".into();
-    let refused =
-        [elsewhere, draft(" "), draft("Bearing\u{202e}"), draft("A third")].map(|asked| create(asked).status);
+    let refused = [elsewhere, draft(" "), draft("Bearing\u{202e}"), draft("One too many")]
+        .map(|asked| create(asked).status);
     assert_eq!(refused, [404, 400, 400, 429]);
-    assert_eq!(states(&site), ["waiting", "waiting"]);
+    assert_eq!(states(&site), ["waiting"; 3]);
     for queue in ["drafts", "events"] {
         assert_eq!(agent.post(&format!("/courier/{queue}/lease"), json!({ "duration": [1, 0] })).status, 404);
     }

@@ -1,0 +1,58 @@
+//! Each caller's share of the log, so that calls within the rate limit cannot flush it either.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::record::Outcome;
+
+/// At the allowed pace, one caller takes this long to write a whole log's worth.
+const TURNOVER: Duration = Duration::from_secs(7 * 24 * 3600);
+/// What a caller may write at once, as time at that pace: half of the log.
+const BURST: Duration = Duration::from_secs(TURNOVER.as_secs() / 2);
+/// Any token can earn denials, with no rule at all.
+const WEIGHT_OF_DENIAL: f64 = 16.0;
+
+/// For each caller, the moment up to which its writing is paid for.
+#[derive(Default)]
+pub(super) struct Allowances(HashMap<String, Instant>);
+
+impl Allowances {
+    /// `share` is the part of the log's size that the record takes.
+    pub fn charge(&mut self, owner: String, share: f64, outcome: Outcome, now: Instant) {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, paid_until| *paid_until > now);
+        }
+        let weight = if outcome == Outcome::Denied { WEIGHT_OF_DENIAL } else { 1.0 };
+        let paid_until = self.0.entry(owner).or_insert(now);
+        *paid_until = now.max(*paid_until) + TURNOVER.mul_f64((share * weight).min(1.0));
+    }
+
+    /// How long the caller must wait, if it has had its share.
+    pub fn overdrawn(&self, owner: &str, now: Instant) -> Option<Duration> {
+        self.0.get(owner)?.checked_duration_since(now + BURST)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_caller_may_fill_half_the_log_at_once_but_far_less_with_denials() {
+        let (mut allowances, now) = (Allowances::default(), Instant::now());
+        let mut records_until_refused = |owner: &str, outcome| {
+            let mut records = 0;
+            while allowances.overdrawn(owner, now).is_none() {
+                allowances.charge(owner.into(), 0.003, outcome, now);
+                records += 1;
+            }
+            records
+        };
+        assert_eq!(
+            (records_until_refused("a", Outcome::Ok), records_until_refused("b", Outcome::Denied)),
+            (167, 11)
+        );
+        let wait = allowances.overdrawn("a", now).unwrap();
+        assert_eq!(allowances.overdrawn("a", now + wait + Duration::from_secs(1)), None);
+    }
+}
