@@ -10,7 +10,7 @@ mod past;
 mod summary;
 mod tally;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod timeline;
 mod trend;
 mod walk;

@@ -2,6 +2,8 @@
 
 mod log;
 mod plant;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod watcher;
 

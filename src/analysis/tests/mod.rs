@@ -13,27 +13,27 @@ use crate::series::{Gap, GapReason, Sample, Time, Value, Window};
 /// A midnight in UTC.
 const ORIGIN: i64 = 1_798_761_600_000;
 
-fn at(seconds: f64) -> Time {
+pub fn at(seconds: f64) -> Time {
     Time::from_millis(ORIGIN + (seconds * 1000.0).round() as i64)
 }
 
-fn between(start: f64, end: f64) -> Window {
+pub fn between(start: f64, end: f64) -> Window {
     Window::new(at(start), at(end))
 }
 
-fn series(points: impl IntoIterator<Item = (f64, f64)>) -> Vec<Sample> {
+pub fn series(points: impl IntoIterator<Item = (f64, f64)>) -> Vec<Sample> {
     points.into_iter().map(|(seconds, x)| Sample::good(at(seconds), Value::F64(x))).collect()
 }
 
 /// One asset, `A`, whose tags' last samples hold for ever.
-struct Bench {
-    model: Model,
-    samples: HashMap<&'static str, Vec<Sample>>,
+pub struct Bench {
+    pub model: Model,
+    pub samples: HashMap<&'static str, Vec<Sample>>,
 }
 
 impl Bench {
     /// Each tag is its name and the keys of its table, less the node.
-    fn new(tags: &[(&str, &str)]) -> Bench {
+    pub fn new(tags: &[(&str, &str)]) -> Bench {
         let table =
             |(name, keys): &(&str, &str)| format!("[assets.A.tags.{name}]\nnode = 'ns=2;s={name}'\n{keys}\n");
         let text = format!(
@@ -43,14 +43,18 @@ impl Bench {
         Bench { model: Model::from_toml(&text).unwrap(), samples: HashMap::new() }
     }
 
-    fn tag(&self, name: &str) -> &Tag {
+    pub fn tag(&self, name: &str) -> &Tag {
         self.model.lookup("A", name).unwrap()
     }
 
-    fn past(&self) -> Past<'_> {
+    pub fn past(&self) -> Past<'_> {
+        self.past_until(Time::MAX)
+    }
+
+    pub fn past_until(&self, known_until: Time) -> Past<'_> {
         Past::new(
             &self.model,
-            Time::MAX,
+            known_until,
             |_| true,
             |tag, window, walker| {
                 offer(&self.samples[&*tag.name], window, walker);

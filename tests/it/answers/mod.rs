@@ -1,5 +1,6 @@
 //! The tools' arithmetic, events and reports.
 
+mod events;
 mod night_shift;
 mod reckoning;
 mod tools;

@@ -157,8 +157,9 @@ impl Case {
         let (rows, samples) = (list(&trend["rows"]), runs(window.clone(), |second| self.level.0[second]));
         assert_eq!(trend["resolution"], if samples.len() <= most { "raw" } else { "buckets" });
         if samples.len() <= most {
-            let sample =
-                |row: &Value| (second(&row[0]) as usize, row[1].as_f64().map(|x| x as i64).filter(|_| row[2] == "good"));
+            let sample = |row: &Value| {
+                (second(&row[0]) as usize, row[1].as_f64().map(|x| x as i64).filter(|_| row[2] == "good"))
+            };
             assert_eq!(
                 Vec::from_iter(rows.iter().map(sample)),
                 Vec::from_iter(samples.into_iter().map(|(_, sample)| sample))

@@ -1,0 +1,85 @@
+//! Events against the tools' arithmetic, however time is cut into rounds and whenever the watcher restarts.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::plant::Plant;
+use super::throttle::Throttle;
+use super::{Event, What};
+use crate::analysis::tests::{Bench, at, between, series};
+
+const END: f64 = 3000.0;
+
+/// NaN is a bad sample. All is calm at either end.
+fn random_bench(random: &mut StdRng, delay: u32) -> Bench {
+    let limits =
+        format!("limits = {{ low = 20, high = 80, high_high = 90, delay = '{delay}s', deadband = 3 }}");
+    let mut bench =
+        Bench::new(&[("x", &limits), ("s", "kind = 'state'\nreason_tag = 'why'"), ("why", "kind = 'state'")]);
+    let mut draw = |values: &[f64]| {
+        let mut points = vec![(-10.0, values[0])];
+        for second in 1..END as u32 - 100 {
+            if random.random_bool(0.15) {
+                points.push((second.into(), values[random.random_range(0..values.len())]));
+            }
+        }
+        series(points.into_iter().chain([(END - 100.0, values[0])]))
+    };
+    bench.samples.insert("x", draw(&[50.0, 79.0, 81.0, 85.0, 91.0, 95.0, 21.0, 19.0, f64::NAN]));
+    bench.samples.insert("s", draw(&[0.0, 1.0, 2.0, f64::NAN]));
+    bench.samples.insert("why", series([(-10.0, 7.0)]));
+    bench
+}
+
+fn watched(bench: &Bench, random: &mut StdRng) -> Vec<Event> {
+    let (mut plant, mut throttle, mut from, mut events) =
+        (Plant::default(), Throttle::default(), 0.0, Vec::new());
+    while from < END {
+        let to = from + [0.5, 1.0, 1.0, 2.0, 40.0][random.random_range(0..5)];
+        let mut round = throttle.round(at(to), u32::MAX);
+        plant.watch(&bench.model, &mut bench.past_until(at(to)), between(from, to), &mut round).unwrap();
+        events.extend(round.raised);
+        if random.random_bool(0.1) {
+            plant = serde_json::from_str(&serde_json::to_string(&plant).unwrap()).unwrap();
+        }
+        from = to;
+    }
+    events.sort_by_key(|event| event.time);
+    events
+}
+
+#[test]
+fn events_never_disagree_with_the_tools() {
+    for seed in 0..24 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let bench = random_bench(&mut random, [0, 1, 5, 12][seed as usize % 4]);
+        let (mut started, mut ended, mut changed) = (Vec::new(), Vec::new(), Vec::new());
+        for Event { time, what, .. } in watched(&bench, &mut random) {
+            match what {
+                What::ExcursionStarted(_) => started.push(time),
+                What::ExcursionEnded(passed) => {
+                    ended.push((passed.start, time, passed.level, passed.limit, passed.peak))
+                }
+                What::StateChanged { from, to, reason, after_gap, .. } => {
+                    changed.push((time, from, to, reason, after_gap))
+                }
+                _ => {}
+            }
+        }
+
+        let found = bench.past().excursions(bench.tag("x"), between(0.0, END)).unwrap().found;
+        assert!(found.len() > 10);
+        assert_eq!(started, Vec::from_iter(found.iter().map(|found| found.window.start())), "seed {seed}");
+        let rows = found
+            .into_iter()
+            .map(|row| (row.window.start(), row.window.end(), row.level, row.limit, row.peak));
+        assert_eq!(ended, Vec::from_iter(rows), "seed {seed}");
+
+        let (segments, _) = bench.past().timeline(bench.tag("s"), between(0.0, END)).unwrap();
+        let changes = segments.windows(2).filter(|pair| pair[0].state != pair[1].state).map(|pair| {
+            let (time, reason) = (pair[1].window.start(), pair[1].reason.as_deref().map(String::from));
+            (time, pair[0].state.to_string(), pair[1].state.to_string(), reason, pair[0].window.end() < time)
+        });
+        assert_eq!(changed, Vec::from_iter(changes), "seed {seed}");
+    }
+}

@@ -1,0 +1,104 @@
+//! Events from a live plant, as an agent pages through them.
+
+use serde_json::{Value, json};
+
+use super::{list, pick, serve};
+use crate::support::agent::Agent;
+use crate::support::plant::Plant;
+use crate::support::{Site, wait_for, wait_until};
+
+const MODEL: &str = r#"
+timezone = "Europe/Berlin"
+[assets.LINE]
+server = "line2"
+tags.state = { node = 'ns=2;s=state', kind = "state", states = { 0 = "stopped", 1 = "running" }, reason_tag = "why" }
+tags.why = { node = 'ns=2;s=why', kind = "state", states = { 7 = "jam" } }
+[assets.PUMP]
+parent = "LINE"
+tags.vibration = { node = 'ns=2;s=vibration', limits = { high = 4.5, high_high = 7.1, delay = "1s" } }
+tags.heat = { node = 'ns=2;s=heat', limits = { high = 80, only_while = { asset = "LINE", tag = "state", state = "running" } } }
+"#;
+
+fn start(tables: &str) -> (Plant, Site) {
+    let plant = Plant::start(
+        json!({ "state": ["Int32", 1], "why": ["Int32", 0], "vibration": ["Float", 2.0], "heat": ["Float", 20.0] }),
+    );
+    let site = Site::new(MODEL, &format!("{}{tables}", plant.section()));
+    (plant, site)
+}
+
+fn wait_for_values(site: &Site) {
+    wait_until("first values", || site.current("PUMP", "heat")["quality"] == "good");
+}
+
+/// The events after the cursor up to the first of this type, and any that came with it.
+#[track_caller]
+fn until(agent: &Agent, cursor: &mut Value, type_name: &str) -> Value {
+    let mut page = wait_for(type_name, || {
+        let page = agent.call("get_events", json!({ "after_cursor": cursor }));
+        list(&page["events"]).iter().any(|event| event["type"] == type_name).then_some(page)
+    });
+    *cursor = page["cursor"].take();
+    page["events"].take()
+}
+
+#[test]
+fn what_happens_is_raised_once_and_agrees_with_the_tools() {
+    let (mut plant, site) = start("[events]\n");
+    let (mut service, agent) = serve(&site, "*");
+    let mut cursor = Value::Null;
+    wait_for_values(&site);
+
+    plant.set("vibration", 5.1);
+    assert_eq!(until(&agent, &mut cursor, "excursion_started")[0]["data"]["level"], "high");
+    plant.set("vibration", 8.3);
+    assert_eq!(until(&agent, &mut cursor, "excursion_worsened")[0]["data"]["level"], "high_high");
+    plant.set("vibration", 2.0);
+    let ended = until(&agent, &mut cursor, "excursion_ended")[0]["data"].take();
+    let listed = agent.call("get_limit_excursions", json!({ "start": "-1h", "end": "now" }));
+    let fields = ["tag", "level", "limit", "start", "end", "seconds", "peak", "peak_at"];
+    assert_eq!(pick(&listed["excursions"], &fields), pick(&json!([ended]), &fields));
+
+    plant.set("state", 0);
+    plant.set("why", 7);
+    let stopped = until(&agent, &mut cursor, "state_changed");
+    assert_eq!(
+        pick(&json!([stopped[0]["data"]]), &["from", "to", "reason"]),
+        json!([["running", "stopped", "jam"]])
+    );
+    plant.order(json!({ "do": "event", "source": "PUMP", "message": "seal leaks" }));
+    assert_eq!(until(&agent, &mut cursor, "alarm")[0]["data"]["message"], "seal leaks");
+    plant.kill();
+    assert_eq!(until(&agent, &mut cursor, "server_lost")[0]["data"]["server"], "line2");
+
+    let before = agent.call("get_events", json!({}))["events"].take();
+    service.kill();
+    plant.restart();
+    let _service = site.start();
+    let since = until(&agent, &mut cursor, "state_changed");
+    assert_eq!(pick(&since, &["type"]), json!([["server_back"], ["state_changed"]]));
+    assert_eq!(since[1]["data"]["after_gap"], true);
+    assert_eq!(list(&agent.call("get_events", json!({}))["events"]), [list(&before), list(&since)].concat());
+}
+
+#[test]
+fn events_are_off_until_configured_and_show_only_what_the_caller_may_see() {
+    let (mut plant, site) = start("");
+    let (service, agent) = serve(&site, "PUMP");
+    assert!(!agent.result("tools/list", json!({})).to_string().contains("\"get_events\""));
+    assert!(!site.path("data/events.db").exists());
+    site.append("tagbridge.toml", "[events]\n");
+    service.reload();
+    wait_for_values(&site);
+
+    plant.set("heat", 99.0);
+    let count = || list(&site.call("get_events", &[])["events"]).len();
+    wait_until("an excursion that depends on the line", || count() == 1);
+    plant.set("state", 0);
+    wait_until("its end, and the line's stop", || count() == 3);
+    plant.set("vibration", 5.1);
+    let seen = until(&agent, &mut Value::Null, "excursion_started");
+    assert_eq!((list(&seen).len(), &seen[0]["data"]["tag"]), (1, &json!("vibration")));
+    assert_eq!(agent.call("get_events", json!({ "after_cursor": "now" }))["events"], json!([]));
+    assert_eq!(agent.try_call("get_events", json!({ "after_cursor": "7" }))["isError"], true);
+}
