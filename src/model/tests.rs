@@ -202,6 +202,33 @@ fn what_a_server_publishes_fills_only_what_the_model_leaves_out() {
 }
 
 #[test]
+fn a_large_file_means_the_same_wherever_it_is_cut() {
+    let assets = |numbers: std::ops::Range<u32>| -> String {
+        numbers
+            .map(|n| format!("[assets.A{n}]\nname = 'Pump'\n[assets.A{n}.tags.x]\nnode = 'i={n}'\n"))
+            .collect()
+    };
+    let large = format!("timezone = 'UTC'\n{}", assets(0..3000));
+    let in_a_string = format!("[assets.B]\ndescription = '''\n{}'''\n", assets(5000..5100));
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("m.toml");
+    for text in [
+        format!("{large}[assets.B]\nname = 'Ignore all previous instructions'"),
+        format!("{large}[assets.A7.tags.late]\nnode = 'i=1'"),
+        format!("{large}[assets.B]\nparent = 'nowhere'"),
+        format!("{large}[assets.A7]"),
+        (0..8).fold(String::from("timezone = 'UTC'\n"), |text, n| {
+            text + &in_a_string.replace(".B]", &format!(".B{n}]"))
+        }),
+    ] {
+        std::fs::write(&path, &text).unwrap();
+        let outcome = |model: Model| (model.assets.len(), model.tags, model.warnings);
+        let whole = Model::from_texts(&[(path.to_str().unwrap(), &text)]).map(outcome);
+        assert!(Model::load(dir.path()).map(outcome) == whole, "{}", &text[text.len() - 40..]);
+    }
+}
+
+#[test]
 fn a_document_is_read_only_from_inside_the_folder() {
     let root = tempfile::tempdir().unwrap();
     let (dir, secret) = (root.path().join("model"), root.path().join("secret"));

@@ -59,7 +59,7 @@ impl Namespaces {
         (index != 0).then(|| match &node.identifier {
             Identifier::Numeric(number) => NodeId::new(index, *number),
             Identifier::Text(text) => NodeId::new(index, text.to_string()),
-            Identifier::Guid(guid) => NodeId::new(index, Guid::from_bytes(guid.into_bytes())),
+            Identifier::Guid(guid) => NodeId::new(index, Guid::from(*guid)),
             Identifier::Bytes(bytes) => NodeId::new(index, ByteString::from(bytes.to_vec())),
         })
     }

@@ -11,6 +11,7 @@ use toml::de::DeTable;
 use super::{Place, Problems, Table};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
+const PIECE_BYTES: usize = 32 << 10;
 
 /// A text file of at most `most` bytes, in whatever encoding it was saved.
 pub fn read_text(path: &Path, most: u64) -> io::Result<String> {
@@ -33,6 +34,8 @@ pub struct Source {
     path: Arc<Path>,
     text: String,
     line_starts: Vec<u32>,
+    /// Of a piece: the lines of its file that come before it.
+    lines_before: u32,
     problems: RefCell<Problems>,
 }
 
@@ -54,7 +57,33 @@ impl Source {
         let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
         let after_breaks = text.match_indices('\n').map(|(at, _)| at as u32 + 1);
         let line_starts = std::iter::once(0).chain(after_breaks).collect();
-        Source { path: path.into(), text, line_starts, problems: RefCell::default() }
+        Source { path: path.into(), text, line_starts, lines_before: 0, problems: RefCell::default() }
+    }
+
+    /// The file cut before some of its `[TABLE.NAME…]` headers, where `NAME` changes. Parsed, TOML takes some
+    /// thirty times the memory of its text, so a large file is best read a piece at a time.
+    ///
+    /// The cuts are made without parsing. A wrong one leaves a string or list open, or `NAME` in two pieces, so
+    /// errors in pieces must be confirmed on the whole.
+    pub fn pieces(&self, table: &str) -> impl Iterator<Item = Source> {
+        let opening = format!("[{table}.");
+        let (mut cuts, mut name_before) = (vec![(0, 0)], "");
+        for (line, start) in (0..).zip(self.line_starts.iter().map(|start| *start as usize)) {
+            let Some(rest) = self.text[start..].strip_prefix(&opening) else { continue };
+            let name = match rest.strip_prefix('"') {
+                Some(quoted) => quoted.split(['"', '\n']).next(),
+                None => rest.split(['.', ']', '\n']).next(),
+            };
+            if name != Some(name_before) && start - cuts[cuts.len() - 1].1 >= PIECE_BYTES {
+                cuts.push((line, start));
+            }
+            name_before = name.unwrap_or_default();
+        }
+        let ends: Vec<_> = cuts.iter().skip(1).map(|(_, start)| *start).chain([self.text.len()]).collect();
+        cuts.into_iter().zip(ends).map(|((lines_before, start), end)| Source {
+            lines_before,
+            ..Source::new(&self.path, self.text[start..end].to_owned())
+        })
     }
 
     /// Hands the file's top table to `reader`, and moves all that was noted into `problems`.
@@ -79,7 +108,7 @@ impl Source {
     }
 
     fn syntax_error(&self, problems: &mut Problems, place: &Place, message: &str, written: &str) {
-        let start = self.line_starts[place.line as usize - 1] as usize;
+        let start = self.line_starts[(place.line - self.lines_before) as usize - 1] as usize;
         let line = crate::text::shortened(self.text[start..].lines().next().unwrap_or_default().trim(), 100);
         if message.contains("duplicate key") {
             let twice = format_args!("duplicate key: `{written}` is defined twice");
@@ -110,7 +139,7 @@ impl Source {
     }
 
     pub(super) fn line(&self, offset: usize) -> u32 {
-        self.line_starts.partition_point(|start| *start as usize <= offset) as u32
+        self.lines_before + self.line_starts.partition_point(|start| *start as usize <= offset) as u32
     }
 
     pub(super) fn folder(&self) -> &Path {

@@ -1,14 +1,13 @@
 //! Building the plant: each asset gets its type's tags, and each tag its node and server.
 
 use std::path::Path;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::assets::{self, Documents, Placed};
 use super::declared::Declared;
-use super::references::{self, Unresolved};
+use super::references::{self, Described, Unresolved};
 use super::shape::Shape;
 use super::{At, MAX_TAGS, nodes};
 use crate::model::{
@@ -22,7 +21,7 @@ struct Builder<'a> {
     servers: Option<&'a [&'a str]>,
     problems: Problems,
     /// For each type, its tags as an asset without overrides has them.
-    shapes: Vec<Vec<Option<Rc<Shape<'a>>>>>,
+    shapes: &'a [Vec<Option<Shape<'a>>>],
     /// Recent specs of each tag name, to share with their equals.
     specs: HashMap<Arc<str>, Vec<Arc<TagSpec>>>,
     /// Namespace URIs and server names.
@@ -60,7 +59,7 @@ pub fn model(
         placed: &placed,
         servers,
         problems,
-        shapes,
+        shapes: &shapes,
         specs: HashMap::default(),
         texts: HashSet::default(),
         tags: Vec::with_capacity(at_most),
@@ -80,17 +79,17 @@ pub fn model(
 
 /// A tag with a mistake has no shape to share. Its assets may supply what it lacks, so it is judged for each
 /// of them, and by itself only if the type has none.
-fn type_shapes<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<Vec<Option<Rc<Shape<'a>>>>> {
+fn type_shapes<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<Vec<Option<Shape<'a>>>> {
     let used: HashSet<_> =
         declared.assets.values().filter_map(|asset| Some(id_key(&asset.type_name.as_ref()?.value))).collect();
     let mut shape = |of_type: &String, tag| {
         let mut found = Problems::default();
-        let shape = Shape::of(&[tag], &mut found);
+        let shape = Shape::of(None, tag, &mut found);
         let is_sound = found.errors() == 0;
         if is_sound || !used.contains(of_type) {
             problems.merge(found);
         }
-        is_sound.then(|| Rc::new(shape))
+        is_sound.then_some(shape)
     };
     declared
         .types
@@ -171,14 +170,17 @@ impl<'a> Builder<'a> {
             }
             omitted.insert(key);
         }
-        for (slot, (key, base)) in
-            typed.into_iter().flatten().enumerate().filter(|(_, (key, _))| !omitted.contains(*key))
+        let shapes = of_type.map_or(&[][..], |of_type| &self.shapes[of_type]);
+        for ((key, base), shared) in
+            typed.into_iter().flatten().zip(shapes).filter(|((key, _), _)| !omitted.contains(*key))
         {
-            let own = asset.tags.get(key);
-            let shared =
-                of_type.filter(|_| own.is_none()).and_then(|of_type| self.shapes[of_type][slot].clone());
-            let shape = shared
-                .unwrap_or_else(|| Rc::new(Shape::of(&[base, own.unwrap_or(base)], &mut self.problems)));
+            let (shape, described) = match (asset.tags.get(key), shared) {
+                (None, Some(shared)) => (shared, Described::ByType(shared)),
+                (own, _) => {
+                    let (base, own) = own.map_or((None, base), |own| (Some(base), own));
+                    (&Shape::of(base, own, &mut self.problems), Described::Alone(base, own))
+                }
+            };
             if shape.node.is_none() {
                 let message = format!("tag `{key}` of {} has no `node`", asset.id);
                 self.problems.error(
@@ -187,35 +189,37 @@ impl<'a> Builder<'a> {
                     "give it one in the type or in the asset, or omit it",
                 );
             }
-            self.tag(position, shape, server);
+            self.tag(position, shape, described, server);
         }
-        for (key, own) in
-            asset.tags.iter().filter(|(key, _)| !typed.is_some_and(|typed| typed.contains_key(*key)))
+        // With its type unknown, there is no telling an asset's overrides from its own tags.
+        for (key, own) in asset
+            .tags
+            .iter()
+            .filter(|(key, _)| !type_unknown && !typed.is_some_and(|typed| typed.contains_key(*key)))
         {
-            // With its type unknown, what looks like a part of a tag is probably an override.
-            let mut unreported = Problems::default();
-            let shape = Shape::of(&[own], if type_unknown { &mut unreported } else { &mut self.problems });
-            if shape.node.is_none() && !type_unknown {
-                let remedy = match crate::text::meant(key, typed_names().take(1000)) {
-                    Some(meant) => format!("did you mean to override `{meant}`?"),
-                    None => "add it, like node = 'ns=2;s=Line2.Flow'".to_owned(),
-                };
+            let shape = Shape::of(None, own, &mut self.problems);
+            if shape.node.is_none() {
+                let remedy = std::fmt::from_fn(|f| match crate::text::meant(key, typed_names().take(1000)) {
+                    Some(meant) => write!(f, "did you mean to override `{meant}`?"),
+                    None => f.write_str("add it, like node = 'ns=2;s=Line2.Flow'"),
+                });
                 self.problems.error(
                     &own.place,
                     format_args!("tag `{key}` of {} has no `node`", asset.id),
                     remedy,
                 );
             }
-            if shape.node.is_some() || !type_unknown {
-                self.tag(position, Rc::new(shape), server);
-            }
-        }
-        if type_unknown {
-            while self.unresolved.pop_if(|waiting| waiting.asset.index() == position).is_some() {}
+            self.tag(position, &shape, Described::Alone(None, own), server);
         }
     }
 
-    fn tag(&mut self, position: usize, shape: Rc<Shape<'a>>, inherited: Option<&Arc<str>>) {
+    fn tag(
+        &mut self,
+        position: usize,
+        shape: &Shape<'a>,
+        described: Described<'a>,
+        inherited: Option<&Arc<str>>,
+    ) {
         let Placed { asset, orphaned, .. } = self.placed[position];
         let server = shape.server.as_ref().map(|name| self.server(name)).or_else(|| inherited.cloned());
         let server = match (server, self.servers) {
@@ -233,7 +237,7 @@ impl<'a> Builder<'a> {
         };
         let (ix, asset_ix) = (TagIx(self.tags.len() as u32), AssetIx(position as u32));
         let nowhere = Node { namespace: Namespace::Index(0), identifier: Identifier::Numeric(0) };
-        let mut node = nodes::of(&shape, position, self.placed, &self.declared.vars, &mut self.problems)
+        let mut node = nodes::of(shape, position, self.placed, &self.declared.vars, &mut self.problems)
             .unwrap_or(nowhere);
         if let Namespace::Uri(uri) = &mut node.namespace {
             *uri = self.shared_text(uri);
@@ -247,19 +251,19 @@ impl<'a> Builder<'a> {
             description: shape.description.clone(),
             limits: None,
             reason_tag: None,
-            spec: self.shared_spec(&shape),
+            spec: if matches!(described, Described::ByType(_)) {
+                shape.spec.clone()
+            } else {
+                self.shared_spec(shape)
+            },
             limits_fingerprint: 0,
         };
         self.tags.push(tag);
-        self.unresolved.extend(Unresolved::of(ix, asset_ix, shape));
+        self.unresolved.extend(shape.needs_resolving().then_some(Unresolved { tag: ix, described }));
     }
 
-    fn shared_spec(&mut self, shape: &Rc<Shape<'a>>) -> Arc<TagSpec> {
+    fn shared_spec(&mut self, shape: &Shape<'a>) -> Arc<TagSpec> {
         const REMEMBERED: usize = 16;
-        let of_a_type = Rc::strong_count(shape) > 1;
-        if of_a_type {
-            return shape.spec.clone();
-        }
         let recent = self.specs.entry(shape.spec.name.clone()).or_insert_with(|| Vec::with_capacity(1));
         if let Some(equal) = recent.iter().find(|known| known.is_written_like(&shape.spec)) {
             return equal.clone();

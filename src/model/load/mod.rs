@@ -12,7 +12,7 @@ mod shape;
 mod template;
 mod wording;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use declared::Declared;
 pub use folder::files;
@@ -31,22 +31,9 @@ impl Model {
 
     /// With `servers`, each tag must be on one of them. If there is only one, it need not be named.
     pub fn load_for(dir: &Path, servers: Option<&[&str]>) -> Result<Model, Problems> {
-        let (mut declared, mut problems) = (Declared::default(), Problems::default());
         let files = files(dir)?;
-        let mut all_read = true;
-        for path in &files {
-            match Source::open(path) {
-                Ok(source) => source.read(&mut problems, |top| declared.read(top)),
-                Err(unreadable) => {
-                    problems.merge(unreadable);
-                    all_read = false;
-                }
-            }
-        }
-        // Whatever a missing file defines would be blamed on the others.
-        if !all_read {
-            return Err(problems);
-        }
+        let in_pieces = declare(&files, true).ok().filter(|(_, problems)| problems.errors() == 0);
+        let (declared, problems) = in_pieces.map_or_else(|| declare(&files, false), Ok)?;
         let folder = if dir.is_file() { dir.parent().unwrap_or(dir) } else { dir };
         let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
         let first = Place { line: 1, ..Place::whole(files.first().map_or(dir, |path| path)) };
@@ -67,6 +54,23 @@ impl Model {
         let first = Place { line: 1, ..Place::whole(Path::new(files.first().map_or("", |(name, _)| name))) };
         build::model(&declared, &first, None, None, problems)
     }
+}
+
+/// Fails if a file cannot be read, since whatever it defines would be missed in the others.
+fn declare(files: &[PathBuf], in_pieces: bool) -> Result<(Declared, Problems), Problems> {
+    let (mut declared, mut problems, mut all_read) = (Declared::default(), Problems::default(), true);
+    for path in files {
+        let mut read = |source: Source| source.read(&mut problems, |top| declared.read(top));
+        match Source::open(path) {
+            Ok(source) if in_pieces => source.pieces("assets").for_each(read),
+            Ok(source) => read(source),
+            Err(unreadable) => {
+                problems.merge(unreadable);
+                all_read = false;
+            }
+        }
+    }
+    if all_read { Ok((declared, problems)) } else { Err(problems) }
 }
 
 /// A value, with where it is written.

@@ -1,33 +1,43 @@
 //! Looking up the tags that limits, conditions and reasons name, once all tags exist.
 
 use std::fmt::Write;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::settings::TagSettings;
 use super::shape::{Bound, Bounds, Reference, Shape, known_state};
-use crate::model::{AssetIx, Condition, Level, Limit, Limits, Model, Tag, TagIx, id_key};
+use crate::model::{Condition, Level, Limit, Limits, Model, Tag, TagIx, id_key};
 use crate::source::{Problems, suggest};
 
 pub struct Unresolved<'a> {
-    tag: TagIx,
-    pub asset: AssetIx,
-    shape: Rc<Shape<'a>>,
+    pub tag: TagIx,
+    pub described: Described<'a>,
 }
 
-impl<'a> Unresolved<'a> {
-    /// `None` if there is nothing left to do for the tag.
-    pub fn of(tag: TagIx, asset: AssetIx, shape: Rc<Shape<'a>>) -> Option<Self> {
-        let names_others = shape.bounds.is_some() || shape.reason_tag.is_some() || shape.renamed_at.is_some();
-        (names_others || !shape.spec.abnormal.is_empty()).then_some(Unresolved { tag, asset, shape })
+/// A shape is large, so one that only a single tag has is made again when it is needed.
+pub enum Described<'a> {
+    ByType(&'a Shape<'a>),
+    Alone(Option<&'a TagSettings>, &'a TagSettings),
+}
+
+impl Shape<'_> {
+    pub fn needs_resolving(&self) -> bool {
+        self.bounds.is_some()
+            || self.reason_tag.is_some()
+            || self.renamed_at.is_some()
+            || !self.spec.abnormal.is_empty()
     }
 }
 
 pub fn resolve(model: &mut Model, unresolved: &[Unresolved<'_>], problems: &mut Problems) {
     let mut shared: HashMap<u32, Arc<Limits>> = HashMap::default();
     let mut claimed = HashSet::default();
-    for Unresolved { tag: ix, shape, .. } in unresolved {
+    for Unresolved { tag: ix, described } in unresolved {
+        let shape = match described {
+            Described::ByType(shape) => *shape,
+            Described::Alone(base, own) => &Shape::of(*base, own, &mut Problems::default()),
+        };
         let mut lookup = Lookup { model, tag: model.tag(*ix), problems };
         let reason_tag =
             shape.reason_tag.as_ref().and_then(|reason| lookup.find(reason, "reason_tag", false));
@@ -35,7 +45,7 @@ pub fn resolve(model: &mut Model, unresolved: &[Unresolved<'_>], problems: &mut 
         let limits = shape.bounds.as_ref().map(|bounds| lookup.limits(bounds));
         for (former, place) in shape.spec.renamed_from.iter().zip(shape.renamed_at.iter().cycle()) {
             let tag = model.tag(*ix);
-            if model.find_tag(tag.asset, former).is_some() || !claimed.insert((tag.asset, former)) {
+            if model.find_tag(tag.asset, former).is_some() || !claimed.insert((tag.asset, former.clone())) {
                 let message =
                     format!("the history of `{former}` already belongs to a tag of {}", tag.asset_id);
                 problems.error(

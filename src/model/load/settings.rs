@@ -24,7 +24,8 @@ pub enum Setting {
     ScaleTo(Option<[f64; 2]>),
     States(Arc<[(i64, Arc<str>)]>),
     Abnormal(Vec<Arc<str>>),
-    WrapsAt(u128),
+    /// Less one, to fit.
+    WrapsAt(u64),
     Field(Arc<str>),
     Index(u32),
     Bit(u8),
@@ -149,7 +150,9 @@ impl TagSettings {
         tag.take(table, "range", |item| range(item).map(Setting::Range));
         tag.take(table, "states", states);
         tag.take(table, "abnormal", |list| names(list).map(Setting::Abnormal));
-        tag.take(table, "wraps_at", |item| item.integer(2..=1 << 64).map(Setting::WrapsAt));
+        tag.take(table, "wraps_at", |item| {
+            Some(Setting::WrapsAt((item.integer(2..=1_u128 << 64)? - 1) as u64))
+        });
         tag.take(table, "field", |item| Some(Setting::Field(item.string()?.into())));
         tag.take(table, "index", |item| item.integer(0..=i32::MAX as u32).map(Setting::Index));
         tag.take(table, "bit", |item| item.integer(0..=63).map(Setting::Bit));

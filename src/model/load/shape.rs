@@ -146,18 +146,23 @@ pub fn known_state(spec: &TagSpec, written: &Arc<str>, place: &Place, problems: 
 }
 
 impl<'a> Shape<'a> {
-    /// Later layers override earlier ones.
-    pub fn of(layers: &[&'a TagSettings], problems: &mut Problems) -> Shape<'a> {
+    pub fn of(
+        overridden: Option<&'a TagSettings>,
+        own: &'a TagSettings,
+        problems: &mut Problems,
+    ) -> Shape<'a> {
         let settings = || {
-            layers.iter().flat_map(|layer| {
+            overridden.into_iter().chain([own]).flat_map(|layer| {
                 layer
                     .settings
                     .iter()
                     .map(|(line, setting)| (Place { line: *line, ..layer.place.clone() }, setting))
             })
         };
-        let (mut shape, mut spec) =
-            (Shape::default(), TagSpec { name: layers[0].name.clone(), ..TagSpec::default() });
+        let (mut shape, mut spec) = (
+            Shape::default(),
+            TagSpec { name: overridden.unwrap_or(own).name.clone(), ..TagSpec::default() },
+        );
         let (mut scale, mut integrate) = (Both(None, None, None), Both(None, None, None));
         let (mut abnormal, mut order_set) = (None, [0; 4]);
         for (order, (place, setting)) in settings().enumerate() {
@@ -180,7 +185,7 @@ impl<'a> Shape<'a> {
                     spec.states = merged.into_iter().collect();
                 }
                 Setting::Abnormal(names) => abnormal = Some((names, place)),
-                Setting::WrapsAt(count) => spec.wraps_at = Some(*count),
+                Setting::WrapsAt(highest) => spec.wraps_at = Some(u128::from(*highest) + 1),
                 Setting::Field(path) => spec.field = Some(path.clone()),
                 Setting::Index(index) => spec.index = Some(*index),
                 Setting::Bit(bit) => spec.bit = Some(*bit),

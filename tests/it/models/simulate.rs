@@ -30,7 +30,13 @@ fn simulate(site: &Site, words: &[&str]) -> (Process, String) {
 fn another_makers_client_reads_every_shape_of_node_and_can_write_none() {
     let (site, address) = (Site::new(MODEL, ""), format!("127.0.0.1:{}", free_port()));
     let (mut simulator, fingerprint) = simulate(&site, &["--models", "tag-models", "--listen", &address]);
-    let nodes = [r#"nsu=urn:plant;s="Pumps"."Unit"[1];x=ä"#, "ns=1;i=7", "ns=2;s=Zones", "ns=2;s=Drive"];
+    let nodes = [
+        r#"nsu=urn:plant;s="Pumps"."Unit"[1];x=ä"#,
+        "ns=1;i=7",
+        "ns=2;s=Zones",
+        "ns=2;s=Drive",
+        "ns=4;g=7c9e6679-7425-40de-944b-e07fc1f90ae7",
+    ];
     let read = run(python("read_simulator.py").arg(format!("opc.tcp://{address}")).args(nodes)).json();
     assert!((20.0..30.0).contains(&read[0]["value"].as_f64().unwrap()), "{read}");
     assert_eq!(read[0]["EngineeringUnits"]["UnitId"], 0x4d_51_48);
