@@ -11,6 +11,7 @@ use std::sync::Arc;
 use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 use site::Site;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{self, say};
 use crate::service::{self, Appliance};
@@ -30,19 +31,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let plants_runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let site = Arc::new(Site::build(&plants_runtime, args.port)?);
+    plants_runtime.spawn(async {
+        // To the service a closed terminal means reload, which would leave it running unseen.
+        signal(SignalKind::hangup())?.recv().await;
+        stop()
+    });
     let mut telling = None;
     service::run(&site.config_file(), |appliance, address| {
         let (site, appliance) = (site.clone(), appliance.clone());
         telling = Some(std::thread::spawn(move || {
             let told = tell(&site, &appliance, address.filter(|_| !args.once));
             if args.once || told.is_err() {
-                kill(nix::unistd::getpid(), Signal::SIGTERM)?;
+                stop()?;
             }
             told
         }));
     })?;
     telling.and_then(|telling| telling.join().ok()).transpose()?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn stop() -> anyhow::Result<()> {
+    Ok(kill(nix::unistd::getpid(), Signal::SIGTERM)?)
 }
 
 fn tell(site: &Site, appliance: &Appliance, serving_at: Option<SocketAddr>) -> anyhow::Result<()> {

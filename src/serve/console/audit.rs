@@ -5,12 +5,14 @@ use serde_json::json;
 
 use super::frame::{self, badge};
 use super::visit::Visit;
+use crate::access::Outcome;
 use crate::access::audit::{Entry, Filter};
 use crate::model::id_key;
 use crate::text::printable;
 use crate::tools::{Context, Fault};
 
 const PATH: &str = "/console/audit";
+const OUTCOMES: [Outcome; 3] = [Outcome::Ok, Outcome::Error, Outcome::Denied];
 const SHOWN: usize = 200;
 const FIELDS: [(&str, &str); 5] =
     [("agent", "Agent"), ("user", "User"), ("tool", "Tool"), ("asset", "Asset"), ("trace", "Trace id")];
@@ -32,6 +34,7 @@ fn search(visit: &Visit, context: &mut Context<'_>) -> Result<Vec<Entry>, Fault>
         user: text("user"),
         tool: text("tool"),
         trace_id,
+        outcome: OUTCOMES.into_iter().find(|outcome| visit.parameter("outcome") == Some(outcome.name())),
         assets,
         last: Some(SHOWN),
         ..Filter::default()
@@ -47,6 +50,12 @@ fn search(visit: &Visit, context: &mut Context<'_>) -> Result<Vec<Entry>, Fault>
     Ok(entries)
 }
 
+fn arguments(given: &serde_json::Value) -> String {
+    let Some(named) = given.as_object() else { return printable(&given.to_string()).into_owned() };
+    let pairs: Vec<_> = named.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    printable(&pairs.join("  ")).into_owned()
+}
+
 pub fn page(visit: &Visit) -> Result<Markup, Fault> {
     let asked = FIELDS.iter().filter_map(|(name, _)| Some((name.to_string(), json!(visit.parameter(name)?))));
     let rows = visit.toolbox().governed(&visit.origin, "audit/search", "audit", &asked.collect(), |context| {
@@ -57,7 +66,7 @@ pub fn page(visit: &Visit) -> Result<Markup, Fault> {
                     td { (frame::time(&context.stamp(time.into()))) }
                     td { (printable(&facts.agent)) @if let Some(user) = &facts.user { " for " (printable(user)) } }
                     td { (printable(&facts.tool)) }
-                    td.wraps { code { (printable(&facts.arguments.to_string())) } }
+                    td.wraps { code { (arguments(&facts.arguments)) } }
                     td { (badge(facts.outcome.name())) }
                     td { (facts.bytes) }
                     td { a href=(super::visit::link(PATH, [("trace", &*trace)])) title=(trace) { code { (trace[..8]) } } }
@@ -71,6 +80,13 @@ pub fn page(visit: &Visit) -> Result<Markup, Fault> {
         h1 { "Audit log" }
         form.filter action=(PATH) {
             @for (name, label) in FIELDS { label { (label) input name=(name) value=[visit.parameter(name)]; } }
+            label {
+                "Outcome"
+                select name="outcome" {
+                    option value="" { "any" }
+                    @for name in OUTCOMES.map(Outcome::name) { option selected[visit.parameter("outcome") == Some(name)] { (name) } }
+                }
+            }
             button { "Filter" }
         }
         section.card {

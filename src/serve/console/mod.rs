@@ -63,7 +63,7 @@ pub fn routes(site: &str, toolbox: Arc<Toolbox>, authenticator: Authenticator) -
         .route("/console/search", page(plant::search))
         .route("/console/asset", page(asset::page))
         .route("/console/asset/values", page(values::of_asset))
-        .route("/console/abnormal", page(values::abnormal))
+        .route("/console/now", page(plant::now))
         .route("/console/document", page(asset::document))
         .route("/console/health", page(health::page))
         .route("/console/audit", page(audit::page))

@@ -10,20 +10,23 @@ use super::{health, values};
 use crate::text::printable;
 use crate::tools::Fault;
 
+/// The part of the overview that is fetched again and again.
+pub fn now(visit: &Visit) -> Result<Markup, Fault> {
+    let health = visit.call_if_allowed("get_data_health", json!({})).transpose()?;
+    let abnormal = visit.may("get_current_values").then(|| values::abnormal(visit)).transpose()?;
+    Ok(html! {
+        @if let Some(health) = &health { (health::figures(health)) }
+        @if let Some(abnormal) = abnormal { section.card { h2 { "Abnormal now" } (abnormal) } }
+    })
+}
+
 pub fn overview(visit: &Visit) -> Result<Markup, Fault> {
-    let health = visit.call_if_allowed("get_data_health", json!({}));
     let content = html! {
         h1 { (visit.site()) }
         @if visit.toolbox().list(&visit.origin.caller).is_empty() {
             p.note { "No access rule at this site grants a tool to " (visit.origin.caller.to_string()) "." }
         }
-        @match &health { Some(Ok(health)) => (health::figures(health)), Some(Err(why)) => (frame::fault(why)), None => {} }
-        @if visit.may("get_current_values") {
-            section.card {
-                h2 { "Abnormal now" }
-                div data-live="/console/abnormal" { (values::abnormal(visit).unwrap_or_else(|why| frame::fault(&why))) }
-            }
-        }
+        div data-live="/console/now" { (now(visit).unwrap_or_else(|why| frame::fault(&why))) }
         (past::excursions(visit, "Excursions in the last 24 hours", None, &Period::LAST_DAY))
         (past::alarms(visit, "Alarms in the last 24 hours", None, &Period::LAST_DAY))
     };

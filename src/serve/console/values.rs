@@ -60,7 +60,7 @@ pub fn tiles(visit: &Visit, asset: &Value, values: &Value, chosen: Option<&str>)
                     @if let Some(why) = row["status"].as_str().or(row["reason"].as_str()) { span.quiet { (words(why)) } }
                     @else if let Some(gauge) = gauge(tag, &row["value"]) { (gauge) }
                     @else if let (Some(since), "state" | "text") = (row["time"].as_str(), tag.text("kind")) {
-                        span.quiet { "since " (frame::time(since)) }
+                        span.quiet { "seen since " (frame::time(since)) }
                     }
                 }
             }

@@ -79,6 +79,8 @@ fn a_caller_sees_only_what_its_rules_allow_and_each_view_is_on_record() {
         ["SECRET", "SECRES"].map(|id| console.get(&visitor, &format!("/console/asset?id={id}")));
     assert_eq!((hidden.status, hidden.text.replace("SECRET", "SECRES")), (404, absent.text));
     assert_eq!(console.get(&visitor, "/console/audit").status, 403);
+    let refusals = console.get(&engineer, "/console/audit?agent=token:visitor&outcome=denied").text;
+    assert!(refusals.contains("describe_asset") && !refusals.contains("get_data_health"), "{refusals}");
 
     let log = console.site.cli(&["audit", "show", "--json"]).passed();
     let records: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

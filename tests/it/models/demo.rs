@@ -45,7 +45,8 @@ fn it_answers_with_nothing_else_and_what_it_prints_reaches_the_live_plant() {
 
     let config = stdio["args"][2].as_str().unwrap();
     assert!(!std::fs::read_to_string(config).unwrap().contains("security"), "the default is encrypted");
-    assert!(demo.stop().success());
+    demo.signal(nix::sys::signal::Signal::SIGHUP);
+    assert!(wait_for("a closed terminal to end it", || demo.child.try_wait().unwrap()).success());
     assert_eq!(demo.log(), "", "a healthy run warns of nothing");
     assert!(!std::path::Path::new(config).exists());
 }
