@@ -11,8 +11,8 @@ use super::output::{self, say};
 use super::{ConfigFile, wrong_usage};
 use crate::config::Config;
 use crate::model::Node;
-use crate::modelling::{self, Class, Facts, Reach, Space};
-use crate::service::orders::browse::Crawl;
+use crate::modelling::{self, Class, Facts, Item, Reach, Space};
+use crate::service::orders::browse::{Crawl, LookUp};
 use crate::sheet::key;
 use crate::{service, text};
 
@@ -28,7 +28,7 @@ pub struct Args {
     /// The node to start at [default: the Objects folder]
     #[arg(long, value_name = "NODE", aliases = ["node", "under"])]
     from: Option<Node>,
-    /// List the nodes whose path, id or description has all these words
+    /// List the nodes whose path or id has all these words
     #[arg(long, value_name = "WORDS", conflicts_with = "out")]
     search: Option<String>,
     /// How many levels to go down [default: 3; all, for --search and --out]
@@ -90,7 +90,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let config = args.config.load()?;
     let server = server_named(&config, &args.server)?;
     let depth = args.depth.or((args.search.is_none() && args.out.is_none()).then_some(3));
-    let space = crawl(&config, &server, args.from.as_ref(), depth, args.max_nodes as usize, true)?;
+    let space =
+        crawl(&config, &server, args.from.as_ref(), depth, args.max_nodes as usize, args.out.is_some())?;
     if let Some(out) = args.out {
         ensure!(
             !space.cut_short,
@@ -106,52 +107,50 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let words: Vec<_> = args.search.iter().flat_map(|words| words.split_whitespace()).map(key).collect();
     let matches = |at: &usize| {
-        let item = &space.items[*at];
-        let text = || {
-            key(&format!(
-                "{} {} {}",
-                space.path(*at).concat(),
-                item.node.split_once(';').map_or(&*item.node, |(_, id)| id),
-                item.facts.description.as_deref().unwrap_or_default()
-            ))
-        };
-        words.is_empty() || Some(text()).is_some_and(|text| words.iter().all(|word| text.contains(word)))
+        let node = &space.items[*at].node;
+        let text = key(&(space.path(*at).concat() + node.split_once(';').map_or(node, |(_, id)| id)));
+        words.iter().all(|word| text.contains(word))
     };
     let all: Vec<_> = (0..space.items.len()).filter(matches).collect();
     let page = all.chunks(args.page_size as usize).nth(args.page as usize - 1).unwrap_or_default();
     let pages = all.len().div_ceil(args.page_size as usize);
+    // Only what is shown has its value read.
+    let nodes = page.iter().map(|at| space.items[*at].node.clone()).collect();
+    let facts = service::ask(&config, LookUp { server, nodes })?
+        .into_iter()
+        .map(|found| found.map(|(_, facts)| facts).unwrap_or_default());
+    let shown = page.iter().zip(facts).map(|(at, facts)| (&space.items[*at], space.path(*at), facts));
     if args.json {
-        let node = |at: &usize| {
-            let (item, facts) = (&space.items[*at], &space.items[*at].facts);
+        let node = |(item, path, facts): (&Item, Vec<&str>, Facts)| {
+            let Facts { data_type, is_array, value, description, unreadable, published, .. } = facts;
             json!({
-                "node": item.node, "name": item.name, "path": space.path(*at), "class": item.class, "data_type": facts.data_type,
-                "is_array": facts.is_array, "value": facts.value, "unit": facts.published.unit, "range": facts.published.range,
-                "description": facts.description, "unreadable": facts.unreadable,
+                "node": item.node, "name": item.name, "path": path, "class": item.class,
+                "data_type": data_type, "is_array": is_array, "value": value, "unit": published.unit,
+                "range": published.range, "description": description, "unreadable": unreadable,
             })
         };
-        let nodes: Vec<_> = page.iter().map(node).collect();
-        output::json(
-            &json!({"nodes": nodes, "total": all.len(), "page": args.page, "pages": pages, "complete": pages <= 1 && !space.cut_short}),
-        )?;
+        let (nodes, complete): (Vec<_>, _) = (shown.map(node).collect(), pages <= 1 && !space.cut_short);
+        output::json(&json!({
+            "nodes": nodes, "total": all.len(), "page": args.page, "pages": pages, "complete": complete,
+        }))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let row = |at: &usize| {
-        let (item, path) = (&space.items[*at], space.path(*at));
+    let row = |(item, path, facts): (&Item, Vec<&str>, Facts)| {
         let name =
             if args.search.is_some() { path.join(" / ") } else { "  ".repeat(path.len() - 1) + &item.name };
-        [
-            name,
-            item.node.clone(),
-            if item.class == Class::Object { String::new() } else { summary(&item.facts) },
-        ]
+        [name, item.node.clone(), if item.class == Class::Object { String::new() } else { summary(&facts) }]
     };
     if page.is_empty() {
         say!("No nodes.")?;
     } else {
-        output::table(&[], page.iter().map(row))?;
+        output::table(&[], shown.map(row))?;
     }
     if pages > 1 {
         say!("Page {} of {pages}, of {} nodes; choose another with --page.", args.page, all.len())?;
+    }
+    let levels = usize::from(depth.unwrap_or(u8::MAX)) + usize::from(args.from.is_some());
+    if page.iter().any(|at| space.items[*at].class == Class::Object && space.path(*at).len() == levels) {
+        say!("To go deeper, give --from NODE or --depth.")?;
     }
     if space.cut_short {
         say!(

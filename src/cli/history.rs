@@ -90,7 +90,7 @@ struct Export {
     /// Not included
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, default_value = "now")]
     end: String,
-    /// Write here, and not to stdout
+    /// Write here, marked as UTF-8 for Excel, and not to stdout
     #[arg(long, short, value_name = "FILE", alias = "output")]
     out: Option<PathBuf>,
 }
@@ -106,7 +106,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match args.action {
         Action::Import(args) => import(&config, args),
         Action::Export(Export { asset, tags, start, end, out }) => {
-            let order = orders::exchange::Export { asset, tags, start, end };
+            let order = orders::exchange::Export { asset, tags, start, end, marked: out.is_some() };
             let exported = files::write_to(out.as_deref(), |file| {
                 service::send(&config, order, &mut io::empty(), file)
             })?;

@@ -36,12 +36,20 @@ impl Catalogue {
 
     /// Where the server says otherwise than the model.
     pub(super) fn disagreements(&self, tag: &Tag) -> Vec<String> {
-        self.entry(tag).map(|published| disagreements(tag, published)).unwrap_or_default()
+        let found = self.entry(tag).into_iter().flat_map(|published| disagreements(tag, published));
+        found.map(|(_, message)| message).collect()
     }
 }
 
+/// What a model and a server may disagree about.
+pub enum Aspect {
+    Unit,
+    Range,
+    States,
+}
+
 /// What describes a raw or whole value says nothing of a scaled one or a part.
-pub fn disagreements(tag: &Tag, published: &Published) -> Vec<String> {
+pub fn disagreements(tag: &Tag, published: &Published) -> Vec<(Aspect, String)> {
     let mut found = Vec::new();
     if tag.scale.is_some() || tag.bit.is_some() || tag.field.is_some() {
         return found;
@@ -50,13 +58,22 @@ pub fn disagreements(tag: &Tag, published: &Published) -> Vec<String> {
     if let Some((ours, theirs)) =
         tag.unit.as_ref().zip(published.unit.as_ref()).filter(|(a, b)| !a.agrees_with(b))
     {
-        found.push(format!("the model's unit is {}, but the server's is {}", ours.as_str(), theirs.as_str()));
-    } else if let Some((ours, theirs)) =
-        tag.range.zip(published.range).filter(|(a, b)| differs(a[0], b[0]) || differs(a[1], b[1]))
+        found.push((
+            Aspect::Unit,
+            format!("the model's unit is {}, but the server's is {}", ours.as_str(), theirs.as_str()),
+        ));
+    }
+    if let Some((ours, theirs)) = tag
+        .range
+        .zip(published.range.filter(|[low, high]| low < high))
+        .filter(|(a, b)| differs(a[0], b[0]) || differs(a[1], b[1]))
     {
-        found.push(format!(
-            "the model's range is {} to {}, but the server's is {} to {}",
-            ours[0], ours[1], theirs[0], theirs[1]
+        found.push((
+            Aspect::Range,
+            format!(
+                "the model's range is {} to {}, but the server's is {} to {}",
+                ours[0], ours[1], theirs[0], theirs[1]
+            ),
         ));
     }
     let renamed = published.states.iter().filter(|_| tag.kind == Kind::State).find_map(|(code, theirs)| {
@@ -65,7 +82,7 @@ pub fn disagreements(tag: &Tag, published: &Published) -> Vec<String> {
         (!same_state(&plain(ours), &plain(theirs)))
             .then(|| format!("the model calls state {code} `{ours}`, but the server calls it `{theirs}`"))
     });
-    found.extend(renamed);
+    found.extend(renamed.map(|message| (Aspect::States, message)));
     found
 }
 

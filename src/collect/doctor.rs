@@ -238,7 +238,7 @@ impl Visit<'_> {
                     _ => warnings.extend(
                         disagreements(tag, &published)
                             .iter()
-                            .map(|what| problem(what, "Correct the model or the server")),
+                            .map(|(_, what)| problem(what, "Correct the model or the server")),
                     ),
                 }
             }

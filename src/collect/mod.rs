@@ -19,7 +19,7 @@ mod session;
 mod wire;
 
 pub use alarms::{AlarmChange, AlarmEvent, AlarmLog, AlarmPage, AlarmQuery};
-pub use catalogue::{Catalogue, disagreements, published};
+pub use catalogue::{Aspect, Catalogue, disagreements, published};
 pub use collector::{Collector, check_files};
 pub use doctor::doctor;
 pub use explorer::{Child, Description, Explorer, NodeKind};

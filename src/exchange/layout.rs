@@ -158,7 +158,10 @@ impl<'m> Headers<'m> {
     }
 
     fn role(&self, header: &str) -> Option<Role> {
-        role(self.mapping(header).unwrap_or(header))
+        // A tag may be called `signal` or `quality`.
+        let stands =
+            |role: &Role| matches!(role, Role::Time | Role::Date | Role::Value) || self.tag(header).is_none();
+        role(self.mapping(header).unwrap_or(header)).filter(stands)
     }
 
     /// How many different columns of ours a row names.
@@ -241,7 +244,6 @@ impl<'m> Headers<'m> {
         times: &[Option<usize>],
         quality: Option<usize>,
     ) -> Result<Vec<Column<'m>>> {
-        let shared_quality = quality.filter(|column| self.tag(names[*column]).is_none());
         let by_key: HashMap<_, _> =
             names.iter().enumerate().map(|(column, name)| (key(name), column)).collect();
         let (mut columns, mut taken) = (Vec::new(), HashMap::default());
@@ -259,7 +261,7 @@ impl<'m> Headers<'m> {
             unit.map_or(Ok(()), |unit| check_unit(tag, unit)).map_err(|message| anyhow!(message))?;
             let own =
                 by_key.get(&(key(bare) + "quality")).copied().filter(|own| self.tag(names[*own]).is_none());
-            columns.push(Column { tag, value, quality: own.or(shared_quality) });
+            columns.push(Column { tag, value, quality: own.or(quality) });
         }
         Ok(columns)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::isa;
 use super::keys::{self, Key, Keys};
 use super::names::{self, Taken, snake};
-use super::outline::{Outline, Point, Role, Var};
+use super::outline::{Folder, Outline, Point, Role, Var};
 use crate::model::{Kind, id_key, is_tag_name};
 
 /// The asset of points that lie in no folder.
@@ -46,7 +46,12 @@ impl Draft {
     /// Takes the points and variables out of the outline.
     pub fn arrange(outline: &mut Outline) -> Draft {
         let mut points = std::mem::take(&mut outline.points);
-        let suggested: Vec<_> = points.iter_mut().map(|point| place(outline, point)).collect();
+        let mut loops: HashMap<_, HashSet<_>> = HashMap::default();
+        for point in &points {
+            loops.entry(point.folder).or_default().extend(isa::read(&point.name).map(|it| it.loop_number));
+        }
+        let suggested: Vec<_> =
+            points.iter_mut().map(|point| place(outline, loops[&point.folder].len() == 1, point)).collect();
         let owner =
             |folder| outline.upward(folder).find(|folder| outline.folders[*folder].role != Role::Part);
         let mut owned: Vec<Vec<_>> = vec![Vec::new(); outline.folders.len()];
@@ -87,7 +92,7 @@ impl Draft {
 }
 
 /// Gives the point an asset, and returns the name that its instrument tag suggests.
-fn place(outline: &mut Outline, point: &mut Point) -> Option<String> {
+fn place(outline: &mut Outline, folder_is_one_loop: bool, point: &mut Point) -> Option<String> {
     let folder = point.folder.map(|folder| &outline.folders[folder]);
     let is_final = point.listed.is_some() && point.folder.is_some() && is_tag_name(&point.name);
     let with_folder = folder
@@ -102,15 +107,20 @@ fn place(outline: &mut Outline, point: &mut Point) -> Option<String> {
         let variable = instrument.tag_name.replace('_', " ");
         point.review.get_or_insert(format!("{name} was read by ISA-5.1 as {variable} in loop {number}"));
         point.keys.entry(Key::Description).or_insert_with(|| instrument.description.as_str().into());
-        // Loose instruments gather by loop. Those that a list or a type has put somewhere stay there.
-        if folder.is_none_or(|folder| folder.role == Role::Equipment && !folder.keys.contains_key(&Key::Type))
-        {
+        // Loose instruments gather by loop, unless a list, a type or a folder has gathered them already.
+        let is_loose =
+            |folder: &Folder| folder.role == Role::Equipment && !folder.keys.contains_key(&Key::Type);
+        if folder.is_none_or(|folder| is_loose(folder) && !folder_is_one_loop) {
             let above = if is_member { folder.and_then(|folder| folder.parent) } else { point.folder };
             point.folder = Some(outline.equipment(above, &format!("LOOP-{number}")));
         }
     }
     match outline.upward(point.folder).last() {
-        None => point.folder = Some(outline.equipment(None, TOP)),
+        None => {
+            // A list without assets may have them in its names, as in `P-2301.Flow`.
+            let (asset, name) = point.name.rsplit_once('.').unwrap_or((TOP, &point.name));
+            (point.folder, point.name) = (Some(outline.equipment(None, asset)), name.to_owned());
+        }
         Some(top) if outline.folders[top].role == Role::Part => outline.folders[top].role = Role::Equipment,
         Some(_) => {}
     }

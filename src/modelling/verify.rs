@@ -6,8 +6,9 @@ use serde::Serialize;
 use super::likely::Unused;
 use super::outline::kind_of_type;
 use super::space::{Class, Facts, Space};
+use crate::collect::{self, Aspect};
 use crate::finding::Verdict;
-use crate::model::{Identifier, Kind, Namespace, Node, Published, Tag, same_state};
+use crate::model::{Identifier, Kind, Namespace, Node, Published, Tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -167,37 +168,10 @@ fn wrong_type(tag: &Tag, facts: &Facts) -> Option<String> {
     }
 }
 
-/// What a server says of a raw or whole value does not describe a scaled one, or a part.
-fn disagreements(tag: &Tag, published: &Published) -> Vec<(Fault, String)> {
-    let mut faults = Vec::new();
-    if tag.scale.is_some() || tag.bit.is_some() || tag.field.is_some() {
-        return faults;
-    }
-    // A server may hold its range as 32-bit floats.
-    let differ = |a: [f64; 2], b: [f64; 2]| a.map(|end| end as f32) != b.map(|end| end as f32);
-    if let Some((ours, theirs)) =
-        tag.unit.as_ref().zip(published.unit.as_ref()).filter(|(ours, theirs)| !ours.agrees_with(theirs))
-    {
-        faults.push((
-            Fault::Unit,
-            format!("its unit is {} in the model, and {} on the server", ours.as_str(), theirs.as_str()),
-        ));
-    }
-    if let Some(([low, high], [from, to])) = tag
-        .range
-        .zip(published.range)
-        .filter(|(ours, theirs)| theirs[0] < theirs[1] && differ(*ours, *theirs))
-    {
-        faults.push((
-            Fault::Range,
-            format!("its range is {low} to {high} in the model, and {from} to {to} on the server"),
-        ));
-    }
-    let renamed = published.states.iter().filter_map(|(code, theirs)| {
-        let (_, ours) =
-            tag.states.iter().find(|(known, ours)| known == code && !same_state(ours, theirs.trim()))?;
-        Some(format!("{code} is {ours} in the model, and {theirs} on the server"))
-    });
-    faults.extend(renamed.take(3).map(|difference| (Fault::States, format!("its state {difference}"))));
-    faults
+fn disagreements(tag: &Tag, published: &Published) -> impl Iterator<Item = (Fault, String)> {
+    collect::disagreements(tag, published).into_iter().map(|(aspect, message)| match aspect {
+        Aspect::Unit => (Fault::Unit, message),
+        Aspect::Range => (Fault::Range, message),
+        Aspect::States => (Fault::States, message),
+    })
 }

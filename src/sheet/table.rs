@@ -37,6 +37,7 @@ pub struct Table {
     format: Format,
     header: Row,
     pub(super) options: Options,
+    /// Those that look like the same kind of table, and are not read.
     other_sheets: Vec<String>,
     guessed_encoding: bool,
 }
@@ -111,11 +112,6 @@ impl Table {
                 self.other_sheets.iter().map(unread).collect()
             }
         }
-    }
-
-    /// Sheets that look like the same kind of table, and are not read.
-    pub fn other_sheets(&self) -> &[String] {
-        &self.other_sheets
     }
 
     pub(super) fn separator(&self) -> Option<u8> {
@@ -359,6 +355,27 @@ pub(super) mod tests {
         ];
         let book = write_workbook("Data", &["time", "value"], &rows).unwrap();
         assert_eq!(read(book).unwrap(), ["2:=a|1.5", "4:|2"]);
+    }
+
+    #[test]
+    fn a_workbook_that_is_absurdly_packed_deep_or_long_is_refused() {
+        use std::io::Write;
+        let cases = [
+            (zip::CompressionMethod::Deflated, " ".repeat(2 << 20), "250 times its size"),
+            (zip::CompressionMethod::Stored, "<a>".repeat(100), "64 levels"),
+            (zip::CompressionMethod::Stored, format!("<a>{}</a>", "x".repeat(2 << 20)), "1 MiB"),
+        ];
+        for (method, sheet, limit) in cases {
+            let mut book = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+            book.start_file(
+                "xl/worksheets/sheet1.xml",
+                zip::write::SimpleFileOptions::default().compression_method(method),
+            )
+            .unwrap();
+            book.write_all(sheet.as_bytes()).unwrap();
+            let message = read(book.finish().unwrap().into_inner()).unwrap_err().to_string();
+            assert!(message.contains(limit), "{message}");
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::io::{self, BufReader, Read, Seek};
 
 use anyhow::{Context, Result, ensure};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use quick_xml::events::Event;
 
 use super::{Flow, Row};
 
@@ -14,12 +15,18 @@ const MOST_PARTS: usize = 10_000;
 const LARGEST_UNPACKED: u64 = 1 << 30;
 /// Shared text and styles are held in memory.
 const LARGEST_HELD_PART: u64 = 128 << 20;
+/// Sheets pack to between a fifth and a thirtieth.
+const MOST_PACKED: u64 = 250;
+const LONGEST_PIECE: u64 = 1 << 20;
+const DEEPEST: usize = 64;
+/// Empty cells to the left of a filled one count too.
+const MOST_CELLS: usize = 50_000_000;
 /// Excel's own limit.
 const MOST_COLUMNS: usize = 16_384;
 
 const DAMAGED: &str = "it is not a workbook that can be read; save it again as .xlsx or CSV";
 
-/// Refuses an archive that unpacks past the limits, or to more than it declares.
+/// Refuses an archive that is past a limit, or unpacks to more than it declares.
 pub(super) fn check_size(file: &mut File) -> Result<()> {
     let mut archive = zip::ZipArchive::new(BufReader::new(&mut *file)).context(DAMAGED)?;
     ensure!(
@@ -38,10 +45,41 @@ pub(super) fn check_size(file: &mut File) -> Result<()> {
         total = declared.saturating_add(total);
         ensure!(total <= LARGEST_UNPACKED, too_large(LARGEST_UNPACKED));
         ensure!(!held || declared <= LARGEST_HELD_PART, too_large(LARGEST_HELD_PART));
-        let unpacked = io::copy(&mut part.take(declared + 1), &mut io::sink()).context(DAMAGED)?;
-        ensure!(unpacked == declared, DAMAGED);
+        ensure!(
+            declared <= (1 << 20).max(part.compressed_size().saturating_mul(MOST_PACKED)),
+            "the workbook unpacks to more than the limit of {MOST_PACKED} times its size; save the sheet as CSV"
+        );
+        let mut unpacked = part.take(declared + 1);
+        if name.ends_with(".xml") || name.ends_with(".rels") {
+            check_shape(&mut unpacked)?;
+        }
+        io::copy(&mut unpacked, &mut io::sink()).context(DAMAGED)?;
+        ensure!(unpacked.limit() == 1, DAMAGED);
     }
     Ok(file.rewind()?)
+}
+
+/// Refuses XML that nests too deeply, or has a piece too long to hold.
+fn check_shape(xml: impl Read) -> Result<()> {
+    let mut reader = quick_xml::Reader::from_reader(BufReader::new(xml.take(0)));
+    let (mut piece, mut depth) = (Vec::new(), 0_usize);
+    loop {
+        reader.get_mut().get_mut().set_limit(LONGEST_PIECE);
+        piece.clear();
+        let event = reader.read_event_into(&mut piece);
+        ensure!(
+            reader.get_ref().get_ref().limit() > 0,
+            "the workbook has a cell longer than the limit of 1 MiB"
+        );
+        match event {
+            Ok(Event::Start(_)) => depth += 1,
+            Ok(Event::End(_)) => depth = depth.saturating_sub(1),
+            // Whether a broken part matters shows when the sheet is read.
+            Ok(Event::Eof) | Err(_) => return Ok(()),
+            Ok(_) => {}
+        }
+        ensure!(depth <= DEEPEST, "the workbook nests deeper than the limit of {DEEPEST} levels");
+    }
 }
 
 pub(super) struct Workbook<R>(Xlsx<BufReader<R>>);
@@ -59,7 +97,7 @@ impl<R: Read + Seek> Workbook<R> {
 
     pub fn rows(&mut self, sheet: &str, visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {
         let mut cells = self.0.worksheet_cells_reader(sheet).context(DAMAGED)?;
-        let (mut row, mut spelled) = (Row::default(), String::new());
+        let (mut row, mut spelled, mut count) = (Row::default(), String::new(), 0);
         while let Some(cell) = cells.next_cell().context(DAMAGED)? {
             let (line, column) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
             if line != row.line {
@@ -74,6 +112,11 @@ impl<R: Read + Seek> Workbook<R> {
                 continue;
             }
             ensure!((row.written()..MOST_COLUMNS).contains(&column), DAMAGED);
+            count += column + 1 - row.written();
+            ensure!(
+                count <= MOST_CELLS,
+                "the sheet has more than the limit of {MOST_CELLS} cells; save it as CSV"
+            );
             (row.written()..column).for_each(|_| row.cells.push_field(""));
             spelled.clear();
             spell(cell.get_value(), &mut spelled)?;

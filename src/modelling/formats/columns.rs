@@ -201,7 +201,8 @@ impl Headers {
     }
 
     pub fn known(&self, row: &Row) -> usize {
-        let columns = row.texts().filter_map(|header| Some(self.column(header)?.0));
+        const WIDEST_LIST: usize = 500;
+        let columns = row.texts().take(WIDEST_LIST).filter_map(|header| Some(self.column(header)?.0));
         columns.collect::<foldhash::HashSet<_>>().len()
     }
 

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::{Hints, settle};
 use crate::model::{Kind, Published, Unit};
 use crate::modelling::keys::{self, Key};
-use crate::modelling::outline::{Outline, Point, kind_of_type};
+use crate::modelling::outline::{MOST_POINTS, Outline, Point, kind_of_type};
 use crate::sheet::{Faults, Flow, Misread, Numbers, Row, Table, key, quoted};
 
 fn place(header: &Row, name: &str) -> Option<usize> {
@@ -83,6 +83,7 @@ pub fn read(table: &Table, device: &str, hints: &Hints, outline: &mut Outline) -
     let (mut faults, mut rows) = (Faults::default(), 0);
     table.rows(|row| {
         rows += 1;
+        ensure!(rows <= MOST_POINTS, "it has more than the limit of {MOST_POINTS} rows");
         point(row).or_else(|misread| faults.note(row.line, misread))?;
         Ok(Flow::Continue(()))
     })?;

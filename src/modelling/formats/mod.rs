@@ -53,7 +53,10 @@ fn opening(path: &Path, hints: &Hints) -> Result<Option<u8>> {
         return Ok(None);
     }
     let mut head = Vec::new();
-    sheet::decoded(path, hints.spelling.encoding)?.take(4096).read_to_end(&mut head)?;
+    // These signs are the same in every encoding that has no byte-order mark.
+    sheet::decoded(path, hints.spelling.encoding.or(Some(encoding_rs::UTF_8)))?
+        .take(4096)
+        .read_to_end(&mut head)?;
     let mut signs = head.into_iter().filter(|byte| !byte.is_ascii_whitespace());
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     Ok(match (signs.next(), signs.next()) {

@@ -41,6 +41,8 @@ pub struct Export {
     pub tags: Vec<String>,
     pub start: String,
     pub end: String,
+    /// Start with the byte-order mark by which Excel knows UTF-8.
+    pub marked: bool,
 }
 
 impl Order for Export {
@@ -83,6 +85,9 @@ impl Order for Export {
         );
         let mut reader = appliance.history()?.reader();
         let end = end.min(reader.complete_until(tags.iter().copied()));
+        if self.marked {
+            output.write_all("\u{feff}".as_bytes())?;
+        }
         exchange::export(&mut reader, &tags, Window::new(start, end), model.zone(), output)
     }
 }

@@ -86,6 +86,16 @@ fn bad_rows_are_named_by_line_and_nothing_is_written() {
 }
 
 #[test]
+fn a_list_without_assets_finds_them_in_its_names() {
+    let (bench, list) =
+        (Bench::new(), "Tag No.,Units\nFIC-2301.PV,m3/h\nPT-2301,bar\nP-7.Speed,rpm\nOutside,degC\n");
+    bench.import("list.csv", list, &["--node-prefix", "ns=2;s="]);
+    let tags: Vec<_> =
+        bench.model().tags().iter().map(|tag| format!("{} {}", tag.asset_id, tag.name)).collect();
+    assert_eq!(tags, ["LOOP-2301 flow", "LOOP-2301 pressure", "P-7 speed", "PLANT outside"]);
+}
+
+#[test]
 fn a_circle_of_parents_is_refused() {
     let list = "asset,parent,tag,node\nA,B,x,ns=2;i=1\nB,A,x,ns=2;i=2\n";
     assert!(

@@ -5,6 +5,7 @@ mod compare;
 mod exports;
 mod history_files;
 mod lists;
+mod live;
 
 use serde_json::Value;
 use tagbridge::model::{Model, Tag};
