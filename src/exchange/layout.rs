@@ -172,20 +172,7 @@ impl<'m> Headers<'m> {
 
     pub fn layout(&self, header: &Row) -> Result<Layout<'m>> {
         let names: Vec<_> = header.texts().collect();
-        let listed = || {
-            text::shortened(&names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", "), 400)
-                .into_owned()
-        };
-        for (wanted, (typed, _)) in &self.mapped {
-            let found = names.iter().any(|name| key(name) == *wanted || key(without_unit(name).0) == *wanted);
-            ensure!(
-                found,
-                "--column names {}, but the header in line {} has {}",
-                quoted(typed),
-                header.line,
-                listed()
-            );
-        }
+        self.mapped.values().try_for_each(|(typed, _)| header.require(typed))?;
         let roles: Vec<_> = names.iter().map(|name| self.role(name)).collect();
         let find = |wanted: Role| {
             let having = || (0..names.len()).filter(|column| roles[*column] == Some(wanted));
@@ -210,19 +197,17 @@ impl<'m> Headers<'m> {
                 let columns = self.wide(&names, &used, find(Role::Quality))?;
                 ensure!(
                     !columns.is_empty(),
-                    "no column is a tag of {}: line {} has {}; map one with --column \"Header=tag\"",
+                    "no column is a tag of {}: {}; map one with --column \"Header=tag\"",
                     asset.id,
-                    header.line,
-                    listed()
+                    header.described()
                 );
                 used.extend(columns.iter().flat_map(|column| [Some(column.value), column.quality]));
                 Shape::Wide(columns)
             }
             _ => bail!(
-                "line {} has {}, and not time, asset_id, tag and value; for a file with a column for each tag, \
+                "{}, and not time, asset_id, tag and value; for a file with a column for each tag, \
                  give --asset ID",
-                header.line,
-                listed()
+                header.described()
             ),
         };
         let used: foldhash::HashSet<_> = used.into_iter().flatten().collect();

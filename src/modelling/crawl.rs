@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::space::{Class, Facts, Item, Space};
+use super::tree;
 use crate::collect::{Child, Description, Explorer, NodeKind, Problem, status_name};
 use crate::model::{Identifier, Namespace, Node};
 
@@ -106,25 +107,15 @@ pub async fn crawl(explorer: &Explorer, from: Option<Node>, reach: &Reach) -> Re
         let descriptions = explorer.describe(&nodes).await?;
         described.extend(nodes.into_iter().zip(descriptions));
     }
-    Ok(Some(Space {
-        namespaces: explorer.namespaces().to_vec(),
-        items: depth_first(&found, described),
-        cut_short,
-    }))
+    Ok(Some(Space { namespaces: explorer.namespaces().to_vec(), items: items(&found, described), cut_short }))
 }
 
-fn depth_first(found: &[(Child, Option<usize>)], mut described: HashMap<Node, Description>) -> Vec<Item> {
-    let (mut children, mut waiting) = (vec![Vec::new(); found.len()], Vec::new());
-    for (at, (_, parent)) in found.iter().enumerate().rev() {
-        match parent {
-            Some(parent) => children[*parent].push(at),
-            None => waiting.push((at, None)),
-        }
-    }
-    let mut items = Vec::with_capacity(found.len());
-    while let Some((at, parent)) = waiting.pop() {
-        let (child, _) = &found[at];
-        waiting.extend(children[at].iter().map(|below| (*below, Some(items.len()))));
+fn items(found: &[(Child, Option<usize>)], mut described: HashMap<Node, Description>) -> Vec<Item> {
+    let parents: Vec<_> = found.iter().map(|(_, parent)| *parent).collect();
+    let (mut items, mut placed) = (Vec::with_capacity(found.len()), vec![0; found.len()]);
+    for at in tree::depth_first(&parents) {
+        let (child, parent) = (&found[at].0, parents[at].map(|parent| placed[parent]));
+        placed[at] = items.len();
         items.push(Item {
             node: child.node.to_string(),
             name: child.browse_name.clone(),

@@ -17,6 +17,7 @@ struct Index {
     by_identifier: HashMap<Identifier, Vec<(Namespace, usize)>>,
     /// By every ending of a point's path, without case and punctuation.
     by_name: HashMap<String, Vec<usize>>,
+    by_path: HashMap<String, Vec<usize>>,
 }
 
 fn node_of(point: &Point) -> Option<Node> {
@@ -38,6 +39,9 @@ impl Index {
                 }
                 index.by_identifier.entry(identifier).or_default().push((namespace, at));
             }
+            if let Some(path) = &point.path {
+                index.by_path.entry(path.to_lowercase()).or_default().push(at);
+            }
             for name in names {
                 let points = index.by_name.entry(name).or_default();
                 // Three are enough to show that a name is ambiguous.
@@ -57,11 +61,15 @@ impl Index {
             let same_element =
                 |at: usize| outline.points[at].keys.get(&Key::Index) == row.keys.get(&Key::Index);
             let alike = self.by_identifier.get(&node.identifier).into_iter().flatten();
-            return alike
-                .filter(|(namespace, at)| agrees(namespace) && same_element(*at))
-                .map(|(_, at)| *at)
-                .take(3)
-                .collect();
+            let same = alike.filter(|(namespace, _)| agrees(namespace)).map(|(_, at)| *at);
+            let found: Vec<_> = same.filter(|at| same_element(*at)).take(3).collect();
+            // The list may know the channel, device or provider that the export leaves out.
+            let Identifier::Text(text) = &node.identifier else { return found };
+            let text = text.to_lowercase();
+            let by_path =
+                text.match_indices(['.', '/', ']']).find_map(|(at, _)| self.by_path.get(&text[at + 1..]));
+            let by_path = by_path.into_iter().flatten().copied().filter(|at| same_element(*at));
+            return if found.is_empty() { by_path.take(3).collect() } else { found };
         }
         let asset = row.folder.map_or(String::new(), |folder| key(&outline.folders[folder].name));
         let references = row.listed.iter().flat_map(|listed| &listed.references).map(|name| key(name));
@@ -117,7 +125,12 @@ pub fn join(outline: &mut Outline, node_prefix: Option<&str>, listed_only: bool)
         let listed = row.listed.clone().unwrap_or_default();
         let subject = format!("{} ({})", outline.path(row.folder, &row.name), listed.origin);
         let has_node = row.keys.contains_key(&Key::Node);
-        match (found.as_slice(), node_prefix.filter(|_| !has_exports).zip(listed.references.first())) {
+        match (
+            found.as_slice(),
+            node_prefix
+                .filter(|_| !has_exports)
+                .zip(listed.references.iter().find(|name| !name.starts_with('%'))),
+        ) {
             (&[only], _) if !by_bare_name(&row) || claims[&only] == 1 => {
                 matched[only] = true;
                 complete(&mut row, only, outline, &subject);

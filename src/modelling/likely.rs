@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::space::{Class, Space};
 use crate::model::{Identifier, Node, Tag};
 use crate::sheet::key;
+use crate::text::shortened;
 
 /// How many names on each side, in each order, are compared. This keeps the search linear.
 const NEIGHBOURS: usize = 20;
@@ -25,6 +26,15 @@ fn orderings(name: &str) -> [String; 2] {
 
 fn last_name(text: &str) -> String {
     key(text.rsplit(['.', '/', ':']).next().unwrap_or(text))
+}
+
+/// A rename changes one stretch of a name, and seldom its numbers: FT-2301.PV is not TT-2303.PV.
+fn likeness(old: &str, new: &str) -> f64 {
+    let head = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
+    let tail = old.bytes().rev().zip(new.bytes().rev()).take_while(|(a, b)| a == b).count();
+    let kept = (head + tail).min(old.len()) as f64 / old.len().max(1) as f64;
+    let renumbered = old.bytes().filter(u8::is_ascii_digit).ne(new.bytes().filter(u8::is_ascii_digit));
+    (strsim::normalized_levenshtein(old, new) + kept) / 2.0 - if renumbered { 0.15 } else { 0.0 }
 }
 
 impl<'a> Unused<'a> {
@@ -70,13 +80,10 @@ impl<'a> Unused<'a> {
         }
         near.sort_unstable();
         near.dedup();
-        let likeness = |position: usize| {
+        let score = |position: usize| {
             let (_, identifier, other) = &self.nodes[position];
             let moved = namesakes == [position] && last.len() >= 4;
-            let likeness = strsim::normalized_levenshtein(
-                &crate::text::shortened(&name, 200),
-                &crate::text::shortened(other, 200),
-            );
+            let likeness = likeness(&shortened(&name, 200), &shortened(other, 200));
             if *identifier == tag.node.identifier {
                 2.0
             } else if moved {
@@ -87,7 +94,7 @@ impl<'a> Unused<'a> {
         };
         let mut ranked: Vec<_> = near
             .into_iter()
-            .map(|position| (likeness(position), position))
+            .map(|position| (score(position), position))
             .filter(|(likeness, _)| *likeness >= LEAST_LIKENESS)
             .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -20,6 +20,7 @@ mod notes;
 mod outline;
 mod space;
 mod template;
+mod tree;
 mod types;
 mod verify;
 mod write;

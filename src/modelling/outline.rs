@@ -38,6 +38,8 @@ pub struct Point {
     pub keys: Keys,
     /// Why somebody should look at it.
     pub review: Option<String>,
+    /// Its path in an export that does not say what goes before that in its node.
+    pub path: Option<String>,
     /// Set for a row of an instrument list.
     pub listed: Option<Listed>,
 }

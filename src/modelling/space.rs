@@ -214,6 +214,6 @@ fn add_variable(item: &Item, folder: Option<usize>, has_members: bool, outline: 
         .or(kind)
         .is_none()
         .then(|| "its data type is not known, so its kind is a guess".to_owned());
-    let point = Point { folder, name: name.clone(), keys, review, listed: None };
+    let point = Point { folder, name: name.clone(), keys, review, ..Point::default() };
     if facts.is_array { outline.add_elements(point, facts.length) } else { outline.points.push(point) }
 }

@@ -1,6 +1,6 @@
 //! A draft as the TOML that a person would have written.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use toml::Value;
 
@@ -8,6 +8,7 @@ use super::draft::{DraftAsset, DraftTag};
 use super::keys::{self, Key, Keys, bare, written};
 use super::outline::Var;
 use super::template::{self, Values};
+use super::tree;
 use super::types::Type;
 use crate::model::id_key;
 use crate::text::printable;
@@ -96,15 +97,7 @@ impl Assets<'_> {
             assets.iter().enumerate().map(|(at, asset)| (id_key(&asset.id), at)).collect();
         let parents: Vec<_> =
             assets.iter().map(|asset| position.get(&asset.parent_key()?).copied()).collect();
-        let (mut children, mut waiting) = (vec![Vec::new(); assets.len()], Vec::new());
-        for (at, parent) in parents.iter().enumerate().rev() {
-            parent.map_or(&mut waiting, |parent| &mut children[parent]).push(at);
-        }
-        let mut order = Vec::with_capacity(assets.len());
-        while let Some(at) = waiting.pop() {
-            order.push(at);
-            waiting.append(&mut children[at]);
-        }
+        let mut order = tree::depth_first(&parents);
         let own_server =
             |at: usize| assets[at].tags.values().find_map(|tag| keys::text(&tag.keys, Key::Server));
         let mut servers: Vec<_> = (0..assets.len()).map(own_server).collect();
@@ -114,7 +107,8 @@ impl Assets<'_> {
             }
         }
         // Those in a circle of parents were not reached. They are written all the same, for the check to name.
-        order.extend(children.into_iter().flatten());
+        let reached: HashSet<_> = order.iter().copied().collect();
+        order.extend((0..assets.len()).filter(|at| !reached.contains(at)));
         let written = order.into_iter().map(|at| {
             let outside = || inherited(&assets[at].parent_key()?);
             let above = parents[at].map_or_else(outside, |parent| servers[parent].map(str::to_owned));

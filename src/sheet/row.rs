@@ -81,6 +81,19 @@ impl Row {
         (0..self.width()).map(|column| self.text(column))
     }
 
+    /// A header as a message shows it: `line 3 has "Zeit", "Wert"`.
+    pub fn described(&self) -> String {
+        let names = self.texts().take(100).map(quoted).collect::<Vec<_>>().join(", ");
+        format!("line {} has {}", self.line, text::shortened(&names, 400))
+    }
+
+    /// Fails unless this header has a column that the user named.
+    pub fn require(&self, typed: &str) -> anyhow::Result<()> {
+        let found = self.texts().any(|name| [name, without_unit(name).0].map(key).contains(&key(typed)));
+        anyhow::ensure!(found, "--column names {}, but the header in {}", quoted(typed), self.described());
+        Ok(())
+    }
+
     /// Empty rows, rows of dashes, and the remarks that exporters put on a line of their own.
     #[inline]
     pub(super) fn is_filler(&self) -> bool {

@@ -196,7 +196,10 @@ impl Headers {
 
     /// With its rank: what the user says comes first.
     fn column(&self, header: &str) -> Option<(Column, Option<usize>)> {
-        let stated = self.0.get(&key(header)).map(|(_, column)| (*column, None));
+        let stated = [header, without_unit(header).0]
+            .iter()
+            .find_map(|name| self.0.get(&key(name)))
+            .map(|(_, column)| (*column, None));
         stated.or_else(|| Column::named(header).map(|(column, rank)| (column, Some(rank))))
     }
 
@@ -208,20 +211,7 @@ impl Headers {
 
     pub fn layout(&self, header: &Row) -> Result<Layout> {
         let names: Vec<_> = header.texts().collect();
-        let listed = || {
-            crate::text::shortened(&names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", "), 400)
-                .into_owned()
-        };
-        for (wanted, (typed, _)) in &self.0 {
-            let found = names.iter().any(|name| key(name) == *wanted);
-            ensure!(
-                found,
-                "--column names {}, but the header in line {} has {}",
-                quoted(typed),
-                header.line,
-                listed()
-            );
-        }
+        self.0.values().try_for_each(|(typed, _)| header.require(typed))?;
         let mut found: Vec<_> = names
             .iter()
             .enumerate()
@@ -230,11 +220,11 @@ impl Headers {
         found.sort_by_key(|(rank, at, _)| (*rank, *at));
         let mut places = HashMap::default();
         for (_, at, column) in found {
-            // Beside `Signal`, a column `Tag` holds the instrument's tag.
+            // Beside `Measurement`, a column `Tag` holds the instrument's tag. `Signal` may be `4-20 mA`.
             let column = if column == Tag
                 && places.contains_key(&Tag)
                 && !places.contains_key(&Instrument)
-                && key(names[at]) != "name"
+                && !["name", "signal"].contains(&key(names[at]).as_str())
             {
                 places.insert(Instrument, places[&Tag]);
                 places.insert(Tag, at);
@@ -252,9 +242,8 @@ impl Headers {
         }
         ensure!(
             [Tag, Instrument, OfTag(Key::Node)].iter().any(|column| places.contains_key(column)),
-            "no column names the tags: line {} has {}; say which does with --column \"Header=tag\"",
-            header.line,
-            listed()
+            "no column names the tags: {}; say which does with --column \"Header=tag\"",
+            header.described()
         );
         let unread = names
             .iter()

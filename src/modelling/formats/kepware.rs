@@ -73,7 +73,14 @@ pub fn read(table: &Table, device: &str, hints: &Hints, outline: &mut Outline) -
         let review = kind
             .is_none()
             .then(|| format!("its data type is {}, so its kind is a guess", quoted(row.text(data_type))));
-        let point = Point { folder: Some(folder), name: name.to_owned(), keys, review, listed: None };
+        let point = Point {
+            folder: Some(folder),
+            name: name.to_owned(),
+            keys,
+            review,
+            path: Some(path.to_owned()),
+            listed: None,
+        };
         match element_type {
             Some(_) => outline.add_elements(point, elements(row.text(address))),
             None => outline.points.push(point),

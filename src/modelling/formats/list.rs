@@ -157,7 +157,7 @@ impl Reader<'_> {
         }
         self.seen.insert((folder, id_key(&name)), (cells.row.line, self.outline.points.len()));
         let listed = Listed { origin, references, states_its_kind: cells.stated_kind()?.is_some() };
-        self.outline.points.push(Point { folder, name, keys, review: None, listed: Some(listed) });
+        self.outline.points.push(Point { folder, name, keys, listed: Some(listed), ..Point::default() });
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use super::xml::{self, Element};
 use crate::model::{Identifier, Namespace, Node, Published};
 use crate::modelling::outline::MOST_POINTS;
 use crate::modelling::space::{Class, Facts, Item, Space};
+use crate::modelling::tree;
 use crate::sheet::quoted;
 
 /// Each tag has a few properties.
@@ -149,18 +150,28 @@ impl NodeSet {
                 }
             }
         }
-        let mut children = vec![Vec::new(); parents.len() + 1];
-        for (at, entry) in self.entries.values().enumerate() {
-            let stated = || self.entries.get_index_of(entry.stated_parent.as_ref()?);
-            children[parents[at].map(|(parent, _)| parent).or_else(stated).unwrap_or(parents.len())].push(at);
+        let holder = |(found, entry): (&Option<(usize, bool)>, &Entry)| {
+            found
+                .map(|(parent, _)| parent)
+                .or_else(|| self.entries.get_index_of(entry.stated_parent.as_ref()?))
+        };
+        let holders: Vec<_> = parents.iter().zip(self.entries.values()).map(holder).collect();
+        let mut children = vec![Vec::new(); holders.len()];
+        for (child, holder) in holders.iter().enumerate() {
+            holder.iter().for_each(|holder| children[*holder].push(child));
         }
 
         let mut space = Space {
             namespaces: std::iter::once(&Namespace::Index(0)).chain(&self.namespaces).map(uri).collect(),
             ..Space::default()
         };
-        let mut waiting: Vec<_> = children[parents.len()].iter().rev().map(|at| (*at, None)).collect();
-        while let Some((at, parent)) = waiting.pop() {
+        let mut placed = vec![None; holders.len()];
+        for at in tree::depth_first(&holders) {
+            let parent = holders[at].and_then(|holder| placed[holder]);
+            if parent.is_none() && holders[at].is_some() {
+                // It belongs to a type or a method.
+                continue;
+            }
             let Some((node, entry)) = self.entries.get_index(at) else { continue };
             let definition = entry.target(HAS_TYPE_DEFINITION, true);
             let class = match (entry.class.as_str(), definition.and_then(standard)) {
@@ -187,7 +198,7 @@ impl NodeSet {
                     .map(|definition| definition.name.clone()),
                 facts: types.facts(entry, properties),
             });
-            waiting.extend(children[at].iter().rev().map(|child| (*child, Some(space.items.len() - 1))));
+            placed[at] = Some(space.items.len() - 1);
         }
         Ok(space)
     }

@@ -126,6 +126,15 @@ fn a_list_is_joined_to_an_export_and_what_does_not_match_is_reported() {
 }
 
 #[test]
+fn a_listed_node_matches_an_export_that_does_not_know_its_device() {
+    let list = "asset,tag,node\nMX-1,on,ns=2;s=Modbus.PLC7.Mixer 1.Running\n";
+    let (bench, files) = (Bench::new(), [("list.csv", list.as_bytes()), ("Mixing.csv", KEPWARE.as_bytes())]);
+    bench.try_import(&files, &["--listed-only"]).passed();
+    let on = bench.tag("MX-1", "on");
+    assert_eq!((on.kind, on.node.to_string().as_str()), (Kind::State, "ns=2;s=Modbus.PLC7.Mixer 1.Running"));
+}
+
+#[test]
 fn a_file_of_another_kind_is_named_for_what_it_is() {
     let cases = [
         ("a.json", "{\"a\": 1}", "neither an Ignition"),

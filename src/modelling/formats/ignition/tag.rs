@@ -169,5 +169,13 @@ pub fn add(
     let review =
         (!limits.is_empty()).then(|| "its limits are the setpoints of its Ignition alarms".to_owned());
     keys.extend(limits);
-    outline.points.push(Point { folder: place.folder, name: name.to_owned(), keys, review, listed: None });
+    let path = Some(format!("{}{name}", place.path));
+    outline.points.push(Point {
+        folder: place.folder,
+        name: name.to_owned(),
+        keys,
+        review,
+        path,
+        listed: None,
+    });
 }
