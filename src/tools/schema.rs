@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::registry::Object;
 
 pub(super) fn input<T: JsonSchema>() -> Object {
-    generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
+    generate::<T>(SchemaSettings::draft2020_12().for_deserialize().with_transform(RecursiveTransform(drop_null)))
 }
 
 pub(super) fn output<T: JsonSchema>() -> Object {
@@ -39,17 +39,14 @@ fn tighten(schema: &mut Schema) {
     if schema.get("additionalProperties") == Some(&Value::Bool(true)) {
         schema.shift_remove("additionalProperties");
     }
-    // What is left out when it is absent is never null.
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
-    let properties = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
-    let optional = properties.filter(|(name, _)| !required.iter().any(|needed| needed == *name));
-    optional.filter_map(|(_, property)| property.as_object_mut()).for_each(drop_null);
     if let Some(Value::String(description)) = schema.get_mut("description") {
         *description = description.replace('\n', " ");
     }
 }
 
-fn drop_null(schema: &mut Object) {
+/// An optional argument is simply left out, and more model providers accept a plain `type`.
+fn drop_null(schema: &mut Schema) {
+    let Some(schema) = schema.as_object_mut() else { return };
     if let Some(Value::Array(choices)) = schema.get_mut("enum") {
         choices.retain(|choice| !choice.is_null());
     }
