@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use nix::unistd::{Uid, User};
 use serde_json::{Map, Value};
 
 use super::{ConfigFile, output, readable, wrong_usage};
 use crate::chart::Chart;
 use crate::service::orders::call::Call;
+use crate::service::system_user;
 use crate::tools::Entry;
 
 #[derive(clap::Args)]
@@ -88,11 +88,4 @@ fn arguments(tool: Option<&Entry>, pairs: &[String]) -> anyhow::Result<Map<Strin
         }
     }
     Ok(arguments)
-}
-
-/// The person behind `sudo`, where there is one.
-pub(super) fn system_user() -> String {
-    let uid = Uid::current();
-    let own = || User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name);
-    std::env::var("SUDO_USER").ok().filter(|_| uid.is_root()).unwrap_or_else(own)
 }

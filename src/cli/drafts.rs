@@ -45,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         },
         Action::Discard { draft_id } => {
-            ask(&config, Discard { draft_id: draft_id.clone(), user: super::call::system_user() })?;
+            ask(&config, Discard { draft_id: draft_id.clone(), user: crate::service::system_user() })?;
             say!("Draft {draft_id} is discarded.")?;
         }
     }

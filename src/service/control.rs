@@ -16,30 +16,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::frames::{FrameReader, FrameWriter};
-use super::{Appliance, Folder};
+use super::order::{carry_out, system_user};
+use super::{Appliance, Folder, Order};
 use crate::config::Config;
 
 const LARGEST_ORDER: u64 = 64 << 20;
 const BUFFER: usize = 64 << 10;
 
-/// Work on the data folder that a command asks for.
-pub trait Order: Serialize + DeserializeOwned {
-    const NAME: &'static str;
-    type Reply: Serialize + DeserializeOwned;
-
-    /// May block. The service cannot see the user's files, so bulk data comes and goes as streams.
-    fn run(
-        self,
-        appliance: &Appliance,
-        input: &mut dyn Read,
-        output: &mut dyn Write,
-    ) -> anyhow::Result<Self::Reply>;
-}
-
 #[derive(Serialize, Deserialize)]
 struct Request {
     version: String,
     name: String,
+    user: String,
     order: Box<RawValue>,
 }
 
@@ -56,10 +44,11 @@ pub fn send<O: Order>(
     output: &mut dyn Write,
 ) -> anyhow::Result<O::Reply> {
     let folder = Folder::open(&config.data_dir)?;
+    let user = system_user();
     let mut mention_at = Some(Instant::now() + Duration::from_secs(3));
     loop {
         match UnixStream::connect(folder.socket()) {
-            Ok(socket) => return through(&socket, &order, input, output),
+            Ok(socket) => return through(&socket, &order, user, input, output),
             Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
                 bail!("cannot reach the service: {cause}. Run this with sudo, or as the data folder's owner")
             }
@@ -67,7 +56,7 @@ pub fn send<O: Order>(
         }
         if folder.try_take()? {
             let appliance = Appliance::direct(config.clone());
-            let reply = order.run(&appliance, input, output);
+            let reply = carry_out(order, &user, &appliance, input, output);
             appliance.close();
             return reply;
         }
@@ -81,11 +70,12 @@ pub fn send<O: Order>(
 fn through<O: Order>(
     socket: &UnixStream,
     order: &O,
+    user: String,
     input: &mut (dyn Read + Send),
     output: &mut dyn Write,
 ) -> anyhow::Result<O::Reply> {
     let request =
-        Request { version: crate::VERSION.into(), name: O::NAME.into(), order: to_raw_value(order)? };
+        Request { version: crate::VERSION.into(), name: O::NAME.into(), user, order: to_raw_value(order)? };
     std::thread::scope(|threads| {
         let sending = threads.spawn(|| {
             let sent = send_streams(socket, &request, input);
@@ -139,7 +129,7 @@ fn read_json<T: DeserializeOwned>(wire: impl Read, most: u64) -> io::Result<T> {
     Ok(serde_json::from_str(&io::read_to_string(FrameReader::new(wire).take(most))?)?)
 }
 
-type Runner = fn(&RawValue, &Appliance, &mut dyn Read, &mut dyn Write) -> anyhow::Result<Box<RawValue>>;
+type Runner = fn(&Request, &Appliance, &mut dyn Read, &mut dyn Write) -> anyhow::Result<Box<RawValue>>;
 
 /// The orders that the service takes.
 #[derive(Default)]
@@ -147,9 +137,9 @@ pub(super) struct Orders(HashMap<&'static str, Runner>);
 
 impl Orders {
     pub fn add<O: Order>(&mut self) {
-        self.0.insert(O::NAME, |order, appliance, input, output| {
-            let order: O = serde_json::from_str(order.get())?;
-            Ok(to_raw_value(&order.run(appliance, input, output)?)?)
+        self.0.insert(O::NAME, |request, appliance, input, output| {
+            let order: O = serde_json::from_str(request.order.get())?;
+            Ok(to_raw_value(&carry_out(order, &request.user, appliance, input, output)?)?)
         });
     }
 
@@ -158,7 +148,7 @@ impl Orders {
         let request: Request = read_json(&mut from, LARGEST_ORDER)?;
         let mut output = BufWriter::with_capacity(BUFFER, FrameWriter(&mut to));
         let reply = match self.0.get(request.name.as_str()).filter(|_| request.version == crate::VERSION) {
-            Some(run) => run(&request.order, appliance, &mut FrameReader::new(&mut from), &mut output),
+            Some(run) => run(&request, appliance, &mut FrameReader::new(&mut from), &mut output),
             None => Err(anyhow!(
                 "the running service is tagbridge {}, and this command is {}. Restart the service",
                 crate::VERSION,

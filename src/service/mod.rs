@@ -8,6 +8,7 @@ mod doors;
 mod folder;
 mod frames;
 mod metrics;
+mod order;
 pub mod orders;
 mod report;
 mod run;
@@ -15,8 +16,9 @@ mod setup;
 mod supervisor;
 
 pub use appliance::Appliance;
-pub use control::{Order, ask, send};
+pub use control::{ask, send};
 pub use folder::Folder;
+pub use order::{Order, system_user};
 pub use report::Report;
 pub use run::run;
 pub use setup::read_secrets;

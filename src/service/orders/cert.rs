@@ -34,6 +34,7 @@ pub struct Trust {
 
 impl Order for Trust {
     const NAME: &'static str = "cert trust";
+    const AUDITED: bool = true;
     type Reply = Option<CertificateFacts>;
 
     fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Self::Reply> {
@@ -50,6 +51,7 @@ pub struct Renew;
 
 impl Order for Renew {
     const NAME: &'static str = "cert renew";
+    const AUDITED: bool = true;
     type Reply = OwnCertificate;
 
     fn run(

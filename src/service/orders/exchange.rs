@@ -26,6 +26,7 @@ pub struct Import {
 
 impl Order for Import {
     const NAME: &'static str = "history import";
+    const AUDITED: bool = true;
     type Reply = Imported;
 
     fn run(self, appliance: &Appliance, input: &mut dyn Read, _: &mut dyn Write) -> Result<Imported> {
@@ -47,6 +48,7 @@ pub struct Export {
 
 impl Order for Export {
     const NAME: &'static str = "history export";
+    const AUDITED: bool = true;
     type Reply = Exported;
 
     fn run(self, appliance: &Appliance, _: &mut dyn Read, output: &mut dyn Write) -> Result<Exported> {

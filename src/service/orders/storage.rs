@@ -22,6 +22,7 @@ pub struct Backup;
 
 impl Order for Backup {
     const NAME: &'static str = "backup";
+    const AUDITED: bool = true;
     type Reply = Contents;
 
     fn run(

@@ -26,6 +26,19 @@ fn a_call_answers_alike_with_and_without_the_service_and_is_on_record() {
 }
 
 #[test]
+fn commands_that_change_history_or_copy_it_out_are_on_record() {
+    let site = Site::offline(MODEL, "");
+    site.import(&format!("{},P-2301,vibration,2.5,good\n", super::yesterday(0)));
+    let _service = site.start();
+    let exported =
+        site.cli(&["history", "export", "--asset", "P-2301", "--start", "-3d", "--end", "now"]).passed();
+    let records = audit(&site);
+    let tools: Vec<_> = records.iter().map(|record| record["tool"].as_str().unwrap()).collect();
+    assert_eq!(tools, ["history import", "history export"]);
+    assert_eq!(records[1]["bytes"], exported.len());
+}
+
+#[test]
 fn each_kind_of_failure_has_its_exit_status() {
     let site = Site::offline(MODEL, "");
     assert!(site.try_call("describe_asset", &["P-2301"]).failed_with(2).contains("NAME=VALUE"));
