@@ -1,6 +1,5 @@
 """Processes in a throwaway folder, and what they cost."""
 
-import os
 import shutil
 import socket
 import subprocess
@@ -76,14 +75,14 @@ def usage(*processes: Process) -> Usage:
     def field(process: Process, file: str, name: str) -> int:
         return int(Path(f"/proc/{process.pid}/{file}").read_text().split(f"\n{name}:")[1].split()[0])
 
-    def ticks(process: Process) -> int:
-        after_name = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-        return int(after_name[11]) + int(after_name[12])
+    def cpu_seconds(process: Process) -> float:
+        # The clock that clock_getcpuclockid gives, which Python lacks. /proc counts only in hundredths of a second.
+        return time.clock_gettime(~process.pid << 3 | 2)
 
     for process in processes:
         require(process.poll() is None, f"{process.args!r} ended with status {process.returncode}")
     return Usage(
-        cpu_seconds=sum(map(ticks, processes)) / os.sysconf("SC_CLK_TCK"),
+        cpu_seconds=sum(map(cpu_seconds, processes)),
         resident_bytes=1024 * sum(field(process, "status", "VmRSS") for process in processes),
         peak_bytes=1024 * sum(field(process, "status", "VmHWM") for process in processes),
         written_bytes=sum(field(process, "io", "write_bytes") for process in processes),

@@ -24,18 +24,21 @@ COMMANDS = [
     "cert show",
     "model export",
     "model diff tag-models tag-models",
-    "history export --asset A-1 --start=-24h --end now",
+    "history export --asset A-0 --start=-24h --end now",
     "history check",
     "audit show",
     "audit verify",
 ]
 
 
+def hourly(days: int) -> dict[str, Any]:
+    return {"asset_id": "A-0", "by": "hour", "start": f"-{max(days * 24 - 1, 1)}h", "end": "now"}
+
+
 def calls(days: int) -> list[Call]:
     """Windows end now."""
     shift, week = {"start": "-8h", "end": "now"}, {"start": "-167h", "end": "now"}
     pump, area = {"asset_id": "PUMP"}, {"asset_id": "AREA-0"}
-    whole = {"start": f"-{max(days * 24 - 1, 1)}h", "end": "now"}
     return [
         ("a search", "find_assets", {"query": "cooling fan 42"}),
         ("an asset", "describe_asset", pump),
@@ -44,7 +47,7 @@ def calls(days: int) -> list[Call]:
         ("a tag, 7 d", "get_tag_trend", pump | week | {"tag": "flow"}),
         ("a tag, 8 h", "get_tag_trend", pump | shift | {"tag": "flow"}),
         ("an asset, 7 d", "get_tag_statistics", pump | week),
-        ("an asset by hour, all days", "get_tag_statistics", whole | {"asset_id": "A-0", "by": "hour"}),
+        ("an asset by hour, first page", "get_tag_statistics", hourly(days)),
         ("an area, 7 d", "get_tag_statistics", area | week),
         ("a chattering tag, 8 h", "get_limit_excursions", pump | shift),
         ("a chattering tag, 7 d", "get_limit_excursions", pump | week),
@@ -59,12 +62,14 @@ def calls(days: int) -> list[Call]:
 
 
 def tools(site: Site, asked: list[Call], doors: dict[str, Any]) -> None:
-    """The first column is each call's first time since the start, and the rest are 95th percentiles."""
+    """Each call's first time since the start, the appliance's CPU for one, and each door's 95th percentile."""
     first = [milliseconds(partial(site.http().call, tool, **arguments)) for _, tool, arguments in asked]
-    heading("Tool, in ms", "About", "First", *doors)
+    heading("Tool, in ms", "About", "First", "CPU", *doors)
     for (about, tool, arguments), cold in zip(asked, first):
-        warm = (percentile(timings(partial(door.raw, tool, arguments), 40, 0.6), 95) for door in doors.values())
-        row(f"`{tool}`", about, cold, *warm)
+        before = usage(site.edge).cpu_seconds
+        warm = [timings(partial(door.raw, tool, arguments), 40, 0.6) for door in doors.values()]
+        cpu = (usage(site.edge).cpu_seconds - before) * 1000 / sum(map(len, warm))
+        row(f"`{tool}`", about, cold, cpu, *(percentile(times, 95) for times in warm))
 
 
 def command_ms(site: Site, words: str) -> float:
@@ -101,6 +106,8 @@ def survey(name: str) -> None:
         doors = {"`[http]`": site.http(), "REST": Rest(site), "Link": site.link(), "stdio": Stdio(stdio)}
         time.sleep(1)
         tools(site, calls(size.days), doors | {"`call`": Command(site)})
+        rows = site.http().rows("statistics", "get_tag_statistics", tags=["t0"], **hourly(size.days))
+        other.append(("A tag's statistics by hour, every page", milliseconds(lambda: list(rows))))
         other.append(("Peak resident MB, after the tools", usage(site.edge).peak_bytes / 1e6))
 
         fetches = {"`tools/list`": partial(site.http().request, "tools/list")}
