@@ -123,8 +123,8 @@ impl<'m> Headers<'m> {
         }
         let mapped = columns.iter().map(|(header, target)| (key(header), (header.clone(), target.clone())));
         let headers = Headers { asset, mapped: mapped.collect(), tags };
-        for (_, target) in
-            columns.iter().filter(|(_, target)| headers.named(target).is_none() && role(target).is_none())
+        if let Some((_, target)) =
+            columns.iter().find(|(_, target)| headers.named(target).is_none() && role(target).is_none())
         {
             match asset {
                 Some(asset) => bail!("--column: {}", no_such_tag(model, asset, target)),
