@@ -171,6 +171,6 @@ fn document_path(dir: &Path, name: &str) -> std::io::Result<PathBuf> {
     if path.starts_with(dir.canonicalize()?) {
         Ok(path)
     } else {
-        Err(std::io::Error::other("it lies outside the model folder"))
+        Err(std::io::Error::new(std::io::ErrorKind::InvalidInput, "it lies outside the model folder"))
     }
 }

@@ -172,6 +172,18 @@ fn what_two_files_define_is_reported_with_both_places() {
 }
 
 #[test]
+fn another_file_may_add_tags_to_an_asset_but_not_repeat_one() {
+    let (plant, more) =
+        (("plant.toml", PUMPS), ("more.toml", "assets.P-3.tags.extra.node = 'ns=2;s={loop}'"));
+    for files in [[plant, more], [more, plant]] {
+        let model = Model::from_texts(&files).unwrap();
+        assert_eq!(model.lookup("P-3", "extra").unwrap().node.to_string(), "ns=2;s=none");
+        assert_eq!(ids(model.path(model.lookup("P-3", "status").unwrap().asset)), ["LINE", "P-2", "P-3"]);
+    }
+    assert!(errors(&[plant, more, ("again.toml", more.1)])[0].1.contains("more.toml:1 and at again.toml:1"));
+}
+
+#[test]
 fn nesting_past_the_limits_is_refused() {
     let chain: String = (1..5000).map(|n| format!("A{n}.parent = 'A{}'\n", n - 1)).collect();
     let found = errors(&[("m.toml", &format!("timezone = 'UTC'\n[assets]\nA0 = {{}}\n{chain}"))]);
@@ -241,6 +253,7 @@ fn a_document_is_read_only_from_inside_the_folder() {
     assert!(model.document(AssetIx(0), "m.toml").is_err());
 
     std::fs::remove_file(dir.join("sop/start.md")).unwrap();
+    assert_eq!(Model::load(&dir).unwrap().warnings().warnings(), 1);
     std::os::unix::fs::symlink(&secret, dir.join("sop/start.md")).unwrap();
     assert!(model.document(AssetIx(0), "sop/start.md").is_err());
     assert!(Model::load(&dir).unwrap_err().to_string().contains("outside the model folder"));

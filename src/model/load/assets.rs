@@ -123,17 +123,24 @@ impl<'a> Documents<'a> {
             let written = document.value.replace('\\', "/");
             let parts: Vec<_> = written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
             let name = parts.join("/");
-            let fault = if written.starts_with('/') || parts.contains(&"..") {
-                Some("it lies outside the model folder".to_owned())
-            } else {
-                let read = |folder| read_text(&document_path(folder, &name)?, MAX_DOCUMENT_BYTES);
-                self.folder.and_then(|folder| read(folder).err()).map(|error| error.to_string())
-            };
-            if let Some(fault) = fault {
+            let read = |folder| read_text(&document_path(folder, &name)?, MAX_DOCUMENT_BYTES);
+            let fault = self.folder.and_then(|folder| read(folder).err());
+            let leads_out =
+                fault.as_ref().is_some_and(|fault| fault.kind() == std::io::ErrorKind::InvalidInput);
+            let (place, remedy) =
+                (&document.place, "give the path of a text file, from the model folder and inside it");
+            if leads_out || written.starts_with('/') || parts.contains(&"..") {
                 problems.error(
-                    &document.place,
-                    format_args!("cannot use the document `{written}`: {fault}"),
-                    "give the path of a text file, from the model folder and inside it",
+                    place,
+                    format_args!("the document `{written}` lies outside the model folder"),
+                    remedy,
+                );
+            } else if let Some(fault) = fault {
+                // A lost procedure is no reason to stop collecting.
+                problems.warning(
+                    place,
+                    format_args!("cannot read the document `{written}`: {fault}"),
+                    remedy,
                 );
             }
             name.into()

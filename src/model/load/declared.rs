@@ -52,6 +52,8 @@ pub struct DeclaredAsset {
     pub omit: Vec<At<String>>,
     pub vars: Vars,
     pub tags: ByName<TagSettings>,
+    /// Such a table adds tags to an asset, which another file may define.
+    only_tags: bool,
 }
 
 fn twice(item: Item<'_>, what: &str, first: &Place) {
@@ -117,7 +119,12 @@ impl Declared {
         }
         for item in top.named("assets") {
             if let Some(new) = DeclaredAsset::read(item) {
-                define(&mut self.assets, item, "asset id", new, |first| &first.place);
+                match self.assets.get_mut(&id_key(&new.id)) {
+                    Some(known) if known.id == new.id && (known.only_tags || new.only_tags) => {
+                        known.join(new, item)
+                    }
+                    _ => define(&mut self.assets, item, "asset id", new, |first| &first.place),
+                }
             }
         }
     }
@@ -177,6 +184,26 @@ impl DeclaredAsset {
             omit: table.read("omit", |list| list.each(&reference)).unwrap_or_default(),
             vars,
             tags: read_tags(&table),
+            only_tags: table.len() == 1 && table.has("tags"),
         })
+    }
+
+    fn join(&mut self, mut other: DeclaredAsset, item: Item<'_>) {
+        if !other.only_tags {
+            std::mem::swap(self, &mut other);
+            std::mem::swap(&mut self.tags, &mut other.tags);
+        }
+        for (name, tag) in other.tags {
+            match self.tags.get(&name) {
+                Some(first) => item.error(
+                    format_args!(
+                        "duplicate tag: `{name}` of {} is defined at {} and at {}",
+                        self.id, first.place, tag.place
+                    ),
+                    "keep all of a tag's keys in one file",
+                ),
+                None => drop(self.tags.insert(name, tag)),
+            }
+        }
     }
 }
