@@ -3,7 +3,12 @@
 use serde_json::{Value, json};
 
 fn table(description: &str, properties: Value) -> Value {
-    json!({ "type": "object", "description": description, "additionalProperties": false, "properties": properties })
+    json!({
+        "type": "object",
+        "description": description,
+        "additionalProperties": false,
+        "properties": properties,
+    })
 }
 
 fn named(description: &str, each: Value) -> Value {
@@ -28,11 +33,22 @@ fn one_or_more(description: &str) -> Value {
 }
 
 fn pair(description: &str) -> Value {
-    json!({ "type": "array", "description": description, "items": { "type": "number" }, "minItems": 2, "maxItems": 2 })
+    json!({
+        "type": "array",
+        "description": description,
+        "items": { "type": "number" },
+        "minItems": 2,
+        "maxItems": 2,
+    })
 }
 
 fn duration(description: &str) -> Value {
-    json!({ "type": "string", "description": description, "pattern": "^\\s*[0-9]", "examples": ["500ms", "10s", "1h"] })
+    json!({
+        "type": "string",
+        "description": description,
+        "pattern": "^\\s*[0-9]",
+        "examples": ["500ms", "10s", "1h"],
+    })
 }
 
 fn time_of_day(description: &str) -> Value {
@@ -57,7 +73,11 @@ fn limits() -> Value {
             "high": level("The high limit."),
             "high_high": level("The highest limit."),
             "delay": duration("How long a value must stay past a limit to count."),
-            "deadband": { "type": "number", "minimum": 0, "description": "How far a value must come back to end an excursion." },
+            "deadband": {
+                "type": "number",
+                "minimum": 0,
+                "description": "How far a value must come back to end an excursion.",
+            },
             "only_while": table("The limits apply only in these states of another tag.", json!({
                 "asset": scalar("The asset that has the tag, if not this one."),
                 "tag": text("A state or text tag."),
@@ -74,19 +94,36 @@ fn tag() -> Value {
         "A tag. Under an asset with a type, its keys override the type's.",
         json!({
             "node": text("The OPC UA node id, such as nsu={plc};s=Flow. {name} is a variable; a literal brace is doubled."),
-            "kind": { "enum": super::Kind::ALL.map(super::Kind::name), "default": "analog", "description": "What the values mean." },
+            "kind": {
+                "enum": super::Kind::ALL.map(super::Kind::name),
+                "default": "analog",
+                "description": "What the values mean.",
+            },
             "server": text("A server of the configuration, if not the asset's."),
             "description": text("What is measured, for agents and people."),
             "unit": text("The engineering unit, in any everyday spelling."),
             "range": pair("The instrument's span in engineering units, low end first."),
             "states": states,
             "abnormal": one_or_more("States that count as excursions."),
-            "wraps_at": { "type": "integer", "minimum": 2, "description": "The raw count at which a counter returns to 0." },
+            "wraps_at": {
+                "type": "integer",
+                "minimum": 2,
+                "description": "The raw count at which a counter returns to 0.",
+            },
             "field": text("A field of a structure, with dots between nested names."),
             "index": { "type": "integer", "minimum": 0, "description": "An element of an array, from 0." },
-            "bit": { "type": "integer", "minimum": 0, "maximum": 63, "description": "A bit of a word; 0 is the lowest." },
+            "bit": {
+                "type": "integer",
+                "minimum": 0,
+                "maximum": 63,
+                "description": "A bit of a word; 0 is the lowest.",
+            },
             "sampling": duration("How often the server samples it, if not at the configured rate."),
-            "min_change": { "type": "number", "minimum": 0, "description": "The server's deadband, in engineering units." },
+            "min_change": {
+                "type": "number",
+                "minimum": 0,
+                "description": "The server's deadband, in engineering units.",
+            },
             "stale_after": duration("Unchanged for this long, the value is stale."),
             "reason_tag": text("The state or text tag that says why this state holds."),
             "renamed_from": one_or_more("Former names, whose history this tag takes over."),
@@ -114,7 +151,10 @@ pub fn schema() -> Value {
         json!({
             "start": time_of_day("In plant time."),
             "end": time_of_day("In plant time."),
-            "days": { "description": "The days on which it starts; by default all.", "anyOf": [{ "type": "array", "items": day }, day] },
+            "days": {
+                "description": "The days on which it starts; by default all.",
+                "anyOf": [{ "type": "array", "items": day }, day],
+            },
         }),
     );
     shift["required"] = json!(["start", "end"]);

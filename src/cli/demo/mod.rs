@@ -91,7 +91,14 @@ The console:
 
 Ctrl-C stops the demo and removes its files.",
         json!({ "mcpServers": { "tagbridge": server } }),
-        json!({ "mcpServers": { "tagbridge": { "command": program.to_string(), "args": ["stdio", "--config", config.to_string()] } } }),
+        json!({
+            "mcpServers": {
+                "tagbridge": {
+                    "command": program.to_string(),
+                    "args": ["stdio", "--config", config.to_string()],
+                },
+            },
+        }),
     ))?;
     Ok(())
 }

@@ -87,7 +87,9 @@ fn period_picker(visit: &Visit, asset: &Value, period: &Period<'_>) -> Markup {
                 div.choices {
                     @for (label, start, end) in choices {
                         a href=(visit.link_with(PATH, &[("start", start), ("end", end)]))
-                            aria-current=[((start, end) == (period.start, period.end)).then_some("true")] { (label) }
+                            aria-current=[((start, end) == (period.start, period.end)).then_some("true")] {
+                                (label)
+                            }
                     }
                 }
             }
@@ -104,7 +106,11 @@ fn period_picker(visit: &Visit, asset: &Value, period: &Period<'_>) -> Markup {
             (choices(recent.into()))
             (choices(shifts.collect()))
             form action=(PATH) title={ "Plant time: " (asset.text("timezone")) } {
-                @for name in ["id", "tag", "cursor"] { @if let Some(value) = visit.parameter(name) { input type="hidden" name=(name) value=(value); } }
+                @for name in ["id", "tag", "cursor"] {
+                    @if let Some(value) = visit.parameter(name) {
+                        input type="hidden" name=(name) value=(value);
+                    }
+                }
                 (field("start", "From", period.start)) "to" (field("end", "Until", period.end))
                 button { "Show" }
             }
@@ -117,18 +123,26 @@ fn about(asset: &Value) -> Markup {
     let facts = html! {
         @if let Some(of_type) = asset["type"].as_str() { dt { "Type" } dd { (printable(of_type)) } }
         @if !aliases.is_empty() { dt { "Also called" } dd { (aliases.join(", ")) } }
-        @for (name, fact) in asset["properties"].as_object().into_iter().flatten() { dt { (printable(name)) } dd { (frame::value(fact)) } }
+        @for (name, fact) in asset["properties"].as_object().into_iter().flatten() {
+            dt { (printable(name)) } dd { (frame::value(fact)) }
+        }
         @if !asset.list("documents").is_empty() {
             dt { "Documents" }
             dd.links { @for document in asset.list("documents") {
-                a href=(link("/console/document", [("uri", document.text("uri"))])) { (printable(document.text("name"))) }
+                a href=(link("/console/document", [("uri", document.text("uri"))])) {
+                    (printable(document.text("name")))
+                }
             } }
         }
         @if !asset.list("children").is_empty() {
             dt { "Parts" }
             dd.links {
-                @for child in asset.list("children") { a href=(asset_link(child.text("asset_id"))) { (printable(child.text("name"))) } }
-                @if asset["complete"] == false { a href=(link("/console/search", [("under", asset.text("asset_id"))])) { "All of them" } }
+                @for child in asset.list("children") {
+                    a href=(asset_link(child.text("asset_id"))) { (printable(child.text("name"))) }
+                }
+                @if asset["complete"] == false {
+                    a href=(link("/console/search", [("under", asset.text("asset_id"))])) { "All of them" }
+                }
             }
         }
     };

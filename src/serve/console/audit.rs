@@ -64,12 +64,18 @@ pub fn page(visit: &Visit) -> Result<Markup, Fault> {
                 @let trace = facts.trace_id.to_string();
                 tr {
                     td { (frame::time(&context.stamp(time.into()))) }
-                    td { (printable(&facts.agent)) @if let Some(user) = &facts.user { " for " (printable(user)) } }
+                    td {
+                        (printable(&facts.agent)) @if let Some(user) = &facts.user { " for " (printable(user)) }
+                    }
                     td { (printable(&facts.tool)) }
                     td.wraps { code { (arguments(&facts.arguments)) } }
                     td { (badge(facts.outcome.name())) }
                     td { (facts.bytes) }
-                    td { a href=(super::visit::link(PATH, [("trace", &*trace)])) title=(trace) { code { (trace[..8]) } } }
+                    td {
+                        a href=(super::visit::link(PATH, [("trace", &*trace)])) title=(trace) {
+                            code { (trace[..8]) }
+                        }
+                    }
                 }
             }
         };
@@ -84,15 +90,21 @@ pub fn page(visit: &Visit) -> Result<Markup, Fault> {
                 "Outcome"
                 select name="outcome" {
                     option value="" { "any" }
-                    @for name in OUTCOMES.map(Outcome::name) { option selected[visit.parameter("outcome") == Some(name)] { (name) } }
+                    @for name in OUTCOMES.map(Outcome::name) {
+                        option selected[visit.parameter("outcome") == Some(name)] { (name) }
+                    }
                 }
             }
             button { "Filter" }
         }
         section.card {
             @if rows.0.is_empty() { p.empty { "No record matches." } }
-            @else { (frame::table(&["Time", "Caller", "Tool", "Arguments", "Outcome", "Bytes", "Trace"], rows)) }
-            p.quiet { "Newest first, at most " (SHOWN) ". " code { "tagbridge audit show" } " searches the whole log." }
+            @else {
+                (frame::table(&["Time", "Caller", "Tool", "Arguments", "Outcome", "Bytes", "Trace"], rows))
+            }
+            p.quiet {
+                "Newest first, at most " (SHOWN) ". " code { "tagbridge audit show" } " searches the whole log."
+            }
         }
     };
     Ok(frame::page(visit, "Audit log", None, content))

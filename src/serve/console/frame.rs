@@ -58,13 +58,16 @@ pub fn page(visit: &Visit, title: &str, current: Option<&str>, content: Markup) 
                 }
             }
             span.read-only { "Read-only" }
-            form method="post" action="/console/sign-out" { span { (visit.origin.caller.to_string()) } button { "Sign out" } }
+            form method="post" action="/console/sign-out" {
+                span { (visit.origin.caller.to_string()) } button { "Sign out" }
+            }
         }
         div.columns {
             @if visit.may("find_assets") {
                 aside {
                     form role="search" action="/console/search" {
-                        input type="search" name="q" value=[visit.parameter("q")] placeholder="Search assets and tags" aria-label="Search assets and tags";
+                        input type="search" name="q" value=[visit.parameter("q")]
+                            placeholder="Search assets and tags" aria-label="Search assets and tags";
                     }
                     nav.tree aria-label="Assets" { (tree(visit, current).unwrap_or_else(|why| fault(&why))) }
                 }
@@ -83,9 +86,11 @@ fn tree(visit: &Visit, current: Option<&str>) -> Result<Markup, Fault> {
         children.entry(asset.text("parent")).or_default().push(asset);
     }
     let (roots, _) = branches(&children, "", current, plant.list("assets").len() <= SMALL_PLANT);
-    Ok(
-        html! { (roots) @if plant["complete"] == false { p.quiet { "Search, or open an asset, for those further down." } } },
-    )
+    Ok(html! {
+        (roots) @if plant["complete"] == false {
+            p.quiet { "Search, or open an asset, for those further down." }
+        }
+    })
 }
 
 /// With whether `current` is among them.
@@ -152,7 +157,11 @@ pub fn notes(result: &Value) -> Markup {
 }
 
 pub fn table(headings: &[&str], rows: Markup) -> Markup {
-    html! { div.scrolls { table { thead { tr { @for heading in headings { th { (heading) } } } } tbody { (rows) } } } }
+    html! {
+        div.scrolls {
+            table { thead { tr { @for heading in headings { th { (heading) } } } } tbody { (rows) } }
+        }
+    }
 }
 
 /// Colour is never the only sign: the badge also says it.
@@ -174,12 +183,20 @@ pub fn value(value: &Value) -> String {
 }
 
 pub fn with_unit(number: &Value, unit: &Value) -> Markup {
-    html! { (value(number)) @if let (false, Some(unit)) = (number.is_null(), unit.as_str()) { " " span.unit { (printable(unit)) } } }
+    html! {
+        (value(number)) @if let (false, Some(unit)) = (number.is_null(), unit.as_str()) {
+            " " span.unit { (printable(unit)) }
+        }
+    }
 }
 
 /// A result's time, which is already the plant's. The offset is there for whoever hovers.
 pub fn time(stamp: &str) -> Markup {
-    html! { time datetime=(stamp) title=(stamp) { (crate::series::readable::wall_clock(stamp, "%a %-d %b %H:%M:%S")) } }
+    html! {
+        time datetime=(stamp) title=(stamp) {
+            (crate::series::readable::wall_clock(stamp, "%a %-d %b %H:%M:%S"))
+        }
+    }
 }
 
 pub fn length(seconds: &Value) -> String {

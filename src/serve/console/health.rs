@@ -27,7 +27,9 @@ pub fn figures(health: &Value) -> Markup {
     html! {
         div.tiles.figures {
             @for (name, figure, is_well) in figures {
-                a.tile href=(PATH) data-state=[(!is_well).then_some("attention")] { span.name { (name) } span.value { (figure) } }
+                a.tile href=(PATH) data-state=[(!is_well).then_some("attention")] {
+                    span.name { (name) } span.value { (figure) }
+                }
             }
         }
     }
@@ -50,7 +52,11 @@ pub fn page(visit: &Visit) -> Result<Markup, Fault> {
         @for problem in health.list("problems") {
             tr {
                 td { (problem.text("server")) }
-                td { @if let Some(id) = problem["asset_id"].as_str() { a href=(asset_link(id)) { (id) " " (words(problem.text("tag"))) } } }
+                td {
+                    @if let Some(id) = problem["asset_id"].as_str() {
+                        a href=(asset_link(id)) { (id) " " (words(problem.text("tag"))) }
+                    }
+                }
                 td.wraps { (printable(problem.text("problem"))) }
             }
         }
@@ -58,11 +64,17 @@ pub fn page(visit: &Visit) -> Result<Markup, Fault> {
     let content = html! {
         h1 { "Health" }
         (figures(&health))
-        section.card { h2 { "Servers" } (frame::table(&["Server", "State", "Since", "Clock skew", "Problem"], servers)) }
+        section.card {
+            h2 { "Servers" } (frame::table(&["Server", "State", "Since", "Clock skew", "Problem"], servers))
+        }
         section.card {
             h2 { "Problems" }
-            @if problems.0.is_empty() { p.empty { "None." } } @else { (frame::table(&["Server", "Tag", "Problem"], problems)) }
-            @if let Some(cursor) = health["cursor"].as_str() { p { a href=(visit.link_with(PATH, &[("cursor", cursor)])) { "More problems" } } }
+            @if problems.0.is_empty() { p.empty { "None." } } @else {
+                (frame::table(&["Server", "Tag", "Problem"], problems))
+            }
+            @if let Some(cursor) = health["cursor"].as_str() {
+                p { a href=(visit.link_with(PATH, &[("cursor", cursor)])) { "More problems" } }
+            }
         }
         section.card {
             h2 { "History" }

@@ -42,7 +42,11 @@ pub fn trend(visit: &Visit, asset: &str, tag: &str, period: &Period<'_>) -> Mark
         html! {
             dl.summary {
                 @for (label, field) in [("Lowest", "min"), ("Mean", "mean"), ("Highest", "max")] {
-                    div { dt { (label) } dd title=[summary[format!("{field}_at")].as_str()] { (with_unit(&summary[field], &trend["unit"])) } }
+                    div {
+                        dt { (label) } dd title=[summary[format!("{field}_at")].as_str()] {
+                            (with_unit(&summary[field], &trend["unit"]))
+                        }
+                    }
                 }
                 div { dt { "Coverage" } dd { (coverage) span.unit { " %" } } }
             }
@@ -50,7 +54,9 @@ pub fn trend(visit: &Visit, asset: &str, tag: &str, period: &Period<'_>) -> Mark
                 // As an image, in which nothing can run.
                 Ok(svg) => {
                     img.chart alt={ "Trend of " (asset) " " (tag) }
-                        src={ "data:image/svg+xml;base64," (base64::engine::general_purpose::STANDARD.encode(svg)) };
+                        src={
+                            "data:image/svg+xml;base64," (base64::engine::general_purpose::STANDARD.encode(svg))
+                        };
                 }
                 Err(cause) => p.fault { "The chart could not be drawn: " (cause.to_string()) },
             }
@@ -92,14 +98,19 @@ pub fn timeline(visit: &Visit, asset: &str, tag: &Value, period: &Period<'_>) ->
                 let (from, to) = (millis(part.text("start")), millis(part.text("end")));
                 html! {
                     // A stop of a second stays visible in a week.
-                    rect data-shade=(shade) x=(percent(from - start)) width=(percent((to - from).max((end - start) / 600.0))) height="100%" {
+                    rect data-shade=(shade) x=(percent(from - start))
+                        width=(percent((to - from).max((end - start) / 600.0))) height="100%" {
                         title { (printable(label)) ": " (part.text("start")) " to " (part.text("end")) }
                     }
                 }
             };
             let (usual, others): (Vec<_>, Vec<_>) =
                 timeline.list("segments").iter().partition(|part| shade(part.text("state")) == "0");
-            let reasons = html! { @for (reason, seconds) in totals("seconds_by_reason") { tr { td { (printable(reason)) } td { (length(seconds)) } } } };
+            let reasons = html! {
+                @for (reason, seconds) in totals("seconds_by_reason") {
+                    tr { td { (printable(reason)) } td { (length(seconds)) } }
+                }
+            };
             html! {
                 svg.timeline role="img" aria-label="States over time" {
                     @for segment in usual.into_iter().chain(others) {
@@ -110,8 +121,12 @@ pub fn timeline(visit: &Visit, asset: &str, tag: &Value, period: &Period<'_>) ->
                 }
                 p.ends { (time(timeline.text("start"))) (time(timeline.text("end"))) }
                 ul.legend {
-                    @for (state, seconds) in &longest_first { li { i data-shade=(shade(state)) {} (printable(state)) " " b { (length(seconds)) } } }
-                    @if timeline["gap_seconds"] != 0 { li { i data-shade="gap" {} "no data " b { (length(&timeline["gap_seconds"])) } } }
+                    @for (state, seconds) in &longest_first {
+                        li { i data-shade=(shade(state)) {} (printable(state)) " " b { (length(seconds)) } }
+                    }
+                    @if timeline["gap_seconds"] != 0 {
+                        li { i data-shade="gap" {} "no data " b { (length(&timeline["gap_seconds"])) } }
+                    }
                 }
                 @if !reasons.0.is_empty() { (frame::table(&["Reason", "Time"], reasons)) }
             }
@@ -125,7 +140,11 @@ pub fn excursions(visit: &Visit, title: &str, asset: Option<&str>, period: &Peri
             @for row in found.list("excursions") {
                 @let place = [("id", row.text("asset_id")), ("tag", row.text("tag")), ("start", period.start), ("end", period.end)];
                 tr {
-                    td { a href=(link("/console/asset", place)) { (row.text("asset_id")) " " (words(row.text("tag"))) } }
+                    td {
+                        a href=(link("/console/asset", place)) {
+                            (row.text("asset_id")) " " (words(row.text("tag")))
+                        }
+                    }
                     td { (badge(row.text("level"))) }
                     td { @if row["began_before"] == true { "before " } (time(row.text("start"))) }
                     td { (length(&row["seconds"])) @if row["continues_after"] == true { ", and on" } }

@@ -34,7 +34,11 @@ pub fn overview(visit: &Visit) -> Result<Markup, Fault> {
 }
 
 pub fn search(visit: &Visit) -> Result<Markup, Fault> {
-    let asked = json!({ "query": visit.parameter("q"), "under": visit.parameter("under"), "cursor": visit.parameter("cursor") });
+    let asked = json!({
+        "query": visit.parameter("q"),
+        "under": visit.parameter("under"),
+        "cursor": visit.parameter("cursor"),
+    });
     let found = visit.call("find_assets", asked)?;
     let rows = html! {
         @for asset in found.list("assets") {
@@ -47,7 +51,11 @@ pub fn search(visit: &Visit) -> Result<Markup, Fault> {
         }
     };
     let content = html! {
-        h1 { @if let Some(query) = visit.parameter("q") { "Assets that match “" (printable(query)) "”" } @else { "Assets" } }
+        h1 {
+            @if let Some(query) = visit.parameter("q") { "Assets that match “" (printable(query)) "”" } @else {
+                "Assets"
+            }
+        }
         section.card {
             @if found.list("assets").is_empty() { p.empty { "No asset matches." } }
             @else { (frame::table(&["Asset", "Type", "Place", "Tags"], rows)) }

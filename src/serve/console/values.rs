@@ -18,7 +18,9 @@ fn state(row: &Value) -> &str {
 }
 
 fn stamp(result: &Value) -> Markup {
-    html! { p.as-of { span.pulse {} "As of " (frame::time(result.text("at"))) span.stopped { ": not updating" } } }
+    html! {
+        p.as-of { span.pulse {} "As of " (frame::time(result.text("at"))) span.stopped { ": not updating" } }
+    }
 }
 
 /// Where the value lies in the instrument's span, with a tick at each fixed limit.
@@ -31,7 +33,11 @@ fn gauge(tag: &Value, value: &Value) -> Option<Markup> {
         svg.gauge aria-hidden="true" {
             rect.span y="3" width="100%" height="4" rx="2" {}
             @if let Some(width) = place(value) { rect.filled y="3" width=(width) height="4" rx="2" {} }
-            @for level in LEVELS { @if let Some(x) = place(&tag["limits"][level]) { rect data-state=(level) x=(x) width="2" height="10" {} } }
+            @for level in LEVELS {
+                @if let Some(x) = place(&tag["limits"][level]) {
+                    rect data-state=(level) x=(x) width="2" height="10" {}
+                }
+            }
         }
     })
 }
@@ -53,11 +59,15 @@ pub fn tiles(visit: &Visit, asset: &Value, values: &Value, chosen: Option<&str>)
         div.tiles {
             @for tag in asset.list("tags") {
                 @let (name, row) = (tag.text("tag"), row_of(values, asset, tag));
-                a.tile href=(visit.link_with("/console/asset", &[("tag", name)])) data-tag=(name) data-state=(state(row))
-                    title=[tag["description"].as_str()] aria-current=[(chosen == Some(name)).then_some("true")] {
+                a.tile href=(visit.link_with("/console/asset", &[("tag", name)])) data-tag=(name)
+                    data-state=(state(row))
+                    title=[tag["description"].as_str()]
+                        aria-current=[(chosen == Some(name)).then_some("true")] {
                     span.name { (words(name)) @if !matches!(state(row), "" | "normal") { (badge(state(row))) } }
                     span.value { (with_unit(&row["value"], &tag["unit"])) }
-                    @if let Some(why) = row["status"].as_str().or(row["reason"].as_str()) { span.quiet { (words(why)) } }
+                    @if let Some(why) = row["status"].as_str().or(row["reason"].as_str()) {
+                        span.quiet { (words(why)) }
+                    }
                     @else if let Some(gauge) = gauge(tag, &row["value"]) { (gauge) }
                     @else if let (Some(since), "state" | "text") = (row["time"].as_str(), tag.text("kind")) {
                         span.quiet { "seen since " (frame::time(since)) }
@@ -79,11 +89,14 @@ pub fn abnormal(visit: &Visit) -> Result<Markup, Fault> {
     let unjudged: Vec<_> = found.list("not_judged").iter().filter_map(Value::as_str).collect();
     Ok(html! {
         @if found.list("values").is_empty() {
-            p.empty { "No " @if !unjudged.is_empty() { "known " } "value is past a limit or in an abnormal state." }
+            p.empty {
+                "No " @if !unjudged.is_empty() { "known " } "value is past a limit or in an abnormal state."
+            }
         }
         div.tiles {
             @for row in found.list("values") {
-                a.tile href=(link("/console/asset", [("id", row.text("asset_id")), ("tag", row.text("tag"))])) data-state=(state(row)) {
+                a.tile href=(link("/console/asset", [("id", row.text("asset_id")), ("tag", row.text("tag"))]))
+                    data-state=(state(row)) {
                     span.name { (row.text("asset_id")) " " (words(row.text("tag"))) (badge(state(row))) }
                     span.value { (with_unit(&row["value"], &row["unit"])) }
                 }
