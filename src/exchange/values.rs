@@ -59,7 +59,7 @@ pub fn value(tag: &Tag, row: &Row, column: usize, numbers: &mut Numbers) -> Resu
         Kind::State => state(tag, row, column, numbers),
         Kind::Analog | Kind::Counter => match numbers.read(row.cell(column))? {
             Some(number) => Ok(Some(amount(tag, number))),
-            None => worded_amount(tag, row.text(column), numbers),
+            None => worded_amount(tag, row.cell(column), numbers),
         },
     }
 }
@@ -74,20 +74,21 @@ fn amount(tag: &Tag, number: Number) -> Value {
 }
 
 #[cold]
-fn worded_amount(tag: &Tag, cell: &str, numbers: &mut Numbers) -> Result<Option<Value>, Misread> {
-    if let Some(value) = flag(cell) {
+fn worded_amount(tag: &Tag, cell: Cell, numbers: &mut Numbers) -> Result<Option<Value>, Misread> {
+    if let Some(value) = flag(cell.text) {
         return Ok(Some(value));
     }
-    if means_no_value(cell) {
+    if means_no_value(cell.text) {
         return Ok(None);
     }
-    if let Some((digits, unit)) = Cell::from(cell).before_unit()
+    if let Some((digits, unit)) = cell.before_unit()
         && tag.unit.as_ref().is_some_and(|own| own.agrees_with(&Unit::new(unit)))
         && let Some(number) = numbers.read(digits)?
     {
         return Ok(Some(amount(tag, number)));
     }
-    Err(format!("{} {} is {}, which is not a number", tag.asset_id, tag.name, quoted(cell)).into())
+    Err(format!("{} {} is {}, which is not a number in its unit", tag.asset_id, tag.name, quoted(cell.text))
+        .into())
 }
 
 fn state(tag: &Tag, row: &Row, column: usize, numbers: &mut Numbers) -> Result<Option<Value>, Misread> {

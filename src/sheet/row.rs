@@ -28,7 +28,7 @@ impl<'a> Cell<'a> {
     pub fn before_unit(self) -> Option<(Cell<'a>, &'a str)> {
         let (digits, unit) =
             self.text.split_at(self.text.find(|c: char| c.is_alphabetic() || "%°℃℉".contains(c))?);
-        Some((digits.trim().into(), unit))
+        Some((Cell { text: digits.trim(), ..self }, unit))
     }
 }
 

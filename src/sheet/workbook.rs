@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 
 use anyhow::{Context, Result, ensure};
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use quick_xml::events::Event;
 
 use super::{Flow, Row};
@@ -98,7 +98,8 @@ impl<R: Read + Seek> Workbook<R> {
     pub fn rows(&mut self, sheet: &str, visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {
         let mut cells = self.0.worksheet_cells_reader(sheet).context(DAMAGED)?;
         let (mut row, mut spelled, mut count) = (Row::default(), String::new(), 0);
-        while let Some(cell) = cells.next_cell().context(DAMAGED)? {
+        let in_percent: Vec<_> = cells.styles().iter().map(shows_percent).collect();
+        while let Some((cell, style)) = cells.next_cell_with_style_id().context(DAMAGED)? {
             let (line, column) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
             if line != row.line {
                 if row.written() > 0 && visit(&row)?.is_break() {
@@ -119,7 +120,13 @@ impl<R: Read + Seek> Workbook<R> {
             );
             (row.written()..column).for_each(|_| row.cells.push_field(""));
             spelled.clear();
-            spell(cell.get_value(), &mut spelled)?;
+            match cell.get_value() {
+                // Typed as 90%, it is stored as 0.9. Shifting the digits adds no rounding error.
+                DataRef::Float(share) if in_percent.get(style) == Some(&true) => {
+                    write!(spelled, "{}%", format!("{share}e2").parse().unwrap_or(f64::NAN))?
+                }
+                value => spell(value, &mut spelled)?,
+            }
             row.cells.push_field(&spelled);
             row.stored_numbers.resize(column, false);
             row.stored_numbers.push(matches!(cell.get_value(), DataRef::Int(_) | DataRef::Float(_)));
@@ -129,6 +136,12 @@ impl<R: Read + Seek> Workbook<R> {
         }
         Ok(())
     }
+}
+
+/// A `%` in quotes or after a backslash is only a label.
+fn shows_percent(style: &Style) -> bool {
+    let code = style.number_format.as_ref().map_or("", |format| &format.format_code);
+    code.replace("\\%", "").split('"').step_by(2).any(|unquoted| unquoted.contains('%'))
 }
 
 fn spell(value: &DataRef, out: &mut String) -> std::fmt::Result {

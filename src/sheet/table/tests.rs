@@ -1,0 +1,133 @@
+
+use super::*;
+use crate::sheet::{Field, write_workbook};
+
+/// A table whose header has the columns `time` and `value`.
+pub fn try_table(bytes: impl AsRef<[u8]>, options: &Options) -> Result<Table> {
+    let file = tempfile::tempfile()?;
+    file.write_all_at(bytes.as_ref(), 0)?;
+    let known =
+        |row: &Row| row.texts().filter(|name| ["time", "value"].contains(&key(name).as_str())).count();
+    Table::in_file(file, options, &known)
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<String>> {
+    let mut rows = Vec::new();
+    try_table(bytes, &Options::default())?.rows(|row| {
+        rows.push(format!("{}:{}", row.line, row.texts().collect::<Vec<_>>().join("|")));
+        Ok(Flow::Continue(()))
+    })?;
+    Ok(rows)
+}
+
+#[test]
+fn every_separator_and_line_end_gives_the_same_rows_and_lines() {
+    for separator in [",", ";", "\t", "|"] {
+        for end in ["\n", "\r\n", "\r"] {
+            let lines = [
+                "Pumps; north, south",
+                "",
+                "TIME,Value ",
+                "a, 1",
+                "",
+                "   ",
+                "# remark",
+                "b,\"2\"",
+                ",",
+                "c,3",
+            ];
+            let text = lines.join(end).replace(",V", &format!("{separator}V"));
+            let text = ["a", "b", "c"]
+                .iter()
+                .fold(text, |text, row| text.replace(&format!("{row},"), &format!("{row}{separator}")));
+            let rows = read(text.replace(&format!("{end},{end}"), &format!("{end}{separator}{end}")));
+            assert_eq!(rows.unwrap(), ["4:a|1", "8:b|2", "10:c|3"], "{separator:?} {end:?}");
+        }
+    }
+}
+
+#[test]
+fn excels_encodings_give_the_same_text() {
+    let text = "time;value\r\nKühler;20 °C, 5 m³/h\r\n";
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let windows = encoding_rs::WINDOWS_1252.encode(text).0.into_owned();
+    for bytes in [text.into(), format!("\u{feff}{text}").into(), utf16, windows] {
+        assert_eq!(read(bytes).unwrap(), ["2:Kühler|20 °C, 5 m³/h"]);
+    }
+}
+
+#[test]
+fn a_sep_line_names_any_separator() {
+    assert_eq!(read("sep=~\ntime~value\na~1,5\ntime~value\n").unwrap(), ["3:a|1,5"]);
+}
+
+#[test]
+fn a_cell_of_several_lines_does_not_shift_the_numbers() {
+    assert_eq!(read("time,value\n\na,\"x\ny\"\nb,2").unwrap(), ["3:a|x\ny", "5:b|2"]);
+}
+
+#[test]
+fn an_open_quote_is_an_error_and_not_a_swallowed_file() {
+    let message = read("time,value\na,1\nb,\"2 inch\nc,3\n").unwrap_err().to_string();
+    assert!(message.starts_with("line 3 opens a quote"), "{message}");
+    let endless = format!("time,value\nb,\"{}", "c,3\n".repeat(2 << 20));
+    assert!(read(endless).unwrap_err().to_string().starts_with("line 2 is longer than 4 MiB"));
+}
+
+#[test]
+fn other_files_are_named_for_what_they_are() {
+    let message = |bytes: &[u8]| read(bytes).unwrap_err().to_string();
+    assert_eq!(message(b"\n\n"), "it is empty");
+    assert!(message(b"\x7fELF\0\0\0").contains("neither text"));
+    assert!(message(b"PK\x03\x04 cut short").contains("not a workbook"));
+    assert!(message(b"\xd0\xcf\x11\xe0").contains(".xls"));
+}
+
+#[test]
+fn a_workbook_reads_like_text() {
+    let rows =
+        [vec![Field::Text("=a".into()), Field::Number(1.5)], vec![], vec![Field::Empty, Field::Number(2.0)]];
+    let book = write_workbook("Data", &["time", "value"], &rows).unwrap();
+    assert_eq!(read(book).unwrap(), ["2:=a|1.5", "4:|2"]);
+}
+
+#[test]
+fn a_percentage_reads_as_it_is_shown() {
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let sheet = book.add_worksheet().write_row(0, 0, ["time", "value"]).unwrap();
+    for (column, format) in (0..).zip(["0%", "0.00%", "0.00\"%\""]) {
+        sheet
+            .write_with_format(1, column, 0.07, &rust_xlsxwriter::Format::new().set_num_format(format))
+            .unwrap();
+    }
+    assert_eq!(read(book.save_to_buffer().unwrap()).unwrap(), ["2:7%|7%|0.07"]);
+}
+
+#[test]
+fn a_workbook_that_is_absurdly_packed_deep_or_long_is_refused() {
+    use std::io::Write;
+    let cases = [
+        (zip::CompressionMethod::Deflated, " ".repeat(2 << 20), "250 times its size"),
+        (zip::CompressionMethod::Stored, "<a>".repeat(100), "64 levels"),
+        (zip::CompressionMethod::Stored, format!("<a>{}</a>", "x".repeat(2 << 20)), "1 MiB"),
+    ];
+    for (method, sheet, limit) in cases {
+        let mut book = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+        book.start_file(
+            "xl/worksheets/sheet1.xml",
+            zip::write::SimpleFileOptions::default().compression_method(method),
+        )
+        .unwrap();
+        book.write_all(sheet.as_bytes()).unwrap();
+        let message = read(book.finish().unwrap().into_inner()).unwrap_err().to_string();
+        assert!(message.contains(limit), "{message}");
+    }
+}
+
+#[test]
+fn a_workbook_that_unpacks_past_the_limit_is_refused_unread() {
+    let mut book = write_workbook("Data", &["time", "value"], &[]).unwrap();
+    let entry = book.windows(4).position(|bytes| bytes == b"PK\x01\x02").unwrap();
+    book[entry + 24..entry + 28].copy_from_slice(&(2u32 << 30).to_le_bytes());
+    assert!(read(book).unwrap_err().to_string().contains("unpacks to more than 1024 MiB"));
+}
