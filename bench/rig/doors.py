@@ -31,12 +31,15 @@ class Connection:
             return self._exchange(path, body)
         except ConnectionError:
             # The server may close a connection that has been idle.
-            self._connection.close()
             return self._exchange(path, body)
 
     def _exchange(self, path: str, body: bytes | None) -> bytes:
-        self._connection.request("GET" if body is None else "POST", self.path + path, body, self.headers)
-        response = self._connection.getresponse()
+        try:
+            self._connection.request("GET" if body is None else "POST", self.path + path, body, self.headers)
+            response = self._connection.getresponse()
+        except OSError:
+            self._connection.close()
+            raise
         answer = response.read()
         require(response.status < 300, f"{self.path}{path[:80]}: {response.status} {answer[:300]!r}")
         return answer
