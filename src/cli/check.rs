@@ -66,6 +66,8 @@ fn check_keys(role: &Role, problems: &mut Problems) {
         Role::Appliance(config) => vec![crate::service::read_secrets(config).map(drop)],
         Role::Relay(config) => vec![
             crate::serve::Http::check(&config.http),
+            crate::link::Relay::check(config),
+            crate::courier::Targets::read(config).map(drop),
             crate::access::Authenticator::new(&config.auth).map(drop),
         ],
     };

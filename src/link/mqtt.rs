@@ -14,16 +14,18 @@ use rumqttc::{
 };
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::trouble::Trouble;
+use super::wire::beacon::RENEWAL;
 use crate::config::{Broker, SecretFile};
 use crate::tls;
 
 /// A dead connection is noticed within two of these here, and within one and a half by the broker.
 const KEEP_ALIVE: u16 = 10;
 const CONNECTING: Duration = Duration::from_secs(10);
+const OVERDUE: Duration = RENEWAL.saturating_add(Duration::from_secs(10));
 const CLOSING: Duration = Duration::from_secs(2);
 
 /// Well above a chunk, so that an oversized message is seen and counted. The broker withholds larger ones.
@@ -111,7 +113,7 @@ impl Dialer {
             .set_connect_timeout(CONNECTING)
             .set_keep_alive(KEEP_ALIVE)
             .set_max_packet_size(Some(LARGEST_PACKET))
-            .set_receive_maximum(Some(1024))
+            .set_receive_maximum(Some(256))
             .set_outgoing_inflight_upper_limit(256);
         Ok(Dialer { options, address: format!("{}://{host}:{port}", url.scheme()).into() })
     }
@@ -138,7 +140,7 @@ impl Dialer {
         let silence = Duration::from_secs(u64::from(keep_alive) * 5 / 2);
         let mut tasks = JoinSet::new();
         tasks.spawn(pump(events, silence, heard.clone()));
-        Ok(Connection { publisher: Publisher(client), inbox, heard, tasks })
+        Ok(Connection { publisher: Publisher(client), inbox, heard, last_message: Instant::now(), tasks })
     }
 }
 
@@ -196,6 +198,8 @@ fn explain(error: ConnectionError) -> Trouble {
         }) => Trouble::taken_over(),
         ConnectionError::MqttState(StateError::AwaitPingResp) => Trouble::silent(),
         ConnectionError::MqttState(StateError::ConnectionAborted) => Trouble::closed(),
+        // This one does not give its cause as its source.
+        ConnectionError::MqttState(StateError::Deserialization(cause)) => Trouble::from_cause(&cause),
         ConnectionError::Timeout(_) => Trouble::timed_out(),
         ConnectionError::Proxy(error) => Trouble::proxy(error),
         other => Trouble::from_cause(&other),
@@ -206,6 +210,7 @@ pub struct Connection {
     pub publisher: Publisher,
     inbox: mpsc::Receiver<Result<Heard, Trouble>>,
     heard: Inbox,
+    last_message: Instant,
     tasks: JoinSet<()>,
 }
 
@@ -218,7 +223,22 @@ impl Connection {
 
     /// Safe to cancel. An error is the end of the connection.
     pub async fn next(&mut self) -> Result<Heard, Trouble> {
-        self.inbox.recv().await.unwrap_or_else(|| Err(Trouble::closed()))
+        let heard = self.inbox.recv().await.unwrap_or_else(|| Err(Trouble::closed()));
+        if let Ok(Heard::Message(_)) = heard {
+            self.last_message = Instant::now();
+        }
+        heard
+    }
+
+    /// The same, but if a status is due, its absence ends the connection too.
+    ///
+    /// A broker can answer pings and deliver nothing: Mosquitto 2.0.11 does, once it has withheld as many
+    /// oversized packets as we allow in flight.
+    pub async fn next_or_deaf(&mut self, status_is_due: bool) -> Result<Heard, Trouble> {
+        if !status_is_due {
+            return self.next().await;
+        }
+        timeout_at(self.last_message + OVERDUE, self.next()).await.map_err(|_| Trouble::deaf())?
     }
 
     /// Sends what is queued and takes leave, so that the broker discards the will.

@@ -42,9 +42,13 @@ impl Trouble {
         Trouble::new("the connection went silent", "If this recurs, check the network path to the broker")
     }
 
+    pub fn deaf() -> Trouble {
+        Trouble::new("it has stopped delivering messages", "If this recurs, read the broker's log")
+    }
+
     pub fn closed() -> Trouble {
-        let remedy = "If this recurs, read the broker's log, check that the scheme in link.broker suits the \
-                      port, and that no other appliance has this site's name";
+        let remedy = "If this recurs, read the broker's log. Check that the scheme in link.broker suits the port, \
+                      that it accepts our certificate, and that no other appliance has this site's name";
         Trouble::new("it closed the connection", remedy)
     }
 

@@ -13,10 +13,11 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
 use tower::ServiceExt;
 
 use super::hosts::Hosts;
+use super::listener::Standing;
 use super::{Base, LARGEST_BODY, Refused, Throttle};
 use crate::access::{Authenticator, Caller, TraceId};
 use crate::text::{printable, shortened};
@@ -24,6 +25,10 @@ use crate::text::{printable, shortened};
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 const MOST_REQUESTS: usize = 1024;
 const UPLOADING: Duration = Duration::from_secs(10);
+
+/// Bytes beyond an ordinary body share this much room, so large ones exhaust neither memory nor ordinary calls.
+const ROOM: usize = 16 * LARGEST_BODY;
+const ORDINARY_BODY: usize = 16 * 1024;
 
 /// A client that is cut off while it sends never sees the refusal, so this much is read and thrown away.
 const MOST_DISCARDED: usize = 32 * LARGEST_BODY;
@@ -33,6 +38,7 @@ pub(super) struct Door {
     authenticator: Authenticator,
     router: Router,
     places: Semaphore,
+    room: Semaphore,
     /// Apart, so that a flood with no token cannot hide what happens to real callers.
     strangers_log: Throttle,
     callers_log: Throttle,
@@ -63,6 +69,7 @@ impl Door {
             authenticator,
             router,
             places: Semaphore::new(MOST_REQUESTS),
+            room: Semaphore::new(ROOM),
             strangers_log: Throttle::default(),
             callers_log: Throttle::default(),
         }
@@ -117,10 +124,11 @@ impl Door {
                 return Ok(response);
             }
         };
-        let busy = |_| Refused::new(StatusCode::SERVICE_UNAVAILABLE, "too many calls are in progress");
+        head.extensions.get().inspect(|standing: &&Standing| standing.vouch());
         let _place = self.places.try_acquire().map_err(busy)?;
         let slow = |_| Refused::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive in time");
-        visit.body = tokio::time::timeout(UPLOADING, read(body)).await.map_err(slow)??;
+        let (body, _room) = tokio::time::timeout(UPLOADING, read(body, &self.room)).await.map_err(slow)??;
+        visit.body = body;
         if visit.trace_id.is_none()
             && let Ok(traceparent) =
                 HeaderValue::try_from(visit.trace_id.insert(TraceId::new()).traceparent())
@@ -136,7 +144,13 @@ impl Door {
     }
 }
 
-async fn read(mut body: Body) -> Result<Bytes, Refused> {
+fn busy(_: TryAcquireError) -> Refused {
+    Refused::new(StatusCode::SERVICE_UNAVAILABLE, "too many calls are in progress")
+}
+
+/// The body, and its share of the room for large ones.
+async fn read(mut body: Body, room: &Semaphore) -> Result<(Bytes, SemaphorePermit<'_>), Refused> {
+    let mut share = room.try_acquire_many(0).map_err(busy)?;
     let (mut kept, mut length) = (BytesMut::new(), 0);
     if body.size_hint().lower() > MOST_DISCARDED as u64 {
         length = MOST_DISCARDED;
@@ -149,6 +163,8 @@ async fn read(mut body: Body) -> Result<Bytes, Refused> {
         let data = frame.into_data().unwrap_or_default();
         length += data.len();
         if length <= LARGEST_BODY {
+            let wanted = length.saturating_sub(ORDINARY_BODY) - share.num_permits();
+            share.merge(room.try_acquire_many(wanted as u32).map_err(busy)?);
             kept.extend_from_slice(&data);
         }
     }
@@ -156,10 +172,27 @@ async fn read(mut body: Body) -> Result<Bytes, Refused> {
         let why = format!("the request's body is too large: the limit is {} MiB", LARGEST_BODY >> 20);
         return Err(Refused::new(StatusCode::PAYLOAD_TOO_LARGE, why));
     }
-    Ok(kept.freeze())
+    Ok((kept.freeze(), share))
 }
 
 fn trace_in_meta(body: &[u8]) -> Option<TraceId> {
     let message: serde_json::Value = serde_json::from_slice(body).ok()?;
     TraceId::from_traceparent(message.pointer("/params/_meta/traceparent")?.as_str()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn large_bodies_share_their_room_and_ordinary_ones_need_none() {
+        let room = Semaphore::new(LARGEST_BODY);
+        let of = |length| read(Body::from(vec![b' '; length]), &room);
+        let first = of(LARGEST_BODY).await.unwrap();
+        assert_eq!(of(LARGEST_BODY).await.unwrap_err().status, 503);
+        assert_eq!(of(LARGEST_BODY + 1).await.unwrap_err().status, 413);
+        assert_eq!(of(ORDINARY_BODY).await.unwrap().0.len(), ORDINARY_BODY);
+        drop(first);
+        assert!(of(LARGEST_BODY).await.is_ok());
+    }
 }

@@ -1,7 +1,9 @@
 //! Accepting HTTP connections, with or without TLS, within bounds.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -16,7 +18,7 @@ use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -24,7 +26,8 @@ use tower::ServiceExt;
 
 use super::Throttle;
 
-/// Further connections wait in the kernel's queue. This stays under the usual limit of 1,024 open files.
+/// At this many, the oldest that has shown no token is closed; failing that, more wait in the kernel's queue.
+/// It stays under the usual limit of 1,024 open files.
 const MOST_CONNECTIONS: usize = 768;
 const MOST_STREAMS: u32 = 128;
 const LARGEST_HEAD: usize = 64 * 1024;
@@ -37,6 +40,20 @@ const IDLE: Duration = Duration::from_secs(120);
 
 /// How long calls in progress may go on after a stop.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// A request extension, by which the door says that the connection has shown a valid token.
+#[derive(Clone, Default)]
+pub(super) struct Standing(Arc<AtomicBool>);
+
+impl Standing {
+    pub fn vouch(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn is_stranger(&self) -> bool {
+        !self.0.load(Ordering::Relaxed)
+    }
+}
 
 pub struct Listener {
     socket: TcpListener,
@@ -59,6 +76,7 @@ impl Listener {
     /// Serves until `shutdown`. Requests carry their peer as `ConnectInfo<SocketAddr>`.
     pub async fn serve(self, router: Router, shutdown: CancellationToken) {
         let mut connections = JoinSet::new();
+        let mut strangers = VecDeque::<(AbortHandle, Standing)>::new();
         let failures = Arc::new(Throttle::default());
         loop {
             let accepted = tokio::select! {
@@ -68,8 +86,18 @@ impl Listener {
             };
             match accepted {
                 Ok((stream, peer)) => {
-                    let connection = Connection { peer, router: router.clone(), shutdown: shutdown.clone() };
-                    connections.spawn(connection.open(stream, self.tls.load_full(), failures.clone()));
+                    strangers.retain(|(task, standing)| standing.is_stranger() && !task.is_finished());
+                    if connections.len() + 1 == MOST_CONNECTIONS
+                        && let Some((oldest, _)) = strangers.pop_front()
+                    {
+                        oldest.abort();
+                    }
+                    let (router, shutdown, standing) =
+                        (router.clone(), shutdown.clone(), Standing::default());
+                    let connection = Connection { peer, router, shutdown, standing: standing.clone() };
+                    let task =
+                        connections.spawn(connection.open(stream, self.tls.load_full(), failures.clone()));
+                    strangers.push_back((task, standing));
                 }
                 Err(error) => {
                     if failures.admit().is_some() {
@@ -80,12 +108,13 @@ impl Listener {
             }
         }
         drop(self.socket);
-        let _ = timeout(GRACE, connections.join_all()).await;
+        let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
     }
 }
 
 struct Connection {
     peer: SocketAddr,
+    standing: Standing,
     router: Router,
     shutdown: CancellationToken,
 }
@@ -112,6 +141,7 @@ impl Connection {
         let service = service_fn(move |mut request: http::Request<Incoming>| {
             activity.send_replace(());
             request.extensions_mut().insert(ConnectInfo(self.peer));
+            request.extensions_mut().insert(self.standing.clone());
             self.router.clone().oneshot(request)
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());

@@ -21,7 +21,7 @@ pub use door::site_of;
 pub use hosts::own_host_only;
 pub use listener::Listener;
 pub use refused::Refused;
-use throttle::Throttle;
+pub use throttle::Throttle;
 
 pub use self::http::{Http, Prepared};
 use crate::tools::Toolbox;

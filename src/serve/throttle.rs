@@ -1,4 +1,4 @@
-//! Keeping a flood of refusals from filling the log.
+//! Keeping a flood from filling the log, or from being answered in kind.
 
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,7 +7,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 const BURST: NonZeroU32 = NonZeroU32::new(100).unwrap();
 
-/// Admits a burst of lines, and then one a second.
+/// Admits a burst, and then one a second.
 pub struct Throttle {
     limiter: DefaultDirectRateLimiter,
     held_back: AtomicU64,
@@ -21,7 +21,7 @@ impl Default for Throttle {
 }
 
 impl Throttle {
-    /// If this line may be logged, how many were held back since the last one.
+    /// If this one may pass, how many were held back since the last that did.
     pub fn admit(&self) -> Option<u64> {
         if self.limiter.check().is_ok() {
             return Some(self.held_back.swap(0, Ordering::Relaxed));

@@ -36,6 +36,8 @@ struct Conversation<'a> {
     announced_at: Instant,
     /// The broker may be holding something other than our latest status.
     must_announce: bool,
+    /// False for good where the broker does not let a site read its own status.
+    hears_itself: bool,
 }
 
 /// Ends well on a stop, or when the broker's settings have changed.
@@ -56,6 +58,7 @@ pub(super) async fn hold(end: &mut End, settings: Arc<Settings>) -> Result<(), T
         announced: Bytes::new(),
         announced_at: Instant::now(),
         must_announce: false,
+        hears_itself: false,
     };
     it.end.status.lock().connections += 1;
     it.connection.subscribe(vec![topics::of(&it.end.site, topics::REQUEST), status_topic.clone()]);
@@ -74,7 +77,7 @@ impl Conversation<'_> {
         let mut refused = false;
         while leave_by.is_none() || !self.calls.is_empty() {
             tokio::select! {
-                heard = self.connection.next() => match heard? {
+                heard = self.connection.next_or_deaf(self.hears_itself) => match heard? {
                     Heard::Message(message) => self.receive(message),
                     Heard::Subscribed => {
                         self.announce();
@@ -122,6 +125,7 @@ impl Conversation<'_> {
     fn receive(&mut self, message: Message) {
         if matches!(topics::parse(&message.topic), Some((_, topics::STATUS))) {
             // We hear our own status as the relays do. Whatever follows it is a late will or a forgery.
+            self.hears_itself = true;
             self.must_announce = self.sequence > 0 && message.payload != self.announced;
         } else if let Err(why) = self.take_request(message) {
             status::count(&mut self.end.status.lock().dropped, &self.end.site, why);

@@ -37,7 +37,7 @@ async fn hold(
     let mut refused = false;
     loop {
         tokio::select! {
-            heard = connection.next() => match heard? {
+            heard = connection.next_or_deaf(sites.has_any_online()) => match heard? {
                 Heard::Message(message) => sites.receive(message),
                 Heard::Subscribed => sites.note(|status| status.up(address, !refused)),
                 Heard::Refusal(trouble) => {

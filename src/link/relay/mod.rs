@@ -21,6 +21,7 @@ use super::{Key, keys};
 use crate::access::Authenticator;
 use crate::config::{self, RelayConfig};
 use crate::serve::Http;
+use crate::source::{Place, Problems};
 
 /// The broker's settings, with every file that they name already read.
 struct Settings {
@@ -28,7 +29,9 @@ struct Settings {
     dialer: Dialer,
 }
 
-fn read(config: &RelayConfig) -> anyhow::Result<(Arc<Settings>, HashMap<String, Vec<Key>>)> {
+type KeysBySite = HashMap<String, Vec<Key>>;
+
+fn read(config: &RelayConfig) -> anyhow::Result<(Arc<Settings>, KeysBySite)> {
     let broker = config.link.broker.clone();
     let keys = config.sites.iter().map(|(site, files)| Ok((site.clone(), keys::read(site, files)?)));
     let keys = keys.collect::<anyhow::Result<_>>()?;
@@ -48,7 +51,9 @@ impl Relay {
     /// Listens at once. The broker is tried for ever, and until it answers every site is unavailable.
     pub async fn start(config: &RelayConfig) -> anyhow::Result<Relay> {
         let (settings, keys) = read(config)?;
-        let authenticator = Authenticator::new(&config.auth)?;
+        let authenticator = Authenticator::new(&config.auth).map_err(|cause| {
+            Problems::one(&Place::whole(&config.path), format_args!("{cause:#}"), "correct that file")
+        })?;
         let sites = Sites::new(&settings.dialer.address);
         sites.configure(keys, config.link.deadline);
         let (open, guarded) = (routes::open(sites.clone()), routes::guarded(sites.clone()));
@@ -57,6 +62,11 @@ impl Relay {
         let stop = CancellationToken::new();
         let task = tokio::spawn(conversation::keep(sites.clone(), changes, stop.clone()));
         Ok(Relay { http, authenticator, sites, settings, stop, task })
+    }
+
+    /// Reads the link's keys and certificates as a start would, and connects to nothing.
+    pub fn check(config: &RelayConfig) -> anyhow::Result<()> {
+        read(config).map(drop)
     }
 
     pub fn address(&self) -> SocketAddr {

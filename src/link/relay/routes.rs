@@ -49,7 +49,7 @@ async fn forward(
     let (mut head, body) = request.into_parts();
     let uri = std::mem::take(&mut head.uri);
     let (site, path) = site_of(uri.path()).ok_or_else(unknown)?;
-    if path == "/link" && head.method == Method::GET {
+    if path == "/link" && head.method == Method::GET && !caller.is_partner() {
         return Ok(Json(sites.report(site)?).into_response());
     }
     if !is_for_callers(path) {

@@ -11,6 +11,7 @@ use crate::link::wire::assembly::Assembly;
 use crate::link::wire::beacon::{Beacon, Farewell, Presence};
 use crate::link::wire::envelope::{self, Direction, Epoch, MessageId};
 use crate::link::{Dropped, Key, status};
+use crate::serve::Throttle;
 
 const MOST_CALLS: usize = 512;
 
@@ -73,6 +74,8 @@ pub(super) struct Site {
     /// What to say while there is no good status.
     absence: Unanswered,
     waiting: HashMap<MessageId, Waiting>,
+    /// So that a flood of probes at one site cannot crowd out the calls of others.
+    pub echoes: Throttle,
     pub requests: u64,
     pub dropped: BTreeMap<Dropped, u64>,
 }
@@ -85,6 +88,7 @@ impl Default for Site {
             heard: None,
             absence: Unanswered::Offline,
             waiting: HashMap::new(),
+            echoes: Throttle::default(),
             requests: 0,
             dropped: status::none_dropped(),
         }

@@ -8,13 +8,14 @@ use bytes::Bytes;
 use http::{Request, Response};
 use parking_lot::Mutex;
 
+use super::KeysBySite;
 use super::site::{Site, Unanswered};
 use crate::access::Caller;
 use crate::link::mqtt::{Message, Publisher};
 use crate::link::trouble::Trouble;
 use crate::link::wire::envelope::{Direction, MessageId};
 use crate::link::wire::message::{self, Sender};
-use crate::link::{Dropped, Key, Status, status, topics};
+use crate::link::{Dropped, Status, status, topics};
 use crate::serve::Base;
 
 struct State {
@@ -92,6 +93,10 @@ impl Sites {
         state.sites.iter().filter(|(_, site)| site.online().is_ok()).map(|(name, _)| name.clone()).collect()
     }
 
+    pub(super) fn has_any_online(&self) -> bool {
+        self.state.lock().sites.values().any(|site| site.online().is_ok())
+    }
+
     pub(super) fn is_responsive(&self) -> bool {
         self.state.try_lock_for(Duration::from_secs(1)).is_some()
     }
@@ -115,7 +120,7 @@ impl Sites {
         }))
     }
 
-    pub(super) fn configure(&self, keys: HashMap<String, Vec<Key>>, deadline: Duration) {
+    pub(super) fn configure(&self, keys: KeysBySite, deadline: Duration) {
         let mut state = self.state.lock();
         state.deadline = deadline;
         state.sites.retain(|name, _| keys.contains_key(name));
@@ -163,6 +168,7 @@ impl Sites {
         let outcome = match leaf {
             topics::STATUS => site.hear_status(message.payload),
             _ if message.retained => Err(Dropped::Retained),
+            topics::PROBE if site.echoes.admit().is_none() => Err(Dropped::Overflow),
             topics::PROBE => {
                 let echo = site.echo(&message.payload);
                 // An empty echo tells `doctor` that a relay is here, but has another key.

@@ -1,5 +1,9 @@
 //! `[http]` and the relay's listener: MCP's two lifecycles, trace ids, Host and Origin, TLS and bounds.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
 use reqwest::{Certificate, Identity, Method};
 use serde_json::json;
 use tagbridge::tls::Authority;
@@ -157,4 +161,22 @@ fn tls_asks_for_a_client_certificate_and_a_reload_takes_up_new_files() {
     assert_answers(&agent(&second, Some(&second)));
     assert!(is_cut_off(agent(&second, Some(&first))));
     assert!(edge.log().contains("refused a TLS handshake"));
+}
+
+#[test]
+fn a_crowd_of_connections_that_show_no_token_keeps_no_caller_out() {
+    let port = free_port();
+    let site = with_http(port, "");
+    let _edge = site.start();
+    // After a request, even a refused one, a connection may stay for minutes.
+    let _crowd: Vec<_> = (0..800)
+        .map(|_| {
+            let mut idler = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            idler.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+            idler.write_all(b"GET /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+            idler.read_exact(&mut [0]).unwrap();
+            idler
+        })
+        .collect();
+    assert_answers(&Agent::new(&format!("http://127.0.0.1:{port}"), TOKEN));
 }

@@ -86,6 +86,7 @@ fn a_file_that_is_no_key_stops_either_end_with_its_name() {
         ("secrets/link.key", &["run"][..]),
         ("secrets/link.key", &["check"]),
         ("relay-secrets/plant-a.link.key", &["relay", "--config", "relay.toml"]),
+        ("relay-secrets/plant-a.link.key", &["check", "--config", "relay.toml"]),
     ] {
         files.write(key, "c2VzYW1l\n");
         let said = files.cli(command).failed_with(78);

@@ -163,12 +163,14 @@ fn a_status_that_is_forged_replayed_or_wiped_does_not_take_the_site_away() {
 }
 
 #[test]
-fn packets_too_large_to_be_delivered_do_not_block_the_link() {
+fn a_flood_of_packets_too_large_to_be_delivered_does_not_block_the_link_for_good() {
     let gateway = lax_gateway();
-    let (site, _edge) = linked(&gateway);
-    publish(&gateway, REQUEST, &vec![b'x'; 3 << 20], &["--repeat", "25"]);
-    assert_answers(&gateway.agent());
-    assert_eq!(link_status(&site)["connections"], 1);
+    gateway.files.replace("relay.toml", "[link]", "[link]\ndeadline = \"2s\"");
+    gateway.relay.reload();
+    let (_site, _edge) = linked(&gateway);
+    // Both ends subscribe to this topic, and allow fewer messages than these in flight.
+    publish(&gateway, STATUS, &vec![b'x'; 2 << 20], &["--repeat", "260"]);
+    wait_until("the link to carry calls again", || list_status(&gateway.agent()) == 200);
 }
 
 #[test]
