@@ -2,9 +2,11 @@
 
 mod clients;
 mod field;
+mod half_open;
 mod http;
 mod init;
 mod keys;
+mod main_job;
 mod shared_broker;
 mod stdio;
 mod tasks;
