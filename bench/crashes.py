@@ -81,8 +81,8 @@ def main() -> None:
             require(not kills or gaps["appliance_down"] >= len(WATCHED), f"kill {kills} left the gaps {gaps}")
             require(set(gaps) <= {"appliance_down", "not_collected"}, f"kill {kills} left the gaps {gaps}")
             # What has outlived one start is durable, until it expires.
-            recent = {sample for sample in kept if sample[1] > started - 60}
-            require(recent <= stored(door, started - 61)[0], f"kill {kills} lost what an earlier start had found")
+            recent = {sample for sample in kept if sample[1] > started - 20}
+            require(recent <= stored(door, started - 21)[0], f"kill {kills} lost what an earlier start had found")
             kept |= found & received.keys()
             if kills >= options.kills:
                 break

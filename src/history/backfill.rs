@@ -7,7 +7,7 @@ use super::catalog::{MeaningId, SeriesId};
 use super::mask::Mask;
 use super::segment::Encoder;
 use super::store::Store;
-use super::track::{Sink, during};
+use super::track::{Sink, during, put_in_order};
 use crate::model::Tag;
 use crate::series::{GapReason, Sample, Time, Window};
 
@@ -28,10 +28,7 @@ struct Piece {
 
 impl Store {
     pub fn backfill(&self, tag: &Tag, covered: Window, mut samples: Vec<Sample>) -> Result<(), Error> {
-        // Of two at one time, the later wins.
-        samples.reverse();
-        samples.sort_by_key(|sample| sample.time);
-        samples.dedup_by_key(|sample| sample.time);
+        put_in_order(&mut samples, |sample| sample.time);
         let start = samples.first().map_or(Time::MAX, |first| first.time).max(self.horizon());
         let Some(window) = covered.overlap(Window::new(start, self.clock.now())) else { return Ok(()) };
         let (series, meaning) = (self.record(tag).all_series(), self.meaning(tag, tag.scale));

@@ -92,6 +92,9 @@ pub struct Catalog {
     /// How often it has changed since it was read.
     #[serde(skip)]
     pub edits: u64,
+    /// Where in `tags` each tag of the latest model is. Only a hint: a caller may have another model.
+    #[serde(skip)]
+    places: Vec<u32>,
 }
 
 /// A tag's name has no dot, so this is unambiguous.
@@ -108,7 +111,22 @@ impl Catalog {
     }
 
     pub fn record(&self, tag: &Tag) -> Option<&Record> {
-        self.tags.get(&*key(&tag.asset_id, &tag.name))
+        let is_its = |(key, _): &(&Box<str>, &Record)| {
+            let asset = key.strip_suffix(&*tag.name).and_then(|key| key.strip_suffix('.'));
+            asset.is_some_and(|asset| asset.eq_ignore_ascii_case(&tag.asset_id))
+        };
+        let hinted = self.places.get(tag.ix.index()).and_then(|place| self.tags.get_index(*place as usize));
+        let hinted = hinted.filter(is_its).map(|(_, record)| record);
+        hinted.or_else(|| self.tags.get(&*key(&tag.asset_id, &tag.name)))
+    }
+
+    /// Makes this model's tags quick to find.
+    pub fn favour(this: &mut Arc<Catalog>, model: &Model) {
+        let place = |tag: &Tag| this.tags.get_index_of(&*key(&tag.asset_id, &tag.name)).unwrap_or(0) as u32;
+        let places: Vec<_> = model.tags().iter().map(place).collect();
+        if places != this.places {
+            Arc::make_mut(this).places = places;
+        }
     }
 
     pub fn meaning(&self, id: MeaningId) -> Option<&Meaning> {

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::{CATALOG, Catalog, MeaningId};
+use super::journal::Journal;
 use super::layers::Layers;
 use super::manifest::{Damage, MANIFEST, Manifest};
 use super::store::Store;
 use super::track::Sink;
-use super::{Error, SHARD};
+use super::{Error, series_of};
 use crate::series::{GapReason, Sample, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +53,7 @@ impl Store {
                 Err(error) => return Err(error),
             }
             let mut layers = Layers::new(std::slice::from_ref(segment), &[]);
-            for series in segment.shards().flat_map(|shard| shard * SHARD..(shard + 1) * SHARD) {
+            for series in series_of(segment.shards()) {
                 self.go_on()?;
                 layers.walk(&[series], segment.window, &mut samples)?;
             }
@@ -82,8 +83,7 @@ impl Store {
         let segments = view.segments.iter().filter(|segment| segment.is_damaged());
         let segments = segments.map(|segment| (segment.file.name().to_owned(), segment.window));
         let journals = view.journals.iter().filter(|(journal, _)| journal.is_damaged());
-        let journals =
-            journals.map(|(it, _)| (super::journal::Journal::name(it.id), it.state().progress.window));
+        let journals = journals.map(|(it, _)| (Journal::name(it.id), it.state().progress.window));
         let file = |name: &str, window, salvaged, is_new| DamagedFile {
             path: self.folder.path().join(name),
             window,

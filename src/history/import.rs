@@ -1,6 +1,5 @@
 //! Storing values from elsewhere: all of them or none, and only where there is no data.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +9,9 @@ use super::catalog::{MeaningId, SeriesId};
 use super::manifest::hull;
 use super::mask::Mask;
 use super::segment::Encoder;
-use super::staging::{Days, Row, Staging};
+use super::staging::{Row, Staging};
 use super::store::Store;
-use super::track::Sink;
+use super::track::{Sink, put_in_order};
 use super::{DAY, Error, QUARTER};
 use crate::model::{Kind, Tag};
 use crate::series::{GapReason, Sample, Time, Window};
@@ -101,8 +100,7 @@ impl Import {
             opening: None,
             reach: None,
         });
-        self.staging.tags.push(Days::default());
-        self.targets.len() - 1
+        self.staging.add_tag()
     }
 
     /// Each tag is covered from its first row to its last, but an analog value holds for at most `max_gap`.
@@ -117,15 +115,15 @@ impl Import {
         let mut places: Vec<_> = (0..self.targets.len()).collect();
         places.sort_by_key(|place| self.targets[*place].series[0]);
         for place in places {
-            let (target, days) = (&self.targets[place], &self.staging.tags[place].0);
+            let (target, failed) = (&self.targets[place], store.folder.failed(""));
             let Some(window) = target.reach.and_then(|reach| reach.overlap(self.allowed)) else { continue };
             let mut mask = Mask::new(&mut stored, store.catalog(), &target.series, window, &mut encoder)?;
             let (mut last, mut distinct) = (target.opening.clone(), 0);
             let longest = if target.is_analog { max_gap } else { Duration::MAX };
-            for day in days.values() {
+            for rows in self.staging.days(place).map_err(&failed)? {
                 store.go_on()?;
-                let rows = self.staging.read(&store, day)?;
-                self.report.repeated += day.count - rows.len() as u64;
+                let mut rows = rows.map_err(&failed)?;
+                self.report.repeated += put_in_order(&mut rows, |row| row.sample.time);
                 distinct += rows.len() as u64;
                 last = pour(last.into_iter().chain(rows), longest, target.meaning, &mut mask);
             }
@@ -149,11 +147,7 @@ impl Import {
 
     /// The longest span whose segments are not too large.
     fn span(&self) -> i64 {
-        let mut counts = BTreeMap::<i64, u64>::new();
-        for (day, rows) in self.staging.tags.iter().flat_map(|days| &days.0) {
-            *counts.entry(*day).or_default() += rows.count;
-        }
-        let (bytes_a_day, largest) = (3 * counts.into_values().max().unwrap_or(0), self.store.largest_file());
+        let (bytes_a_day, largest) = (3 * self.staging.most_in_a_day(), self.store.largest_file());
         self.store.spans().find(|span| bytes_a_day / (DAY / span) as u64 <= largest).unwrap_or(QUARTER)
     }
 }

@@ -65,6 +65,10 @@ fn shard_of(series: catalog::SeriesId) -> u32 {
     series / SHARD
 }
 
+fn series_of(shards: impl IntoIterator<Item = u32>) -> impl Iterator<Item = catalog::SeriesId> {
+    shards.into_iter().flat_map(|shard| shard * SHARD..(shard + 1) * SHARD)
+}
+
 /// The first multiple of `span` after `time`.
 fn next_multiple(time: Time, span: i64) -> Time {
     time.plus_millis(span - time.millis().rem_euclid(span))

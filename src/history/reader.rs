@@ -109,14 +109,17 @@ impl Reader {
     /// The latest moment for which all these tags' data is in. A server that is down does not hold it back.
     pub fn complete_until<'a>(&self, tags: impl IntoIterator<Item = &'a Tag>) -> Time {
         let (catalog, now) = (self.store.catalog(), self.store.clock.now());
-        if !self.store.is_live {
-            return now;
+        let (live, mut until) = (self.store.live.lock(), now);
+        let oldest = live.marks.values().copied().fold(now, Time::min);
+        for tag in tags {
+            if until == oldest {
+                break;
+            }
+            let series = catalog.record(tag).and_then(|record| live.series.get(record.series as usize));
+            until =
+                series.and_then(|series| live.marks.get(&series.feed)).map_or(until, |mark| until.min(*mark));
         }
-        let series: Vec<_> =
-            tags.into_iter().filter_map(|tag| Some(catalog.record(tag)?.series as usize)).collect();
-        let live = self.store.live.lock();
-        let marks = series.into_iter().filter_map(|id| live.marks.get(&live.series.get(id)?.feed));
-        marks.copied().fold(now, Time::min)
+        until
     }
 }
 

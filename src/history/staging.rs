@@ -1,17 +1,23 @@
 //! Holding an import's rows, in any order and any number, until they can be read back by tag and day.
+//!
+//! When memory is full, each tag's rows of each day go to a file as one part, which names the tag's part
+//! before. So memory grows with the number of tags, and not with the time that they span.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
+
+use serde::{Deserialize, Serialize};
 
 use super::journal::{Entry, Rows, read_rows};
 use super::store::Store;
 use super::{DAY, Error, wire};
 use crate::series::{GapReason, Sample, Time};
 
-/// Beyond this many bytes, rows go to a file that has no name, and so does not outlive a crash.
 const IN_MEMORY: usize = 4 << 20;
+/// What a tag's day costs in memory before its first row.
+const DAY_OVERHEAD: usize = 100;
 
 #[derive(Clone)]
 pub struct Row {
@@ -20,92 +26,119 @@ pub struct Row {
     pub until: Option<Time>,
 }
 
-/// One tag's rows.
-#[derive(Default)]
-pub struct Days(pub BTreeMap<i64, Day>);
+/// An offset and a length in the file.
+type Place = (u64, usize);
+
+/// Follows a part's rows.
+#[derive(Serialize, Deserialize)]
+struct Label {
+    day: i64,
+    rows: Place,
+    earlier: Option<Place>,
+}
 
 #[derive(Default)]
-pub struct Day {
-    pub count: u64,
-    rows: Rows,
-    /// The offset and length of its latest part in the file, which begins with those of the one before.
-    spilled: Option<(u64, usize)>,
+struct Staged {
+    /// With how many there are.
+    days: BTreeMap<i64, (Rows, u64)>,
+    last_label: Option<Place>,
 }
 
 #[derive(Default)]
 pub struct Staging {
-    pub tags: Vec<Days>,
+    tags: Vec<Staged>,
     in_memory: usize,
+    /// It has no name, so it does not outlive a crash.
     file: Option<File>,
     size: u64,
+    /// How many rows of each day are in the file.
+    spilled: BTreeMap<i64, u64>,
 }
 
 impl Staging {
-    #[inline]
-    pub fn push(&mut self, store: &Store, tag: usize, row: &Row) -> Result<(), Error> {
-        let day = self.tags[tag].0.entry(row.sample.time.millis().div_euclid(DAY)).or_default();
-        let before = day.rows.bytes.len();
-        day.rows.push(0, row.sample.time, &Entry::of(&row.sample));
-        if let Some(until) = row.until {
-            day.rows.push(0, until, &Entry::Gap(GapReason::NotCollected));
-        }
-        day.count += 1;
-        self.in_memory += day.rows.bytes.len() - before;
-        if self.in_memory < IN_MEMORY { Ok(()) } else { self.spill(store) }
+    /// Returns the number that stands for it.
+    pub fn add_tag(&mut self) -> usize {
+        self.tags.push(Staged::default());
+        self.tags.len() - 1
     }
 
-    fn spill(&mut self, store: &Store) -> Result<(), Error> {
+    #[inline]
+    pub fn push(&mut self, store: &Store, tag: usize, row: &Row) -> Result<(), Error> {
+        let (rows, count) = self.tags[tag].days.entry(row.sample.time.millis().div_euclid(DAY)).or_default();
+        let before = rows.bytes.len();
+        rows.push(0, row.sample.time, &Entry::of(&row.sample));
+        if let Some(until) = row.until {
+            rows.push(0, until, &Entry::Gap(GapReason::NotCollected));
+        }
+        self.in_memory += rows.bytes.len() - before + if *count == 0 { DAY_OVERHEAD } else { 0 };
+        *count += 1;
+        // With very many tags, parts would otherwise be a row or two each.
+        if self.in_memory < IN_MEMORY + 2 * DAY_OVERHEAD * self.tags.len() {
+            return Ok(());
+        }
         store.go_on()?;
         store.folder.make()?;
         store.room_for(self.in_memory as u64)?;
-        let mut write = || {
-            let file = match &self.file {
-                Some(file) => file,
-                None => self.file.insert(tempfile::tempfile_in(store.folder.path())?),
-            };
-            let mut file = BufWriter::with_capacity(64 << 10, file);
-            for day in self.tags.iter_mut().flat_map(|days| days.0.values_mut()) {
-                if !day.rows.bytes.is_empty() {
-                    let (link, rows) = (wire::bytes_of(&day.spilled), std::mem::take(&mut day.rows).bytes);
-                    file.write_all(&link)?;
-                    file.write_all(&rows)?;
-                    day.spilled = Some((self.size, link.len() + rows.len()));
-                    self.size += (link.len() + rows.len()) as u64;
-                }
-            }
-            self.in_memory = 0;
-            file.flush()
-        };
-        write().map_err(store.folder.failed(""))
+        self.spill(store).map_err(store.folder.failed(""))
     }
 
-    /// A day's rows in order of time, with only the last to arrive of any that share one.
-    pub fn read(&self, store: &Store, day: &Day) -> Result<Vec<Row>, Error> {
-        let garbled = |_| Error::Damaged { path: store.folder.path().into() };
-        let (mut parts, mut link) = (vec![day.rows.bytes.clone()], day.spilled);
-        while let Some((file, (offset, length))) = self.file.as_ref().zip(link) {
-            let mut part = vec![0; length];
-            file.read_exact_at(&mut part, offset).map_err(store.folder.failed(""))?;
-            let mut rest = &part[..];
-            link = wire::take(&mut rest).map_err(garbled)?;
-            parts.push(rest.to_vec());
-        }
-        let mut rows = Vec::<Row>::with_capacity(day.count as usize);
-        for part in parts.iter().rev() {
-            let read = read_rows(part, |row| match (row.entry.into_sample(row.time), rows.last_mut()) {
-                (Some(sample), _) => rows.push(Row { sample, until: None }),
-                (None, last) => last.into_iter().for_each(|last| last.until = Some(row.time)),
-            });
-            read.map_err(garbled)?;
-        }
-        rows.sort_by_key(|row| row.sample.time);
-        rows.dedup_by(|later, kept| {
-            let repeats = later.sample.time == kept.sample.time;
-            if repeats {
-                std::mem::swap(later, kept);
+    fn spill(&mut self, store: &Store) -> io::Result<()> {
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(tempfile::tempfile_in(store.folder.path())?),
+        };
+        let mut file = BufWriter::with_capacity(64 << 10, file);
+        let mut append = |bytes: &[u8]| {
+            self.size += bytes.len() as u64;
+            file.write_all(bytes).map(|()| (self.size - bytes.len() as u64, bytes.len()))
+        };
+        for tag in &mut self.tags {
+            for (day, (rows, count)) in std::mem::take(&mut tag.days) {
+                let label = Label { day, rows: append(&rows.bytes)?, earlier: tag.last_label };
+                tag.last_label = Some(append(&wire::bytes_of(&label))?);
+                *self.spilled.entry(day).or_default() += count;
             }
-            repeats
-        });
-        Ok(rows)
+        }
+        self.in_memory = 0;
+        file.flush()
+    }
+
+    /// How many rows the fullest day has.
+    pub fn most_in_a_day(&self) -> u64 {
+        let mut counts = self.spilled.clone();
+        for (day, (_, count)) in self.tags.iter().flat_map(|tag| &tag.days) {
+            *counts.entry(*day).or_default() += count;
+        }
+        counts.into_values().max().unwrap_or(0)
+    }
+
+    fn read(&self, (offset, length): Place) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.file.iter().try_for_each(|file| file.read_exact_at(&mut bytes, offset))?;
+        Ok(bytes)
+    }
+
+    /// A tag's days in order, each with its rows as they arrived.
+    pub fn days(&self, tag: usize) -> io::Result<impl Iterator<Item = io::Result<Vec<Row>>>> {
+        let (tag, garbled) = (&self.tags[tag], |_| io::Error::from(io::ErrorKind::InvalidData));
+        let mut parts: BTreeMap<i64, Vec<Place>> = tag.days.keys().map(|day| (*day, Vec::new())).collect();
+        let mut next = tag.last_label;
+        while let Some(place) = next {
+            let label: Label = wire::take(&mut &self.read(place)?[..]).map_err(garbled)?;
+            parts.entry(label.day).or_default().push(label.rows);
+            next = label.earlier;
+        }
+        Ok(parts.into_iter().map(move |(day, places)| {
+            let mut rows = Vec::<Row>::new();
+            let mut add = |bytes: &[u8]| {
+                read_rows(bytes, |row| match row.entry.into_sample(row.time) {
+                    Some(sample) => rows.push(Row { sample, until: None }),
+                    None => rows.last_mut().into_iter().for_each(|last| last.until = Some(row.time)),
+                })
+            };
+            places.into_iter().rev().try_for_each(|place| add(&self.read(place)?).map_err(garbled))?;
+            tag.days.get(&day).map_or(Ok(()), |(rows, _)| add(&rows.bytes)).map_err(garbled)?;
+            Ok(rows)
+        }))
     }
 }

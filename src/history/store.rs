@@ -130,6 +130,7 @@ impl Store {
         Catalog::follow_renames(&mut catalog, model);
         let records = model.tags().iter().map(|tag| Catalog::learn(&mut catalog, tag, now, self.is_live));
         let records: Vec<_> = records.map(|record| (record.series, record.meaning)).collect();
+        Catalog::favour(&mut catalog, model);
         drop(catalog);
         if self.is_live {
             self.write(|pen| pen.set_tags(&self.catalog(), model.tags().iter().zip(records)));

@@ -21,6 +21,15 @@ pub trait Sink {
     fn gap(&mut self, window: Window, reason: GapReason);
 }
 
+/// Sorts by time, and keeps only the last to arrive of any that share one. Returns how many went.
+pub fn put_in_order<T>(rows: &mut Vec<T>, time: impl Fn(&T) -> Time) -> u64 {
+    let count = rows.len();
+    rows.reverse();
+    rows.sort_by_key(&time);
+    rows.dedup_by_key(|row| time(row));
+    (count - rows.len()) as u64
+}
+
 /// Those of some holding samples that are in force during `part`.
 pub fn during(samples: &[Sample], part: Window) -> &[Sample] {
     let first = samples.partition_point(|sample| sample.time <= part.start()).saturating_sub(1);

@@ -9,15 +9,11 @@ use super::manifest::{Damage, Manifest, hull};
 use super::mask::Mask;
 use super::segment::{Encoder, Segment};
 use super::store::Store;
-use super::{DAY, Error, HOUR, QUARTER, SHARD};
+use super::{DAY, Error, HOUR, QUARTER, series_of};
 use crate::series::{Time, Window};
 
 /// Segments hold a quarter hour, then two hours, then a day.
 pub const SPANS: [i64; 3] = [DAY, 2 * HOUR, QUARTER];
-
-fn series_of(shards: impl IntoIterator<Item = u32>) -> impl Iterator<Item = u32> {
-    shards.into_iter().flat_map(|shard| shard * SHARD..(shard + 1) * SHARD)
-}
 
 /// Rewriting a large file to take in a small one waits until there are several.
 fn worth_merging(batch: &[Arc<Segment>]) -> bool {
