@@ -15,7 +15,8 @@ fn every_released_data_folder_answers_as_it_did() {
     assert!(!folders.is_empty());
     for folder in folders {
         let text = |name| fs::read_to_string(folder.join(name)).unwrap();
-        let site = Site::new(&text("plant.toml"), &text("tables.toml"));
+        let tables = text("tables.toml").replace("PORT", &crate::support::free_port().to_string());
+        let site = Site::new(&text("plant.toml"), &tables);
         site.cli(&["restore", folder.join("backup.tar").to_str().unwrap()]).passed();
         let answers: Vec<(Vec<String>, BTreeMap<String, Value>)> =
             serde_json::from_str(&text("answers.json")).unwrap();
