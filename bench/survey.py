@@ -11,13 +11,12 @@ from wide.plant import SIZES
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
-    names = [*SIZES, "collecting", "audit"]
+    names = [*SIZES, "collecting"]
     parser.add_argument("--parts", nargs="+", choices=names, default=names, help="what to run")
     parser.add_argument("--tags", type=int, default=100_000, help="for collecting, at 1 Hz")
-    parser.add_argument("--records", type=int, default=1_000_000, help="for audit")
     options = parser.parse_args()
     parts = {name: partial(stored.survey, name) for name in SIZES}
-    parts |= {"collecting": partial(live.collecting, options.tags), "audit": partial(live.audit, options.records)}
+    parts["collecting"] = partial(live.collecting, options.tags)
     for name in options.parts:
         parts[name]()
         print(f"\n{machine()}")

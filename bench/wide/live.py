@@ -1,17 +1,15 @@
 """Calls while the appliance is busy."""
 
-import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from rig import load
-from rig.figures import heading, milliseconds, percentile, row, timings
+from rig.figures import heading, percentile, row, timings
 from rig.load import LoadServer
-from rig.processes import folder_bytes, usage
+from rig.processes import usage
 from rig.site import Site
 
-from .doors import Rest
 from .plant import LIMITS, PUMP
 from .stored import calls, command_ms, reload_ms, tools
 
@@ -47,25 +45,3 @@ def collecting(tags: int) -> None:
         for words in ["status", "doctor", "browse load", "model verify"]:
             row(f"`{words}`", command_ms(site, words))
         row("Peak resident MB", usage(site.edge).peak_bytes / 1e6)
-
-
-def audit(records: int) -> None:
-    with Site() as site:
-        site.configure(load.model(1000), more=UNLIMITED)
-        site.start()
-
-        def caller(_: int) -> None:
-            door = Rest(site)
-            for number in range(records // CALLERS):
-                door.raw("get_current_values", {"asset_id": f"A-{number % 99}", "tags": ["t0"]})
-
-        site.http().call("describe_asset", asset_id="A-99")
-        with ThreadPoolExecutor(CALLERS) as pool:
-            list(pool.map(caller, range(CALLERS)))
-        print(f"\n## {records:,} audit records")
-        heading("Work", "ms")
-        row("MB stored", folder_bytes(site.data) / 1e6)
-        oldest = json.loads(site.cli("audit", "show", "--tool", "describe_asset", "--json"))
-        for search in ["", "--tool describe_asset", "--asset A-99", f"--trace-id {oldest['trace_id']}", "--user none"]:
-            row(f"`audit show {search.partition(' ')[0]}`", command_ms(site, f"audit show {search}"))
-        row("`audit verify`", milliseconds(lambda: site.cli("audit", "verify")))
