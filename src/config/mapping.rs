@@ -91,6 +91,17 @@ mod tests {
 
     use super::*;
 
+    proptest::proptest! {
+        #![proptest_config(proptest::prelude::ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(9), ..Default::default() })]
+        #[test]
+        fn any_text_with_its_braces_doubled_stays_as_it_is(text in "[{}aü ]{0,12}") {
+            let field = |_: &str| Value::from("filled in");
+            // Unbalanced ones must not panic either.
+            fill_text(&text, &field);
+            assert_eq!(fill_text(&text.replace('{', "{{").replace('}', "}}"), &field), text);
+        }
+    }
+
     #[test]
     fn a_callers_text_stays_text_and_a_lone_placeholder_keeps_its_type() {
         let draft = json!({

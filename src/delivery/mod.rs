@@ -31,6 +31,7 @@ pub struct Deliveries {
 struct Settings {
     drafts: Option<Drafts>,
     webhook: bool,
+    events: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,6 +49,7 @@ impl Settings {
         Settings {
             drafts: config.drafts.or(named.then(Drafts::default)),
             webhook: config.access.iter().any(|rule| rule.agent == webhook),
+            events: config.events.is_some(),
         }
     }
 }
@@ -72,13 +74,6 @@ impl Deliveries {
         self.settings.lock().drafts
     }
 
-    fn is_on(&self, queue: Queue) -> bool {
-        match queue {
-            Queue::Drafts => self.drafts().is_some(),
-            Queue::Events => self.settings.lock().webhook,
-        }
-    }
-
     pub fn lane(&self, queue: Queue) -> &Mutex<Lane> {
         match queue {
             Queue::Drafts => &self.drafts,
@@ -97,9 +92,13 @@ impl Deliveries {
         if health.drafts_rejected > 0 {
             health.problems.push("The CMMS has rejected a draft: `tagbridge drafts list` says which.".into());
         }
-        for (queue, matters) in
-            [(Queue::Drafts, health.drafts_waiting > 0), (Queue::Events, self.is_on(Queue::Events))]
-        {
+        let Settings { webhook, events, .. } = *self.settings.lock();
+        if webhook && !events {
+            health
+                .problems
+                .push("A rule is for the webhook, but there are no events: add an [events] table.".into());
+        }
+        for (queue, matters) in [(Queue::Drafts, health.drafts_waiting > 0), (Queue::Events, webhook)] {
             if let Some(why) = self.lane(queue).lock().problem(Instant::now()).filter(|_| matters) {
                 let (items, destination) = (queue.name(), queue.destination());
                 health

@@ -77,6 +77,39 @@ fn end_of_text(file: &File) -> io::Result<u64> {
     Ok(0)
 }
 
+/// The sectors of one write reach the disk in any order, so a torn write may have padding in its midst.
+/// A stray tab is no such hole: it is damage, and is left for `verify` to report.
+fn first_hole(text: &[u8], offset: u64) -> Option<usize> {
+    const SECTOR: usize = 512;
+    memchr::memchr_iter(PAD, text).find(|&at| {
+        let length = text[at..].iter().take(SECTOR).take_while(|&&byte| byte == PAD).count();
+        let ends_a_sector = (offset + (at + length) as u64).is_multiple_of(SECTOR as u64);
+        length == SECTOR || (ends_a_sector && text[..at].ends_with(b"\n"))
+    })
+}
+
+/// Returns where the whole lines end, and the last of them.
+fn remove_torn_write(file: &File, mut written: u64) -> io::Result<(u64, Vec<u8>)> {
+    loop {
+        let start = written.saturating_sub(LARGEST_WRITE as u64);
+        let mut tail = vec![0; (written - start) as usize];
+        file.read_exact_at(&mut tail, start)?;
+        let hole = first_hole(&tail, start);
+        let whole = memchr::memrchr(b'\n', &tail[..hole.unwrap_or(tail.len())]).map_or(0, |last| last + 1);
+        if hole.is_none() && Head::claimed_by(&tail[whole..]).is_some() {
+            // Only the line break is missing.
+            file.write_all_at(b"\n", written)?;
+            return Ok((written + 1, tail));
+        }
+        file.write_all_at(&vec![PAD; tail.len() - whole], start + whole as u64)?;
+        tail.truncate(whole);
+        if whole > 0 || start == 0 {
+            return Ok((start + whole as u64, tail));
+        }
+        written = end_of_text(file)?;
+    }
+}
+
 /// Visits each whole line after the header, with its line number.
 pub(super) fn each_line(
     path: &Path,
@@ -143,20 +176,11 @@ impl Segment {
 
     pub fn resume(path: &Path) -> io::Result<(Segment, Tail)> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
-        let (header, metadata, written) = (header(path)?, file.metadata()?, end_of_text(&file)?);
-        let start = written.saturating_sub(LARGEST_WRITE as u64);
-        let mut tail = vec![0; (written - start) as usize];
-        file.read_exact_at(&mut tail, start)?;
-
-        // The sectors of one write reach the disk in any order, so a torn one may have a hole in it.
-        let hole = memchr::memchr(PAD, &tail).unwrap_or(tail.len());
-        let whole = memchr::memrchr(b'\n', &tail[..hole]).map_or(0, |last| last + 1);
-        let end = start + whole as u64;
-        file.write_all_at(&vec![PAD; tail.len() - whole], end)?;
-
+        let written = end_of_text(&file)?;
+        let (end, tail) = remove_torn_write(&file, written)?;
+        let (header, metadata) = (header(path)?, file.metadata()?);
         let opened = header.as_ref().map_or(Time::MIN, |header| header.opened);
-        let mut head =
-            tail[..whole].rsplit(|&byte| byte == b'\n').find_map(Head::claimed_by).map(|found| found.0);
+        let mut head = tail.rsplit(|&byte| byte == b'\n').find_map(Head::claimed_by).map(|found| found.0);
         if head.is_none() {
             head = header.map(|header| header.after);
             each_line(path, |_, line| {
@@ -166,7 +190,7 @@ impl Segment {
         }
         let segment =
             Segment { path: path.into(), opened, file, inode: metadata.ino(), end, length: metadata.len() };
-        Ok((segment, Tail { head, torn_bytes: written - end }))
+        Ok((segment, Tail { head, torn_bytes: written.saturating_sub(end) }))
     }
 
     /// False once someone has replaced, removed or resized the file: writing on would lose records.

@@ -144,23 +144,45 @@ fn a_file_cut_or_removed_under_the_running_log_leaves_a_hole_and_loses_nothing_l
 }
 
 #[test]
-fn a_write_torn_by_a_power_cut_is_removed_and_noted() {
-    // Its end never reached the disk, or its beginning did not.
-    for (skipped, remains) in [(0, "{\"time\":\"20"), (512, "ab\"}\n{\"time\":\"x\"}\n")] {
+fn whichever_sectors_of_a_write_a_power_cut_keeps_the_log_goes_on_whole() {
+    for (confirmed, kept_sectors) in (1..4).flat_map(|confirmed| (0..16).map(move |kept| (confirmed, kept))) {
+        let mut rig = Rig::new();
+        rig.calls(confirmed);
+        let path = rig.files().pop().unwrap();
+        let mut disk = fs::read(&path).unwrap();
+        let first = disk.trim_ascii_end().len() / 512;
+        rig.calls(4);
+        let meant = fs::read(&path).unwrap();
+        for sector in (0..4).filter(|bit| kept_sectors >> bit & 1 == 1).map(|bit| (first + bit) * 512) {
+            disk[sector..sector + 512].copy_from_slice(&meant[sector..sector + 512]);
+        }
+        fs::write(&path, disk).unwrap();
+        rig.reopen();
+        rig.calls(1);
+        let calls = rig.found(Filter { tool: Some("describe_asset".into()), ..Filter::default() });
+        assert!(calls.len() > confirmed, "{confirmed} {kept_sectors:04b}");
+        assert_eq!(rig.problems(None), "", "{confirmed} {kept_sectors:04b}");
+    }
+}
+
+#[test]
+fn what_an_editor_leaves_behind_costs_no_record() {
+    type Change = fn(String) -> String;
+    let cases: [(Change, &[u64], bool); 4] = [
+        (|text| text.trim_end().into(), &[1, 2, 3], true),
+        (|text| text + &"\t".repeat(300_000) + "{\"time\":", &[1, 2, 4], true),
+        (|text| text.replacen("\"n\":0", "\"n\":\t0", 1), &[1, 2, 3], false),
+        (|_| String::new(), &[1], true),
+    ];
+    for (change, calls, is_sound) in cases {
         let mut rig = Rig::new();
         rig.calls(2);
         let path = rig.files().pop().unwrap();
-        let end = fs::read_to_string(&path).unwrap().trim_end_matches('\t').len() as u64;
-        fs::File::options()
-            .write(true)
-            .open(&path)
-            .unwrap()
-            .write_all_at(remains.as_bytes(), end + skipped)
-            .unwrap();
+        fs::write(&path, change(fs::read_to_string(&path).unwrap())).unwrap();
         rig.reopen();
         rig.calls(1);
-        assert_eq!(rig.found(Filter { tool: Some("audit_repaired".into()), ..Filter::default() }), [3]);
-        assert_eq!(rig.problems(None), "");
+        assert_eq!(rig.found(Filter { tool: Some("describe_asset".into()), ..Filter::default() }), calls);
+        assert_eq!(rig.problems(None).is_empty(), is_sound);
     }
 }
 

@@ -72,6 +72,11 @@ impl Writer {
             return create(settings.reserve).or_else(|_| create(0));
         };
         let (mut segment, tail) = Segment::resume(&newest)?;
+        if segment.used() == 0 {
+            // Not even its header is left.
+            fs::remove_file(&newest)?;
+            return self.open(settings);
+        }
         // Never backwards: records that someone cut off then leave a hole that `verify` finds.
         if let Some(found) = tail.head.filter(|found| found.seq > self.head.seq) {
             self.head = found;
