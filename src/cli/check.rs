@@ -69,6 +69,7 @@ fn check_keys(role: &Role, problems: &mut Problems) {
             crate::link::Relay::check(config),
             crate::courier::Targets::read(config).map(drop),
             crate::access::Authenticator::new(&config.auth).map(drop),
+            crate::courier::Targets::read(config).map(drop).map_err(Into::into),
         ],
     };
     for error in outcomes.into_iter().filter_map(Result::err) {

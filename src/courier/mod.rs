@@ -9,7 +9,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use post::Target;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -18,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::RelayConfig;
 use crate::delivery::Queue;
 use crate::link::Sites;
+use crate::source::{Place, Problems};
 
 /// For a post that is under way. One that is cut off is sent again when its lease ends.
 const GRACE: Duration = Duration::from_secs(3);
@@ -30,13 +30,15 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn read(config: &RelayConfig) -> anyhow::Result<Targets> {
+    pub fn read(config: &RelayConfig) -> Result<Targets, Problems> {
+        let mistake =
+            |cause| Problems::one(&Place::whole(&config.path), format!("{cause:#}"), "correct that file");
         let mut by_queue = HashMap::new();
         if let Some(settings) = &config.webhook {
-            by_queue.insert(Queue::Events, webhook::target(settings).context("[webhook]")?);
+            by_queue.insert(Queue::Events, webhook::target(settings).map_err(mistake)?);
         }
         if let Some(settings) = &config.cmms {
-            by_queue.insert(Queue::Drafts, cmms::target(settings).context("[cmms]")?);
+            by_queue.insert(Queue::Drafts, cmms::target(settings).map_err(mistake)?);
         }
         Ok(Targets { by_queue, patience: (config.link.deadline / 2).min(Duration::from_secs(20)) })
     }

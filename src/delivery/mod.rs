@@ -11,6 +11,7 @@ pub use lane::{Lane, Ticket};
 use parking_lot::Mutex;
 pub use protocol::{For, Parcel, Queue, Receipt, Report};
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use crate::access::{Caller, DRAFT_TOOL};
 use crate::clock::Clock;
@@ -22,6 +23,8 @@ pub struct Deliveries {
     pub site: String,
     pub outbox: Outbox,
     pub bookmark: Bookmark,
+    /// Cancelled when the service stops, which a waiting relay must not hold up.
+    pub closing: CancellationToken,
     settings: Mutex<Settings>,
     drafts: Mutex<Lane>,
     events: Mutex<Lane>,
@@ -60,6 +63,7 @@ impl Deliveries {
             site: config.site.clone(),
             outbox: Outbox::new(&config.data_dir, clock),
             bookmark: Bookmark::new(&config.data_dir),
+            closing: CancellationToken::new(),
             settings: Mutex::new(Settings::of(config)),
             drafts: Mutex::new(Lane::new(Instant::now())),
             events: Mutex::new(Lane::new(Instant::now())),

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::rest::{Failure, blocking};
 use crate::access::Caller;
 use crate::delivery::{For, Parcel, Queue, Report};
-use crate::tools::Toolbox;
+use crate::tools::{Fault, FaultKind, Toolbox};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(400);
@@ -47,7 +47,8 @@ async fn wait(
 ) -> Result<Json<()>, Failure> {
     let until = Instant::now() + asked.duration.min(LONGEST_WAIT);
     loop {
-        tokio::time::sleep(LOOK_EVERY).await;
+        let paused = toolbox.stores().deliveries.closing.run_until_cancelled(tokio::time::sleep(LOOK_EVERY));
+        paused.await.ok_or_else(|| Failure(Fault::new(FaultKind::Unavailable, "The site is stopping.")))?;
         if Instant::now() >= until || blocking(&toolbox, move |toolbox| toolbox.has_parcel(queue)).await? {
             return Ok(Json(()));
         }

@@ -1,9 +1,10 @@
 //! Finding records by comparing bytes, so that only the lines that match are ever parsed.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashMap, HashSet};
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
@@ -31,14 +32,42 @@ pub struct Filter {
     pub last: Option<usize>,
 }
 
+struct Assets {
+    wanted: HashSet<String>,
+    or_none: bool,
+    between: [Finder<'static>; 2],
+    /// Few lists are ever named, so each is parsed once.
+    judged: HashMap<Vec<u8>, bool>,
+}
+
+impl Assets {
+    fn new(ids: &[String], or_none: bool) -> Assets {
+        let (wanted, between) =
+            (ids.iter().map(|id| id_key(id)).collect(), [r#","assets":"#, r#","outcome":"#].map(Finder::new));
+        Assets { wanted, or_none, between, judged: HashMap::default() }
+    }
+
+    fn are_in(&mut self, line: &[u8]) -> bool {
+        let [before, after] = &self.between;
+        let rest = before.find(line).map_or(&[][..], |at| &line[at + before.needle().len()..]);
+        let list = &rest[..after.find(rest).unwrap_or(0)];
+        if let Some(&verdict) = self.judged.get(list) {
+            return verdict;
+        }
+        let verdict = serde_json::from_slice::<Vec<String>>(list).is_ok_and(|named| {
+            (self.or_none && named.is_empty()) || named.iter().any(|id| self.wanted.contains(&id_key(id)))
+        });
+        self.judged.insert(list.into(), verdict);
+        verdict
+    }
+}
+
 struct Matcher {
     start: Option<String>,
     end: Option<String>,
     /// Quotes inside a value are escaped, so `,"key":value,` is found only where it is that field.
     fields: Vec<Finder<'static>>,
-    assets: Option<HashSet<String>>,
-    or_no_asset: bool,
-    assets_key: Finder<'static>,
+    assets: Option<Assets>,
     arguments_key: Finder<'static>,
 }
 
@@ -58,14 +87,12 @@ impl Matcher {
             start: filter.start.map(|time| time.to_string()),
             end: filter.end.map(|time| time.to_string()),
             fields: fields.into_iter().filter_map(finder).collect(),
-            assets: filter.assets.as_ref().map(|ids| ids.iter().map(|id| id_key(id)).collect()),
-            or_no_asset: filter.or_no_asset,
-            assets_key: Finder::new(r#","assets":"#),
+            assets: filter.assets.as_deref().map(|ids| Assets::new(ids, filter.or_no_asset)),
             arguments_key: Finder::new(r#","arguments":"#),
         }
     }
 
-    fn matches(&self, line: &[u8]) -> bool {
+    fn matches(&mut self, line: &[u8]) -> bool {
         let Some(time) = time_of(line) else { return false };
         // The arguments are the caller's own, and may imitate any field.
         let before_arguments =
@@ -73,20 +100,10 @@ impl Matcher {
         self.start.as_ref().is_none_or(|start| time >= start.as_bytes())
             && self.end.as_ref().is_none_or(|end| time < end.as_bytes())
             && self.fields.iter().all(|field| field.find(line).is_some_and(before_arguments))
-            && self.assets.as_ref().is_none_or(|wanted| {
-                self.assets_of(line).is_some_and(|named| {
-                    (self.or_no_asset && named.is_empty())
-                        || named.iter().any(|id| wanted.contains(&id_key(id)))
-                })
-            })
+            && self.assets.as_mut().is_none_or(|assets| assets.are_in(line))
     }
 
-    fn assets_of(&self, line: &[u8]) -> Option<Vec<String>> {
-        let list = &line[self.assets_key.find(line)? + self.assets_key.needle().len()..];
-        Vec::deserialize(&mut serde_json::Deserializer::from_slice(list)).ok()
-    }
-
-    fn scan(&self, path: &Path, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    fn scan(&mut self, path: &Path, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         match segment::each_line(path, |_, line| if self.matches(line) { visit(line) } else { Ok(()) }) {
             // It expired during the search.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -100,7 +117,7 @@ pub(super) fn search(
     filter: &Filter,
     mut visit: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
-    let matcher = Matcher::new(filter);
+    let mut matcher = Matcher::new(filter);
     let Some(mut wanted) = filter.last else {
         return files.iter().try_for_each(|path| matcher.scan(path, &mut visit));
     };

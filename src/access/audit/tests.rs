@@ -105,10 +105,10 @@ fn no_changed_byte_of_a_record_goes_unnoticed() {
     let path = rig.files().pop().unwrap();
     let (text, file) = (fs::read(&path).unwrap(), fs::File::options().write(true).open(&path).unwrap());
     let ends: Vec<_> = memchr::memchr_iter(b'\n', &text).collect();
-    for at in ends[0]..=ends[3] {
-        file.write_all_at(&[text[at] ^ 1], at as u64).unwrap();
+    for (at, byte) in text[..=ends[3]].iter().enumerate().skip(ends[0]) {
+        file.write_all_at(&[byte ^ 1], at as u64).unwrap();
         assert_ne!(rig.problems(None), "", "byte {at}");
-        file.write_all_at(&[text[at]], at as u64).unwrap();
+        file.write_all_at(&[*byte], at as u64).unwrap();
     }
     assert_eq!(rig.problems(None), "");
 }

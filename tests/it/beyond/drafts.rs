@@ -133,14 +133,26 @@ fn two_relays_post_each_draft_once_and_a_rejected_one_holds_up_no_other() {
 
     site.cli(&["drafts", "discard", &rejected]).passed();
     assert!(!problems(&agent).contains("CMMS"));
-    assert_eq!(steps(&records(&site, &["--agent", "local"])), ["draft_discarded:ok"]);
+    assert_eq!(steps(&records(&site, &["--agent", "local", "--last", "1"])), ["draft_discarded:ok"]);
 }
 
 #[test]
-fn a_relay_refuses_a_plain_address_and_an_unknown_placeholder() {
+fn a_relay_refuses_a_plain_address_an_unknown_placeholder_and_a_weak_secret() {
     let files = Site::empty();
     files.cli(&["init", "."]).passed();
     files.append("relay.toml", "[cmms]\nurl = \"http://cmms.invalid/\"\nfields.title = \"{sumary}\"\n");
     let said = files.cli(&["relay", "--config", "relay.toml"]).failed_with(78);
     assert!(said.contains("has no TLS") && said.contains("`summary`"), "{said}");
+
+    files.replace("relay.toml", "[cmms]\nurl = \"http:", "[webhook]\nurl = \"https:");
+    files.replace("relay.toml", "fields.title = \"{sumary}\"", "secret_file = \"webhook.secret\"");
+    files.write("webhook.secret", "c2hvcnQ=");
+    for command in ["check", "relay"] {
+        assert!(
+            files
+                .cli(&[command, "--config", "relay.toml"])
+                .failed_with(78)
+                .contains("24 or more random bytes")
+        );
+    }
 }
