@@ -30,6 +30,11 @@ impl Digits {
             Value::F64(x) => (x, false),
             _ => return,
         };
+        // Nearly every sample passes this, which needs neither a division nor a call to round.
+        let scaled = (x * self.power).abs();
+        if (scaled - (scaled + 0.5) as i64 as f64).abs() <= scaled * if single { 2.9e-8 } else { 2.3e-16 } {
+            return;
+        }
         while self.decimals < MOST_DECIMALS && (x * self.power).abs() < 1e15 {
             let kept = (x * self.power).round() / self.power;
             if kept == x || single && kept as f32 == x as f32 {

@@ -56,12 +56,14 @@ impl<'a> Past<'a> {
 
     /// The window with at least `before` more milliseconds ahead of it, and what is known of `after` more.
     pub(super) fn widened(&self, window: Window, before: i64, after: i64) -> Window {
-        let start = window.start().plus_millis(-before).millis();
-        let end = window.end().plus_millis(after).min(self.known_until).max(window.end());
-        // Starting with a whole stretch saves unpacking part of one, unless that is more than the window.
-        let ahead =
-            if window.millis() + before < STRETCH_MILLIS { 0 } else { start.rem_euclid(STRETCH_MILLIS) };
-        Window::new(Time::from_millis(start - ahead), end)
+        // Whole stretches at the ends save unpacking part of one, unless that is more than the window.
+        let grain = if window.millis() + before < STRETCH_MILLIS { 1 } else { STRETCH_MILLIS };
+        let (start, end) = (window.start().plus_millis(-before), window.end().plus_millis(after));
+        let end = if after == 0 { end } else { end.plus_millis((-end.millis()).rem_euclid(grain)) };
+        Window::new(
+            start.plus_millis(-start.millis().rem_euclid(grain)),
+            end.min(self.known_until).max(window.end()),
+        )
     }
 
     /// Steps that tile the window, no two neighbours alike. A value without a `meaning` is bad.

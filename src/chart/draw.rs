@@ -21,7 +21,7 @@ const OUTER_LIMIT: RGBColor = RGBColor(0xc2, 0x25, 0x25);
 
 const TOP: i32 = 48;
 const BOTTOM: i32 = SIZE.1 as i32 - 58;
-const RIGHT: i32 = SIZE.0 as i32 - 28;
+const RIGHT: i32 = SIZE.0 as i32 - 40;
 /// Roughly, at the size of the labels.
 const LETTER_WIDTH: i32 = 8;
 
@@ -112,14 +112,13 @@ impl<B: DrawingBackend<ErrorType: 'static>> Plot<'_, B> {
         let Chart { title, zone, window, unit, .. } = self.chart;
         let unit = unit.as_ref().map(|unit| format!(" ({})", shortened(unit, 16))).unwrap_or_default();
         self.text(&format!("{}{unit}", shortened(title, 56)), (self.left, 22), HPos::Left, 20, INK)?;
-        if self.chart.is_bucketed {
-            let key = if self.chart.states.is_empty() {
-                "line: mean, band: min to max"
-            } else {
-                "band: lowest to highest code"
-            };
-            self.text(key, (RIGHT, 24), HPos::Right, 14, FAINT)?;
-        }
+        let key = match (self.chart.is_bucketed, self.chart.states.is_empty()) {
+            (false, _) => None,
+            (true, true) => Some("line: mean, band: min to max"),
+            (true, false) => Some("band: lowest to highest code"),
+        };
+        let key = Vec::from_iter(key.into_iter().chain(self.chart.gaps.first().map(|_| "grey: gap")));
+        self.text(&key.join(", "), (RIGHT, 24), HPos::Right, 14, FAINT)?;
         for (height, label) in &self.heights.ticks {
             self.line([(self.left, self.y(*height)), (RIGHT, self.y(*height))], GRID)?;
             self.text(label, (self.left - 8, self.y(*height)), HPos::Right, 15, INK)?;

@@ -53,7 +53,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn renderer(tool: &str, path: &Path) -> anyhow::Result<fn(&Chart) -> anyhow::Result<Vec<u8>>> {
+type Renderer = fn(&Chart) -> anyhow::Result<Vec<u8>>;
+
+fn renderer(tool: &str, path: &Path) -> anyhow::Result<Renderer> {
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         _ if tool != "get_tag_trend" => Err(wrong_usage("--chart draws get_tag_trend only".to_owned())),
         Some("png") => Ok(Chart::png),

@@ -1,12 +1,13 @@
 //! The thread that looks at history, alarms and the servers' health, and stores what has happened.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::plant::{Plant, raises_events};
@@ -88,7 +89,10 @@ impl Watcher {
 
 impl Watch {
     fn tick(&mut self) {
-        let outcome = self.log.settings().map_or(Ok(()), |settings| self.round(&settings));
+        let outcome = self.log.settings().map_or(Ok(()), |settings| {
+            catch_unwind(AssertUnwindSafe(|| self.round(&settings)))
+                .unwrap_or_else(|_| Err(anyhow!("a round failed inside tagbridge")))
+        });
         let problem = "Events are not being raised, because the appliance cannot read history or store them.";
         let was_failing = self.log.set_problem(outcome.is_err().then_some(problem));
         if let (Err(cause), false) = (outcome, was_failing) {

@@ -92,8 +92,9 @@ impl Tool for GetLimitExcursions {
             for excursion in found.found {
                 // A tag can be past a high limit and a low one at once, if a controller holds them.
                 let place = (excursion.window.start(), 2 * n + usize::from(excursion.level.is_low()));
-                if place >= from {
-                    remaining += 1;
+                remaining += usize::from(place >= from);
+                let last = earliest.keys().next_back().filter(|_| earliest.len() > MOST_EXCURSIONS);
+                if place >= from && last.is_none_or(|last| place < *last) {
                     earliest.insert(place, (*tag, excursion));
                     if earliest.len() > MOST_EXCURSIONS + 1 {
                         earliest.pop_last();

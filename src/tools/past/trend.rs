@@ -18,6 +18,8 @@ const DEFAULT_POINTS: usize = 200;
 /// Of each limit that a controller holds.
 const MOST_LIMIT_STEPS: usize = 20;
 
+type HeldLimits = IndexMap<&'static str, Vec<(String, Value)>>;
+
 pub struct GetTagTrend;
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,7 +48,7 @@ pub struct Output {
     /// [from, value] of each limit that a controller holds.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     #[schemars(with = "serde_json::Map<String, Value>")]
-    held_limits: IndexMap<&'static str, Vec<(String, Value)>>,
+    held_limits: HeldLimits,
     summary: ShownSummary,
     #[schemars(extend("enum" = ["raw", "buckets"]))]
     resolution: &'static str,
@@ -135,7 +137,7 @@ fn held_limits(
     tag: &Tag,
     window: Window,
     completeness: &mut Completeness,
-) -> Result<IndexMap<&'static str, Vec<(String, Value)>>, Fault> {
+) -> Result<HeldLimits, Fault> {
     let mut held = IndexMap::new();
     for (level, limit) in tag.limits.as_deref().into_iter().flat_map(Limits::levels) {
         let Limit::Held { tag: other, offset } = limit else { continue };

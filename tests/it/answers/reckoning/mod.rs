@@ -217,7 +217,7 @@ impl Case {
         let codes = runs(0..SECONDS, |second| self.why.good(second).filter(|code| *code != 0));
         let mut want = Vec::new();
         for (whole, state) in runs(0..SECONDS, |second| Some(STATES[self.state.good(second)? as usize])) {
-            let whole = cut(&whole, &(0..window.end + 3600));
+            let whole = cut(&whole, &(0..(window.end + 3600).next_multiple_of(900)));
             let belongs = |(run, _): &&(Range<usize>, i64)| {
                 let shared = cut(run, &whole).len();
                 shared > 2 || shared > 0 && 2 * shared >= run.len().min(whole.len())
