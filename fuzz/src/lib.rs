@@ -26,4 +26,36 @@ mod product {
         pub use read::{Entry, HistoryFile, Request};
         pub use times::Occurrence;
     }
+
+    pub mod modelling {
+        mod draft;
+        mod edit;
+        mod export;
+        mod formats;
+        mod import;
+        mod isa;
+        mod join;
+        mod keys;
+        mod merge;
+        mod names;
+        mod notes;
+        mod outline;
+        mod space;
+        mod template;
+        mod tree;
+        mod types;
+        mod write;
+
+        pub use formats::Hints;
+        pub use import::{Destination, import_files};
+    }
+
+    pub mod tools {
+        pub mod times;
+
+        /// The real one needs the history store, and `times` takes only its way of quoting.
+        mod fault {
+            pub use crate::sheet::quoted;
+        }
+    }
 }
