@@ -1,5 +1,6 @@
 // A node-opcua server that a test drives, in the same way as the one in plant/. See tests/it/support/plant.rs.
 
+import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 
@@ -30,6 +31,10 @@ const server = new ua.OPCUAServer({
   maxConnectionsPerEndpoint: 100,
   reverseConnect: spec.dial && { connections: [{ endpointUrl: spec.dial }], reconnectDelay: 200, maxReconnectDelay: 200 },
 });
+if (spec.issuer) {
+  await certificates.initialize();
+  await certificates.addIssuer(new X509Certificate(spec.issuer).raw, false, true);
+}
 await server.initialize();
 
 const space = server.engine.addressSpace;
@@ -100,7 +105,8 @@ const orders = {
     state.setAckedState(acknowledged);
     alarm.raiseNewCondition({ message, severity, quality: ua.StatusCodes.Good, retain: true });
   },
-  async trust({ file }) {
+  async trust({ file, crl }) {
+    if (crl) await certificates.addRevocationList(readFileSync(crl));
     await certificates.trustCertificate(readFileSync(file));
   },
   record: () => ({ services, sessions: server.currentSessionCount, most_sessions: mostSessions }),

@@ -1,6 +1,11 @@
 //! Collecting from real servers, and from real servers going wrong.
 
+mod alarms;
+mod backfill;
+mod limits;
 mod outages;
+mod security;
+mod values;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -49,6 +49,19 @@ class Plant:
         for value in values:
             await self.variables.write(node, value, **how)
 
+    async def burst(self, times):
+        """Adds 1 to every variable, so many times, and lets it all go out in one response."""
+        subscriptions = self.server.iserver.subscription_service.subscriptions.values()
+        firsts = {name: await node.read_value() for name, (node, _) in self.variables.nodes.items()}
+        for subscription in subscriptions:
+            await subscription.set_publishing_mode(False)
+        for step in range(1, times + 1):
+            for name, first in firsts.items():
+                await self.variables.write(name, first + step)
+            await asyncio.sleep(0.001)
+        for subscription in subscriptions:
+            await subscription.set_publishing_mode(True)
+
     async def add(self, uri, variables):
         await self.variables.add(uri, variables)
 
@@ -66,11 +79,27 @@ class Plant:
         self.counting = asyncio.create_task(count()) if node else None
         return self.counted
 
+    async def tick(self, ledger, every):
+        """Keeps setting every variable to the time in milliseconds, which it first adds to a file."""
+
+        async def tick():
+            while True:
+                now = datetime.now(UTC)
+                millis = int(now.timestamp() * 1000)
+                with open(ledger, "a") as file:
+                    print(millis, file=file)
+                for name in self.variables.nodes:
+                    await self.variables.write(name, millis, time=now.isoformat())
+                await asyncio.sleep(every)
+
+        self.counting = asyncio.create_task(tick())
+
     async def event(self, source, message, severity=500, times=1):
         event = self.events.event
         event.SourceName, event.Severity = source, severity
         for _ in range(times):
             await self.events.trigger(datetime.now(UTC), message)
+            await asyncio.sleep(0)
 
     async def service_level(self, level):
         node = self.server.get_node(ua.ObjectIds.Server_ServiceLevel)
@@ -81,7 +110,7 @@ class Plant:
 
     async def record(self):
         sessions = self.server.iserver._external_sessions
-        return {**quirks.record, "sessions": len(sessions)}
+        return {**quirks.record, "sessions": len(sessions), "counted": self.counted}
 
 
 async def main():

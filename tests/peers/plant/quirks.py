@@ -11,10 +11,8 @@ from asyncua.server.uaprocessor import UaProcessor
 record = {
     "services": Counter(),
     "logins": [],
-    "clients": [],
     "tokens": 0,
     "batches": [],
-    "deadbands": [],
     "intervals": [],
     "largest_message": 0,
 }
@@ -79,8 +77,6 @@ def apply(spec):
         for item in items:
             wishes = item.RequestedParameters
             wishes.QueueSize = min(wishes.QueueSize, spec.get("longest_queue", wishes.QueueSize))
-            if isinstance(wishes.Filter, ua.DataChangeFilter):
-                record["deadbands"].append(wishes.Filter.DeadbandValue)
             if len(held) >= spec.get("most_in_a_subscription", len(held) + 1):
                 results.append(refusal(ua.StatusCodes.BadTooManyMonitoredItems))
             elif item.ItemToMonitor.NodeId.Identifier in spec.get("unreadable", []):

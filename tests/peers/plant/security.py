@@ -4,9 +4,7 @@ from pathlib import Path
 
 import quirks
 from asyncua import ua
-from asyncua.common.utils import ServiceError
 from asyncua.crypto.permission_rules import User, UserRole
-from cryptography.hazmat.primitives.serialization import Encoding
 
 
 class Logins:
@@ -31,12 +29,3 @@ async def apply(server, spec):
     if "users" in spec or "user_certificate" in spec:
         server.set_identity_tokens([ua.UserNameIdentityToken if "users" in spec else ua.X509IdentityToken])
         server.iserver.set_user_manager(Logins(spec))
-
-    async def validate(certificate, client):
-        quirks.record["clients"].append(client.ApplicationUri)
-        if "trusts" in spec:
-            trusted = Path(spec["trusts"])
-            if not trusted.exists() or trusted.read_bytes() != certificate.public_bytes(Encoding.DER):
-                raise ServiceError(ua.StatusCodes.BadCertificateUntrusted)
-
-    server.set_certificate_validator(validate)

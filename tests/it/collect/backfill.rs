@@ -1,0 +1,73 @@
+//! Closing gaps from a server's own history.
+
+use super::*;
+use crate::support::wait_until;
+
+fn variables() -> Value {
+    json!({ "flow": ["Int32", 0, { "history": true }], "still": ["Int32", 5, { "history": true }], "level": ["Int32", 0] })
+}
+
+fn tags() -> String {
+    model(&[("flow", ""), ("still", ""), ("level", "")])
+}
+
+#[test]
+fn the_time_that_we_were_down_is_filled_page_by_page() {
+    let mut plant = Plant::start(variables());
+    let site = Site::new(&tags(), &plant.section());
+    let mut service = site.start();
+    let start = ["flow", "level"].map(|tag| site.shows(tag, 0))[0].max(site.shows("still", 5));
+    service.kill();
+    plant.count("flow", 0.0015);
+    wait_until("more than a page", || plant.record()["counted"].as_i64() > Some(1100));
+    let last = plant.stop_counting();
+
+    let _service = site.start();
+    site.shows("flow", last);
+    wait_until("the gaps to close", || {
+        ["flow", "still"].iter().all(|tag| site.gaps_since(tag, start).is_empty())
+    });
+    let samples = site.call(
+        "get_tag_statistics",
+        &[
+            "asset_id=P",
+            "tags=flow",
+            &format!("start={}", start + std::time::Duration::from_millis(1)),
+            "end=now",
+        ],
+    );
+    // The last value is there twice: when it was set, and when we came back and found it.
+    assert_eq!(
+        (&samples["statistics"][0]["samples"], &samples["statistics"][0]["max"]),
+        (&json!(last + 1), &json!(last))
+    );
+    assert_eq!(site.gaps_since("level", start), ["appliance_down"], "it keeps no history of this one");
+    plant.assert_only_read();
+}
+
+#[test]
+fn a_lost_link_is_filled_but_not_the_time_that_the_server_was_down_itself() {
+    let mut plant = Plant::start_node(variables(), json!({}));
+    let (proxy, section) = behind_proxy(&plant);
+    let site = Site::new(&tags(), &section);
+    plant.trust_at(&site);
+    let _service = site.start();
+    let start = site.shows("flow", 0);
+    proxy.cut();
+    plant.count("flow", 0.1);
+    wait_until("the loss to show", || site.current("P", "flow")["reason"] == "link_lost");
+    let last = plant.stop_counting();
+    proxy.mend();
+    let resumed = site.shows("flow", last);
+    wait_until("the gap to close", || site.gaps_since("flow", start).is_empty());
+    assert_eq!(site.values_since("flow", start), [counted_to(last), vec![last.into()]].concat());
+
+    proxy.cut();
+    plant.restart();
+    plant.set("flow", -1);
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    plant.set("flow", -2);
+    proxy.mend();
+    wait_until("its new history", || site.values_since("flow", resumed).contains(&json!(-1)));
+    assert_eq!(site.gaps_since("flow", resumed), ["link_lost"]);
+}
