@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::kept::Shelf;
 use super::security::{Certificate, Identity, Own, Pins};
 pub use super::security::{CertificateFacts, Fingerprint, Trust, self_signed};
-use super::session::Target;
-use super::{Problem, blocking};
+use super::session::{Call, Target};
+use super::{Collector, Problem, blocking};
 use crate::clock::Clock;
 use crate::config::{Config, Login, Security};
 
@@ -57,9 +57,14 @@ fn with_standby(target: Target) -> Vec<Target> {
     [target].into_iter().chain(standby).collect()
 }
 
-async fn presented(target: &Target) -> Result<Certificate, Problem> {
-    let discovered =
-        tokio::time::timeout(PATIENCE, target.discover()).await.or(Err(super::wire::Fault::Silent))?;
+async fn presented(target: &Target, collector: Option<&Collector>) -> Result<Certificate, Problem> {
+    if let Some((certificate, _)) = collector.and_then(|collector| collector.lend(target)?.terms.certificate)
+    {
+        return Ok(certificate);
+    }
+    let discovered = tokio::time::timeout(PATIENCE, target.discover(Call::First))
+        .await
+        .or(Err(super::wire::Fault::Silent))?;
     let (channel, offered) = discovered.map_err(|failure| failure.problem)?;
     channel.close().await;
     let endpoint = target.choose(&offered).map_err(|failure| failure.problem)?;
@@ -68,7 +73,11 @@ async fn presented(target: &Target) -> Result<Certificate, Problem> {
 }
 
 /// Makes ours if there is none yet, and asks each server that needs trusting for its own.
-pub async fn show(config: &Config, clock: &Clock) -> Result<Overview, Problem> {
+pub async fn show(
+    config: &Config,
+    clock: &Clock,
+    collector: Option<&Collector>,
+) -> Result<Overview, Problem> {
     let (own, now) = (Own::of(config), clock.now());
     let own = blocking(move || Ok::<_, Problem>(described(&own, own.load(now)?))).await?;
     let needing = config
@@ -77,7 +86,7 @@ pub async fn show(config: &Config, clock: &Clock) -> Result<Overview, Problem> {
         .filter(|server| server.security != Security::None || server.login != Login::Anonymous);
     let targets = needing.flat_map(|server| with_standby(Target::new(config, server, clock.clone())));
     let ask = async |target: Target| {
-        let certificate = presented(&target).await;
+        let certificate = presented(&target, collector).await;
         let trust = certificate.clone().and_then(|certificate| target.judge(&certificate));
         ServerCertificate {
             server: target.server.name.clone(),
@@ -98,9 +107,10 @@ pub async fn trust(
     server: &str,
     fingerprint: Fingerprint,
     clock: &Clock,
+    collector: Option<&Collector>,
 ) -> anyhow::Result<Option<CertificateFacts>> {
     let targets = with_standby(Target::named(config, server, clock.clone())?);
-    let seen = futures::future::join_all(targets.iter().map(presented)).await;
+    let seen = futures::future::join_all(targets.iter().map(|target| presented(target, collector))).await;
     let matching =
         seen.iter().position(|seen| seen.as_ref().is_ok_and(|seen| seen.facts.sha256 == fingerprint));
     let mut pins: Pins = targets[0].shelf.load();

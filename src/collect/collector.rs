@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use super::catalogue::Librarian;
-use super::connection::{Connection, Settings, Stores};
+use super::connection::{Connection, Live, Settings, Stores};
 use super::kept::Shelf;
 use super::security::{Authority, Credentials, Own};
 use super::session::Target;
@@ -94,6 +94,13 @@ impl Collector {
             .connections
             .values()
             .for_each(|connection| connection.settings.send_modify(|_| {}));
+    }
+
+    /// A server that dials in may not do so again while it has a connection, so commands borrow this one.
+    pub(super) fn lend(&self, target: &Target) -> Option<Live> {
+        target.server.reverse_connect?;
+        let live = self.0.running.lock().connections.get(&target.server.name)?.live.lock().clone();
+        live.filter(|live| live.standby == target.standby)
     }
 
     /// Closes the sessions.

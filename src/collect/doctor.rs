@@ -2,11 +2,12 @@
 
 use opcua::types::{AttributeId, StatusCode};
 
+use super::connection::Live;
 use super::intake::{select, skew_warning};
-use super::security::{self, Trust};
-use super::session::{Door, Failure, Layouts, Limits, Step, Target};
+use super::security::Trust;
+use super::session::{Call, Door, Failure, Layouts, Limits, Step, Target, Terms};
 use super::wire::{Fault, bare, name};
-use super::{Explorer, Problem, disagreements};
+use super::{Collector, Explorer, Problem, disagreements};
 use crate::clock::Clock;
 use crate::config::{Config, Login, Security};
 use crate::finding::Finding;
@@ -33,8 +34,13 @@ struct Visit<'a> {
     findings: Vec<Finding>,
 }
 
-/// Both addresses of a redundant pair are tried.
-pub async fn doctor(config: &Config, model: &Model, server: &str) -> Vec<Finding> {
+/// Both addresses of a redundant pair are tried. `collector` is the running service's, if this is inside it.
+pub async fn doctor(
+    config: &Config,
+    model: &Model,
+    server: &str,
+    collector: Option<&Collector>,
+) -> Vec<Finding> {
     let target = match Target::named(config, server, Clock::system()) {
         Ok(target) => target,
         Err(problem) => {
@@ -45,7 +51,9 @@ pub async fn doctor(config: &Config, model: &Model, server: &str) -> Vec<Finding
     let (_listening, standby, mut findings) = (target.listener(), target.partner(), Vec::new());
     for target in [Some(target), standby].iter().flatten() {
         let mut visit = Visit { target, findings };
-        if let Err(Failure { step, problem, .. }) = visit.examine(&tags).await {
+        if let Err(Failure { step, problem, .. }) =
+            visit.examine(&tags, collector.and_then(|collector| collector.lend(target))).await
+        {
             visit.failed(STEPS[step as usize].1, problem);
         }
         findings = visit.findings;
@@ -74,53 +82,55 @@ impl Visit<'_> {
         self.findings.push(Finding::failed(self.subject(what), problem.detail, problem.remedy));
     }
 
-    async fn examine(&mut self, tags: &[&Tag]) -> Result<(), Failure> {
-        let mut door = self.target.approach().await.inspect_err(|failure| self.passed(failure.step, None))?;
-        if let Err(failure) = door.log_in(self.target).await {
-            // Until a session exists, the server has not had its last word on our certificate.
-            self.passed(
-                if failure.step == Step::Login {
-                    Step::Login
-                } else {
-                    failure.step.min(Step::OurCertificate)
-                },
-                Some(&door),
-            );
-            return Err(failure);
-        }
-        self.passed(Step::Session, Some(&door));
-        let ours = self
-            .target
-            .own
-            .expiry_warning(self.target.clock.now())
-            .filter(|_| self.target.server.security != Security::None);
+    async fn examine(&mut self, tags: &[&Tag], live: Option<Live>) -> Result<(), Failure> {
+        let (terms, explorer) = match live {
+            Some(live) => (live.terms, Explorer::on(live.session, true, self.target).await),
+            None => {
+                let door = self.get_in().await?;
+                (door.terms.clone(), Explorer::through(door, self.target).await)
+            }
+        };
+        self.passed(Step::Session, Some(&terms));
+        let Target { own, server, clock, .. } = self.target;
+        let ours = own.expiry_warning(clock.now()).filter(|_| server.security != Security::None);
         for warning in self
             .target
-            .expiry_warnings(door.certificate.as_ref().map(|(theirs, _)| theirs))
+            .expiry_warnings(terms.certificate.as_ref().map(|(theirs, _)| theirs))
             .into_iter()
             .chain(ours)
         {
             self.warning("expiry", warning);
         }
-        let explorer =
-            Explorer::through(door, self.target).await.map_err(|fault| Step::Session.faulted(&fault))?;
+        let explorer = explorer.map_err(|fault| Step::Session.faulted(&fault))?;
         let outcome = self.look_inside(&explorer, tags).await;
         explorer.close().await;
         outcome.map_err(|fault| Step::Session.faulted(&fault))
     }
 
+    async fn get_in(&mut self) -> Result<Door, Failure> {
+        let mut door =
+            self.target.approach(Call::First).await.inspect_err(|failure| self.passed(failure.step, None))?;
+        door.log_in(self.target).await.inspect_err(|Failure { step, .. }| {
+            // Until a session exists, the server has not had its last word on our certificate.
+            let reached = if *step == Step::Login { Step::Login } else { Step::OurCertificate.min(*step) };
+            self.passed(reached, Some(&door.terms));
+        })?;
+        Ok(door)
+    }
+
     /// Notes the steps before `until`.
-    fn passed(&mut self, until: Step, door: Option<&Door>) {
+    fn passed(&mut self, until: Step, terms: Option<&Terms>) {
         let server = &self.target.server;
         for (step, what) in STEPS.into_iter().filter(|(step, _)| *step < until) {
-            let trusted = door.and_then(|door| door.certificate.as_ref());
+            let trusted = terms.and_then(|terms| terms.certificate.as_ref());
             let message = match (step, &server.login) {
                 (Step::Name, _) => format!("{} resolves", self.target.url()),
                 (Step::Tcp, _) if server.reverse_connect.is_some() => "it dials in".into(),
                 (Step::Tcp, _) => "it takes connections".into(),
                 (Step::Endpoints, _) => "it speaks OPC UA, and lists its endpoints".into(),
-                (Step::Security, _) => door
-                    .map_or("it offers what is configured".into(), |door| security::describe(&door.endpoint)),
+                (Step::Security, _) => {
+                    terms.map_or("it offers what is configured".into(), |terms| terms.security.clone())
+                }
                 (Step::TheirCertificate, _) => match trusted {
                     Some((theirs, Trust::Pinned)) => format!("pinned (SHA-256 {})", theirs.facts.sha256),
                     Some((theirs, Trust::Authority)) => {

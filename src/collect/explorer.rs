@@ -1,14 +1,16 @@
 //! Looking around a live server, gently: for `browse`, `model verify` and `doctor`.
 
+use std::sync::Arc;
+
 use opcua::types::{
     AttributeId, BrowseDirection, LocalizedText, NodeClass, NodeId, ObjectId, ReferenceDescription,
     ReferenceTypeId, StatusCode, Variant,
 };
 
 use super::intake::scalar;
-use super::session::{Door, Layouts, NamespacePins, Namespaces, Session, Target, value_as};
+use super::session::{Call, Door, Layouts, NamespacePins, Namespaces, Session, Target, value_as};
 use super::wire::{Fault, bare};
-use super::{Problem, server_text};
+use super::{Collector, Problem, server_text};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::model::{Identifier, Namespace, Node, Published};
@@ -20,9 +22,10 @@ const ACCESS_CURRENT_READ: u8 = 0x01;
 /// Bounds what is held at once.
 const NODES_AT_A_TIME: usize = 2000;
 
-/// A session of its own. It paces and batches its requests, so callers pass whole lists.
+/// It paces and batches its requests, so callers pass whole lists.
 pub struct Explorer {
-    pub(super) session: Session,
+    pub(super) session: Arc<Session>,
+    borrowed: bool,
     namespaces: Namespaces,
     uris: Vec<String>,
     /// The collector's, so that a node written with an index means here what it means there.
@@ -69,26 +72,40 @@ pub struct Description {
 }
 
 impl Explorer {
-    pub async fn connect(config: &Config, server: &str) -> Result<Explorer, Problem> {
+    /// `collector` is the running service's, if this is inside it.
+    pub async fn connect(
+        config: &Config,
+        server: &str,
+        collector: Option<&Collector>,
+    ) -> Result<Explorer, Problem> {
         let target = Target::named(config, server, Clock::system())?;
         let attempt = async |target: &Target| {
+            if let Some(live) = collector.and_then(|collector| collector.lend(target)) {
+                return Ok(Explorer::on(live.session, true, target).await?);
+            }
             let _listening = target.listener().map_err(|failure| failure.problem)?;
-            let mut door = target.approach().await.map_err(|failure| failure.problem)?;
+            let mut door = target.approach(Call::First).await.map_err(|failure| failure.problem)?;
             door.log_in(target).await.map_err(|failure| failure.problem)?;
             Ok(Explorer::through(door, target).await?)
         };
-        let explorer: Result<_, Problem> = match (attempt(&target).await, target.partner()) {
+        match (attempt(&target).await, target.partner()) {
             (Err(problem), Some(standby)) => attempt(&standby).await.or(Err(problem)),
             (outcome, _) => outcome,
-        };
-        explorer.map_err(|problem| problem.of_server(&target.server.name))
+        }
     }
 
     pub(super) async fn through(door: Door, target: &Target) -> Result<Explorer, Fault> {
-        let session = Session::begin(door.channel).await?;
+        Explorer::on(Arc::new(Session::begin(door.channel).await?), false, target).await
+    }
+
+    pub(super) async fn on(
+        session: Arc<Session>,
+        borrowed: bool,
+        target: &Target,
+    ) -> Result<Explorer, Fault> {
         let namespaces = session.read_namespaces().await?;
         let uris = namespaces.uris().iter().map(ToString::to_string).collect();
-        Ok(Explorer { session, namespaces, uris, pins: target.shelf.load() })
+        Ok(Explorer { session, borrowed, namespaces, uris, pins: target.shelf.load() })
     }
 
     /// The Objects folder, where browsing starts.
@@ -188,7 +205,9 @@ impl Explorer {
 
     /// Ends the session, which otherwise holds one of the server's places until it times out.
     pub async fn close(self) {
-        self.session.close().await;
+        if !self.borrowed {
+            self.session.close().await;
+        }
     }
 }
 

@@ -16,7 +16,9 @@ const SLOWEST_SYNC: Duration = Duration::from_millis(500);
 
 pub(super) fn examine(appliance: &Appliance) -> anyhow::Result<Vec<Finding>> {
     let (config, model) = (appliance.config(), appliance.model()?);
-    let servers = join_all(config.servers.keys().map(|server| collect::doctor(&config, &model, server)));
+    let servers = join_all(
+        config.servers.keys().map(|server| collect::doctor(&config, &model, server, appliance.collector())),
+    );
     let (servers, link) =
         appliance.runtime()?.block_on(async { tokio::join!(servers, link::doctor(&config)) });
     let mut findings: Vec<_> = servers.into_iter().flatten().chain(link).collect();

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::inbox::{Post, Span};
-use super::log::Entry;
 use super::sources::{Sources, common_ancestor};
+use super::tables::Entry;
 use super::{AlarmLog, Raw};
 use crate::clock::Clock;
 use crate::collect::blocking;

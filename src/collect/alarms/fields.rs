@@ -155,6 +155,8 @@ impl Raw {
             // An alarm that stood before we listened is first heard of when someone acknowledges it.
             (Some(true), None) if acknowledged && !self.just_turned => AlarmChange::Acknowledged,
             (Some(true), None) => AlarmChange::Raised,
+            // A condition that is no alarm has no active state, and is raised when it comes to need acknowledging.
+            (None, None | Some((_, Some(true)))) if self.acknowledged == Some(false) => AlarmChange::Raised,
             (_, Some((_, Some(false)))) if acknowledged => AlarmChange::Acknowledged,
             // It cleared and came back while we were not listening.
             (Some(true), Some((_, Some(true)))) if self.acknowledged == Some(false) && self.just_turned => {

@@ -3,7 +3,7 @@
 use opcua::types::EventFieldList;
 
 use super::Raw;
-use crate::series::{GapReason, Time, Window};
+use crate::series::{Gap, GapReason, Gaps, Time, Window};
 
 /// Past this, events are dropped and their time is an `overflow` gap.
 const MOST_WAITING: usize = 20_000;
@@ -84,4 +84,20 @@ impl Inbox {
         let emptied = Post { listening: self.post.listening, ..Post::default() };
         std::mem::replace(&mut self.post, emptied)
     }
+}
+
+/// The time in `window` that no span covers. Each gap has the reason that the last span before it gives.
+pub fn between(mut spans: Vec<Span>, expired: Time, window: Window) -> Gaps {
+    let (mut gaps, mut covered, mut reason) = (Gaps::default(), expired, GapReason::NotCollected);
+    let mut add = |from, to, reason| {
+        Window::new(from, to).overlap(window).into_iter().for_each(|window| gaps.push(Gap { window, reason }))
+    };
+    add(Time::MIN, expired, GapReason::Expired);
+    spans.sort_by_key(|(span, _)| span.start());
+    for (span, followed_by) in spans {
+        add(covered, span.start(), reason);
+        (covered, reason) = (covered.max(span.end()), followed_by.unwrap_or(reason));
+    }
+    add(covered, Time::MAX, reason);
+    gaps
 }

@@ -6,36 +6,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Row, params};
-use serde::de::DeserializeOwned;
+use rusqlite::{Connection, params};
 
-use super::inbox::Span;
-use super::{AlarmEvent, Raw};
-use crate::database::Format;
+use super::AlarmEvent;
+use super::inbox::{Span, between};
+use super::tables::{self, COLUMNS, Entry, FORMAT, event};
 use crate::model::{Asset, AssetIx, Model, id_key};
-use crate::series::{Gap, GapReason, Gaps, Time, Window};
-
-/// Whatever `keep` says, so that a chattering alarm cannot fill the disk.
-const MOST_EVENTS: i64 = 500_000;
-
-const FORMAT: Format = Format {
-    version: 1,
-    schema: "
-        CREATE TABLE events (
-            id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, server TEXT NOT NULL, asset TEXT, tag TEXT,
-            source TEXT NOT NULL, condition TEXT, change TEXT NOT NULL, severity INTEGER NOT NULL,
-            message TEXT NOT NULL, active INTEGER, acknowledged INTEGER, alarm_key TEXT NOT NULL, event_id BLOB NOT NULL
-        );
-        CREATE INDEX events_by_time ON events (time, id, severity, server, asset);
-        CREATE INDEX events_by_alarm ON events (server, alarm_key, time);
-        CREATE TABLE spans (
-            server TEXT NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL, followed_by TEXT,
-            PRIMARY KEY (server, start)
-        ) WITHOUT ROWID;
-        CREATE TABLE expiry (before INTEGER NOT NULL)",
-};
-const COLUMNS: &str =
-    "id, time, server, asset, tag, source, condition, change, severity, message, active, acknowledged";
+use crate::series::{Gap, Gaps, Time, Window};
 
 /// Cheap to clone. Every method blocks.
 #[derive(Clone)]
@@ -71,12 +48,6 @@ pub struct AlarmPage {
     pub total: u64,
     /// For each server of these assets, the time whose events we do not have.
     pub gaps: Vec<(String, Gap)>,
-}
-
-pub(super) struct Entry {
-    pub event: Raw,
-    pub asset_id: Option<Arc<str>>,
-    pub tag: Option<Arc<str>>,
 }
 
 impl AlarmLog {
@@ -129,7 +100,7 @@ impl AlarmLog {
     ) -> anyhow::Result<()> {
         let mut writer = self.0.writer.lock();
         let mut connection = writer.take().map_or_else(|| FORMAT.open(&self.0.path), Ok)?;
-        match write(&mut connection, server, entries, spans, expired) {
+        match tables::write(&mut connection, server, entries, spans, expired) {
             Ok(()) => *writer = Some(connection),
             Err(cause) => {
                 drop(connection);
@@ -204,118 +175,11 @@ impl AlarmLog {
     }
 
     fn gaps_in(&self, connection: Option<&Connection>, server: &str, window: Window) -> anyhow::Result<Gaps> {
-        let mut spans: Vec<Span> = Vec::new();
-        let mut expired = Time::MIN;
-        if let Some(connection) = connection {
-            let mut listing = connection
-                .prepare("SELECT start, end, followed_by FROM spans WHERE server = ? AND start < ?")?;
-            let span = |row: &Row| {
-                let window = Window::new(Time::from_millis(row.get(0)?), Time::from_millis(row.get(1)?));
-                Ok((window, row.get::<_, Option<String>>(2)?.map(by_name).transpose()?))
-            };
-            spans =
-                listing.query_map(params![server, window.end().millis()], span)?.collect::<Result<_, _>>()?;
-            expired = connection
-                .query_row("SELECT before FROM expiry", [], |row| row.get(0))
-                .optional()?
-                .map_or(Time::MIN, Time::from_millis);
-        }
+        let stored = connection.map(|connection| tables::spans(connection, server, window.end()));
+        let (mut spans, expired) = stored.transpose()?.unwrap_or((Vec::new(), Time::MIN));
         spans.extend(self.0.listening.lock().get(server).map(|since| (Window::new(*since, Time::MAX), None)));
         Ok(between(spans, expired, window))
     }
-}
-
-fn write(
-    connection: &mut Connection,
-    server: &str,
-    entries: &[Entry],
-    spans: &[Span],
-    expired: Option<Time>,
-) -> anyhow::Result<()> {
-    let transaction = connection.transaction()?;
-    for Entry { event, asset_id, tag } in entries {
-        let (time, key) = (event.time.millis(), &event.alarm_key);
-        // Servers count ids afresh after a restart, so an id alone does not tell events apart.
-        let mut twin = transaction.prepare_cached(
-            "SELECT 1 FROM events WHERE server = ?1 AND alarm_key = ?2 AND time BETWEEN ?3 - 2000 AND ?3 + 2000 AND event_id = ?4
-             AND message = ?5 AND active IS ?6 AND acknowledged IS ?7 AND (time = ?3 OR length(event_id) > 0)",
-        )?;
-        if event.is_recovered
-            && twin.exists(params![
-                server,
-                key,
-                time,
-                event.event_id,
-                event.message,
-                event.active,
-                event.acknowledged
-            ])?
-        {
-            continue;
-        }
-        let before = transaction
-            .prepare_cached("SELECT active, acknowledged FROM events WHERE server = ? AND alarm_key = ? AND time <= ? ORDER BY time DESC, id DESC LIMIT 1")?
-            .query_row(params![server, key, time], |row| Ok((row.get(0)?, row.get(1)?)))
-            .optional()?;
-        let change = serde_json::to_value(event.change(before))?;
-        transaction
-            .prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
-            .execute(params![
-                time,
-                server,
-                asset_id,
-                tag,
-                event.source,
-                event.condition,
-                change.as_str(),
-                event.severity,
-                event.message,
-                event.active,
-                event.acknowledged,
-                key,
-                event.event_id
-            ])?;
-    }
-    for (window, followed_by) in spans {
-        transaction.execute(
-            "INSERT INTO spans VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
-             SET end = max(end, excluded.end), followed_by = coalesce(excluded.followed_by, followed_by)",
-            params![
-                server,
-                window.start().millis(),
-                window.end().millis(),
-                followed_by.map(|reason| reason.to_string())
-            ],
-        )?;
-    }
-    let mut surplus = transaction
-        .prepare_cached("SELECT max(time) + 1 FROM events WHERE id <= (SELECT max(id) FROM events) - ?")?;
-    let before =
-        surplus.query_row([MOST_EVENTS], |row| row.get::<_, Option<i64>>(0))?.max(expired.map(Time::millis));
-    drop(surplus);
-    if let Some(before) = before.filter(|before| {
-        transaction.execute("DELETE FROM events WHERE time < ?", [before]).is_ok_and(|gone| gone > 0)
-    }) {
-        transaction.execute("DELETE FROM spans WHERE end < ?", [before])?;
-        transaction.execute("INSERT OR REPLACE INTO expiry (rowid, before) SELECT 1, max(?1, coalesce(max(before), ?1)) FROM expiry", [before])?;
-    }
-    Ok(transaction.commit()?)
-}
-
-/// The time in `window` that no span covers. Each gap has the reason that the last span before it gives.
-fn between(mut spans: Vec<Span>, expired: Time, window: Window) -> Gaps {
-    let (mut gaps, mut covered, mut reason) = (Gaps::default(), expired, GapReason::NotCollected);
-    let mut add = |from, to, reason| {
-        Window::new(from, to).overlap(window).into_iter().for_each(|window| gaps.push(Gap { window, reason }))
-    };
-    add(Time::MIN, expired, GapReason::Expired);
-    spans.sort_by_key(|(span, _)| span.start());
-    for (span, followed_by) in spans {
-        add(covered, span.start(), reason);
-        (covered, reason) = (covered.max(span.end()), followed_by.unwrap_or(reason));
-    }
-    add(covered, Time::MAX, reason);
-    gaps
 }
 
 /// By its id today, or one that it was renamed from.
@@ -323,27 +187,6 @@ fn asset_named<'a>(model: &'a Model, id: &str) -> Option<&'a Asset> {
     let key = id_key(id);
     model.find_asset(id).or_else(|| {
         model.assets().iter().find(|asset| asset.renamed_from.iter().any(|former| id_key(former) == key))
-    })
-}
-
-fn by_name<T: DeserializeOwned>(name: String) -> rusqlite::Result<T> {
-    serde_json::from_value(name.into()).map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))
-}
-
-fn event(row: &Row) -> rusqlite::Result<AlarmEvent> {
-    Ok(AlarmEvent {
-        id: row.get(0)?,
-        time: Time::from_millis(row.get(1)?),
-        server: row.get(2)?,
-        asset_id: row.get(3)?,
-        tag: row.get(4)?,
-        source: row.get(5)?,
-        condition: row.get(6)?,
-        change: by_name(row.get(7)?)?,
-        severity: row.get(8)?,
-        message: row.get(9)?,
-        active: row.get(10)?,
-        acknowledged: row.get(11)?,
     })
 }
 
@@ -359,7 +202,8 @@ fn is_damage(error: &anyhow::Error) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::collect::AlarmChange;
+    use crate::collect::alarms::{AlarmChange, Raw};
+    use crate::series::GapReason;
 
     const MODEL: &str =
         "timezone = 'UTC'\n[assets.P-2]\nserver = 'plc'\nrenamed_from = 'P-1'\ntags.flow.node = 'i=1'";

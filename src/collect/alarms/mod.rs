@@ -5,6 +5,7 @@ mod fields;
 mod inbox;
 mod log;
 mod sources;
+mod tables;
 
 pub use clerk::Clerk;
 pub use fields::{Raw, filter};

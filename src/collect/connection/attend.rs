@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::oversee::Footing;
-use super::{Connection, Settings, retry};
+use super::retry::{Outcome, Schedule};
+use super::{Connection, Live, Settings};
 use crate::collect::ServerState;
 use crate::collect::intake::Skew;
 use crate::collect::kept::Kept;
-use crate::collect::security::{self, Credentials};
-use crate::collect::session::{Door, Failure, Session, Step, Target, Ticket};
+use crate::collect::security::Credentials;
+use crate::collect::session::{Call, Door, Failure, Session, Step, Target, Ticket};
 use crate::collect::wire::Fault;
 use crate::config::Server;
 
@@ -23,8 +24,6 @@ use crate::config::Server;
 /// last values still count as current, so it must stay well inside the time in which a loss is to be noticed.
 const GRACE: Duration = Duration::from_secs(6);
 const LEAST_GRACE: Duration = Duration::from_millis(1500);
-/// A session that ends sooner than this counts as a failed attempt.
-const STEADY: Duration = Duration::from_secs(10);
 
 /// Our sessions that may still be open, by URL. They are on disk so that not even a crash leaks one.
 #[derive(Default, Serialize, Deserialize)]
@@ -66,8 +65,7 @@ fn connects_alike(a: &Target, b: &Target) -> bool {
 impl Connection {
     pub(super) async fn attend(&self) {
         let mut tickets: Tickets = self.settings().target.shelf.load();
-        let (mut standby, mut failures, mut refusals) = (false, 0, 0);
-        let mut _listening = None;
+        let (mut schedule, mut _listening) = (Schedule::new(Instant::now()), None);
         while !self.stop.is_cancelled() {
             let mut changes = self.settings.subscribe();
             let settings = changes.borrow_and_update().clone();
@@ -77,39 +75,30 @@ impl Connection {
                 self.stop.run_until_cancelled(changes.changed()).await;
                 continue;
             }
-            let target =
-                Target { standby: standby && settings.target.partner().is_some(), ..settings.target };
+            let is_pair = settings.target.partner().is_some();
+            let target = Target { standby: schedule.next(is_pair).0, ..settings.target };
             _listening = target.listener().ok();
             let start = Instant::now();
-            let failure = match self.visit(&target, &mut tickets).await {
-                Ok(Ending::Afresh) => continue,
-                Ok(Ending::Switch) => {
-                    standby = !target.standby;
-                    continue;
-                }
-                Ok(Ending::Broken(fault)) => {
-                    (failures, refusals) = (if start.elapsed() > STEADY { 0 } else { failures }, 0);
-                    Step::Session.faulted(&fault)
-                }
-                Err(failure) => {
-                    self.intake.lock().cut(Instant::now());
-                    standby = !target.standby;
-                    failure
+            let (outcome, problem) = match self.visit(&target, &mut tickets).await {
+                Ok(Ending::Afresh) => (Outcome::Closed, None),
+                Ok(Ending::Switch) => (Outcome::LeftForPartner, None),
+                Ok(Ending::Broken(fault)) => (Outcome::Broke { after: start.elapsed() }, Some(fault.into())),
+                Err(Failure { step, problem, .. }) => {
+                    let mut intake = self.intake.lock();
+                    intake.cut(Instant::now());
+                    (Outcome::Failed { step, may_resume: intake.can_resume() }, Some(problem))
                 }
             };
-            failures += 1;
-            refusals += u32::from(failure.step == Step::Login);
-            self.enter(ServerState::Disconnected, Some(failure.problem));
-            let pause = match failure.step {
-                Step::Login => retry::pause(Step::Login, refusals),
-                _ if self.intake.lock().can_resume() => retry::pause(Step::Tcp, failures.min(3)),
-                step => retry::pause(step, failures),
-            };
+            schedule.note(target.standby, outcome, Instant::now());
+            if problem.is_some() {
+                self.enter(ServerState::Disconnected, problem);
+            }
+            let refused = matches!(outcome, Outcome::Failed { step: Step::Login, .. });
             tokio::select! {
-                () = sleep(pause) => {}
+                () = sleep_until(schedule.next(is_pair).1) => {}
                 () = self.stop.cancelled() => {}
-                _ = changes.changed() => {}
-                () = new_credentials(&target), if failure.step == Step::Login => {}
+                _ = changes.changed() => schedule.hurry(Instant::now()),
+                () = new_credentials(&target), if refused => schedule.hurry(Instant::now()),
             }
         }
         self.intake.lock().expire(Instant::now() + GRACE);
@@ -117,12 +106,12 @@ impl Connection {
 
     /// One session, from its start to its end.
     async fn visit(&self, target: &Target, tickets: &mut Tickets) -> Result<Ending, Failure> {
-        let (session, footing) = tokio::select! {
+        let live = tokio::select! {
             connected = self.connect(target, tickets) => connected?,
             () = self.outdated(target) => return Ok(Ending::Afresh),
         };
-        let session = Arc::new(session);
-        *self.session.lock() = Some(session.clone());
+        let (session, footing) = (live.session.clone(), Footing::of(&live.terms, target));
+        *self.live.lock() = Some(live);
         let serving = async {
             tokio::select! {
                 () = self.outdated(target) => Ending::Afresh,
@@ -137,7 +126,7 @@ impl Connection {
             self.intake.lock().give_up();
             Fault::malformed("a reply could not be processed").into()
         });
-        *self.session.lock() = None;
+        *self.live.lock() = None;
         if let Ending::Broken(Fault::Lost(_) | Fault::Silent | Fault::Malformed(_) | Fault::Dismissed(..)) =
             ending
         {
@@ -164,10 +153,9 @@ impl Connection {
         self.stop.run_until_cancelled(async { settings.wait_for(differs).await.map(drop) }).await;
     }
 
-    async fn connect(&self, target: &Target, tickets: &mut Tickets) -> Result<(Session, Footing), Failure> {
+    async fn connect(&self, target: &Target, tickets: &mut Tickets) -> Result<Live, Failure> {
         let (door, resumed) = self.get_in(target, tickets).await?;
-        let footing = Footing::of(&door, target);
-        let security = security::describe(&door.endpoint);
+        let terms = door.terms;
         let starting = async {
             let session = Session::begin(door.channel).await?;
             let (namespaces, reading) = (session.read_namespaces().await?, session.read_clock().await?);
@@ -193,24 +181,27 @@ impl Connection {
         {
             let mut report = self.report.lock();
             report.complained |= report.on_standby != target.standby;
-            (report.security, report.on_standby, report.certificate_expires) =
-                (Some(security), target.standby, footing.expires());
+            (report.security, report.on_standby, report.certificate_expires) = (
+                Some(terms.security.clone()),
+                target.standby,
+                terms.certificate.as_ref().map(|(theirs, _)| theirs.expires()),
+            );
         }
         self.enter(ServerState::Connected, None);
-        Ok((session, footing))
+        Ok(Live { session: Arc::new(session), standby: target.standby, terms })
     }
 
     /// Takes up the last session if its subscriptions are still of use, and says so. Otherwise closes it, so
     /// that it holds none of the server's places, and logs in anew.
     async fn get_in(&self, target: &Target, tickets: &mut Tickets) -> Result<(Door, bool), Failure> {
-        let mut door = target.approach().await?;
+        let mut door = target.approach(Call::First).await?;
         let (mut old, mut ticket, mut resumed) = (tickets.0.get(target.url()).cloned(), None, false);
         if old.as_ref().is_some_and(Ticket::needs_witness) {
             let witness = door.log_in(target).await?;
             old = old.filter(|old| old.is_from_the_same_run_as(&witness));
             if old.is_some() {
                 door.leave().await;
-                door = target.approach().await?;
+                door = target.approach(Call::Again).await?;
             } else {
                 ticket = Some(witness);
             }
@@ -228,7 +219,7 @@ impl Connection {
                 Ok(renewed) if resumed => ticket = Some(renewed),
                 Ok(_) => {
                     door.leave().await;
-                    door = target.approach().await?;
+                    door = target.approach(Call::Again).await?;
                 }
                 Err(failure) if failure.step == Step::Login || failure.unanswered => return Err(failure),
                 Err(_) => {}

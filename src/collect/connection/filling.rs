@@ -54,7 +54,7 @@ impl Filling {
     }
 
     fn hold(&self, sample: Sample, until: Time, pieces: &mut Vec<Piece>) {
-        let restarted = sample.time < self.started && self.started <= until;
+        let restarted = sample.time.max(self.gap.start()) < self.started && self.started <= until;
         let until = if restarted { sample.time.plus_millis(1) } else { until };
         let Some(during) = Window::new(sample.time, until).overlap(self.gap) else { return };
         match pieces.last_mut() {
@@ -103,5 +103,6 @@ mod tests {
     #[test]
     fn nothing_holds_across_the_servers_own_restart() {
         assert_eq!(covered(&[50, 120, 170], 160, 170), [(100, 120), (120, 121), (170, 200)]);
+        assert_eq!(covered(&[50], 60, 50), [(100, 200)], "a restart before the gap is no matter");
     }
 }

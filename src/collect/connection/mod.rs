@@ -3,12 +3,14 @@
 mod attend;
 mod backfill;
 mod chores;
+mod create;
 mod filling;
 mod oversee;
 mod pages;
 mod publish;
 mod retry;
 mod subscribe;
+mod tag_history;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use super::alarms::{AlarmLog, Clerk};
 use super::catalogue::Librarian;
 use super::intake::Intake;
-use super::session::{Session, Target};
+use super::session::{Session, Target, Terms};
 use super::{Problem, ServerHealth, ServerState};
 use crate::clock::Clock;
 use crate::history::History;
@@ -65,12 +67,21 @@ pub struct Connection {
     /// Never held across an await.
     pub intake: Mutex<Intake>,
     report: Mutex<Report>,
-    session: Mutex<Option<Arc<Session>>>,
+    /// While there is one.
+    pub live: Mutex<Option<Live>>,
     /// The items differ from what is wanted.
     untidy: Notify,
     /// There may be new nodes to describe, or gaps to fill.
     chores: Notify,
     pub stop: CancellationToken,
+}
+
+/// The session in use.
+#[derive(Clone)]
+pub struct Live {
+    pub session: Arc<Session>,
+    pub standby: bool,
+    pub terms: Terms,
 }
 
 struct Report {
@@ -107,7 +118,7 @@ impl Connection {
             stores,
             settings: watch::Sender::new(settings),
             report: Mutex::new(report),
-            session: Mutex::default(),
+            live: Mutex::default(),
             untidy: Notify::new(),
             chores: Notify::new(),
             stop: CancellationToken::new(),
@@ -141,7 +152,8 @@ impl Connection {
         let mut clerk = Clerk::new(self.name.clone(), self.stores.alarms.clone(), self.stores.clock.clone());
         loop {
             let last = done.run_until_cancelled(tokio::time::sleep(TICK)).await.is_none();
-            let (post, session) = (self.intake.lock().alarms.collect(), self.session.lock().clone());
+            let post = self.intake.lock().alarms.collect();
+            let session = self.live.lock().as_ref().map(|live| live.session.clone());
             let settings = self.settings();
             if let Err(cause) =
                 clerk.file(post, &self.intake, session.as_deref(), &settings.model, settings.keep, last).await

@@ -9,9 +9,8 @@ use super::attend::Ending;
 use super::{Connection, TICK};
 use crate::collect::Problem;
 use crate::collect::security::{Authority, Certificate};
-use crate::collect::session::{Door, Session, Step, Target, value_as};
+use crate::collect::session::{Call, Session, Step, Target, Terms, value_as};
 use crate::config::Security;
-use crate::series::Time;
 
 /// So that a new revocation list takes effect without a reload.
 const RECHECK_EVERY: Duration = Duration::from_secs(60);
@@ -29,12 +28,8 @@ fn ours(target: &Target) -> Option<Certificate> {
 }
 
 impl Footing {
-    pub fn of(door: &Door, target: &Target) -> Footing {
-        Footing { theirs: door.certificate.clone().map(|(certificate, _)| certificate), ours: ours(target) }
-    }
-
-    pub fn expires(&self) -> Option<Time> {
-        self.theirs.as_ref().map(Certificate::expires)
+    pub fn of(terms: &Terms, target: &Target) -> Footing {
+        Footing { theirs: terms.certificate.clone().map(|(certificate, _)| certificate), ours: ours(target) }
     }
 }
 
@@ -94,7 +89,7 @@ impl Connection {
 }
 
 async fn service_level(target: &Target) -> Result<Option<u8>, Step> {
-    let mut door = target.approach().await.map_err(|failure| failure.step)?;
+    let mut door = target.approach(Call::First).await.map_err(|failure| failure.step)?;
     door.log_in(target).await.map_err(|failure| failure.step)?;
     let session = Session::begin(door.channel).await.or(Err(Step::Session))?;
     let level = session.read_one(VariableId::Server_ServiceLevel, AttributeId::Value).await;

@@ -48,7 +48,7 @@ impl Connection {
                 );
                 waiting += 1;
             }
-            let Ok(Some(answer)) = tokio::time::timeout(TICK / 5, answers.recv()).await else { continue };
+            let Ok(Some(answer)) = tokio::time::timeout(TICK, answers.recv()).await else { continue };
             waiting = waiting.saturating_sub(1);
             match answer.and_then(|answer| Ok((answer.decode::<PublishRequest>(&shallow_context())?, answer)))
             {

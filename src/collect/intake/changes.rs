@@ -74,14 +74,7 @@ impl Intake {
         })
     }
 
-    /// Returns whether a namespace was newly pinned.
-    pub fn grant(
-        &mut self,
-        handle: u32,
-        subscription: u32,
-        result: &MonitoredItemCreateResult,
-        now: Time,
-    ) -> bool {
+    pub fn grant(&mut self, handle: u32, subscription: u32, result: &MonitoredItemCreateResult, now: Time) {
         let (sampling_millis, queue) = (result.revised_sampling_interval as u32, result.revised_queue_size);
         let granted = Granted { subscription, id: result.monitored_item_id, sampling_millis, queue };
         self.subscription(subscription).into_iter().for_each(|subscription| subscription.items += 1);
@@ -90,14 +83,13 @@ impl Intake {
             .get_mut(handle as usize)
             .filter(|item| item.as_ref().is_some_and(|item| item.state == State::Asked))
         else {
-            self.retired.push(granted);
-            return false;
+            return self.retired.push(granted);
         };
         item.state = State::Live(granted);
         if item.wish.role == Role::Events {
             self.alarms.listen(now);
         }
-        self.pins.pin(&item.wish.node, &self.namespaces)
+        self.pins_unsaved |= self.pins.pin(&item.wish.node, &self.namespaces);
     }
 
     /// Returns whether to ask again at once, without the deadband.

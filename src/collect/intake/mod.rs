@@ -44,6 +44,7 @@ pub struct Intake {
     pub subscriptions: Vec<Subscription>,
     pub namespaces: Namespaces,
     pub pins: NamespacePins,
+    pub pins_unsaved: bool,
     pub skew: Skew,
     /// The time up to which history has been told that it has everything.
     covered: Time,
@@ -91,6 +92,7 @@ impl Intake {
             subscriptions: Vec::new(),
             namespaces: Namespaces::default(),
             pins,
+            pins_unsaved: false,
             skew: Skew::default(),
             covered: now,
             link: Link::Untried,

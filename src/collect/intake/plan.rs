@@ -139,8 +139,8 @@ impl Intake {
         }
     }
 
-    /// Drops the pins of nodes that nothing names any more. True if there were any.
-    pub fn prune_pins(&mut self) -> bool {
-        self.pins.keep_only(self.items.iter().flatten().map(|item| &item.wish.node))
+    /// Drops the pins of nodes that nothing names any more.
+    pub fn prune_pins(&mut self) {
+        self.pins_unsaved |= self.pins.keep_only(self.items.iter().flatten().map(|item| &item.wish.node));
     }
 }

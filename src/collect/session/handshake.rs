@@ -1,29 +1,35 @@
-//! From a server's section of the configuration to a session, one step at a time.
+//! From a server's section of the configuration to a channel with a trusted server, one step at a time.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use opcua::crypto::{SecurityPolicy, X509, create_signature_data, random, verify_signature_data};
-use opcua::types::{
-    ActivateSessionRequest, ApplicationDescription, ApplicationType, ByteString, CloseSessionRequest,
-    CreateSessionRequest, EndpointDescription, GetEndpointsRequest, NodeId, SignatureData,
-};
-use serde::{Deserialize, Serialize};
+use opcua::crypto::{SecurityPolicy, X509};
+use opcua::types::{EndpointDescription, GetEndpointsRequest};
 
-use super::failure::{Failure, Step};
+use super::{Door, Failure, Step, Terms};
 use crate::clock::Clock;
 use crate::collect::kept::Shelf;
 use crate::collect::security::{self, Authority, Certificate, Credentials, Own, Trust};
 use crate::collect::wire::{self, Channel, Line, Listener, Protection};
 use crate::collect::{Problem, blocking};
 use crate::config::{Config, Login, Security, Server};
-use crate::series::Time;
 
-/// A session that we lose holds one of the server's few places for this long.
-const SESSION_TIMEOUT_MILLIS: f64 = 30_000.0;
-const FIRST_CALL_PATIENCE: Duration = Duration::from_secs(15);
-/// A server that has just dialled in will do so again, though perhaps only after its own pause.
-const SECOND_CALL_PATIENCE: Duration = Duration::from_secs(120);
+#[derive(Clone, Copy)]
+pub enum Call {
+    First,
+    /// We have only just hung up.
+    Again,
+}
+
+impl Call {
+    /// With Reverse Connect. A server that has just dialled in will do so again, if only after its own pause.
+    fn patience(self) -> Duration {
+        Duration::from_secs(match self {
+            Call::First => 15,
+            Call::Again => 120,
+        })
+    }
+}
 
 /// One address of one server, with all that connecting to it needs.
 #[derive(Clone)]
@@ -33,40 +39,6 @@ pub struct Target {
     pub own: Own,
     pub shelf: Shelf,
     pub clock: Clock,
-}
-
-/// What takes a session up again over a new connection.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ticket {
-    token: String,
-    nonce: String,
-    /// For a token that may be given out again: when the server had started, by its own clock.
-    server_started: Option<Time>,
-}
-
-impl Ticket {
-    /// Some servers count their tokens up from a small number, and so give ours to another client after a restart.
-    /// Without signatures nothing would stop us from taking that client's session away. Such a ticket is good
-    /// only once a new session has shown that the server has not restarted.
-    pub fn needs_witness(&self) -> bool {
-        self.server_started.is_some()
-    }
-
-    pub fn is_from_the_same_run_as(&self, witness: &Ticket) -> bool {
-        self.server_started == witness.server_started && self.server_started != Some(Time::MIN)
-    }
-}
-
-/// A channel to a trusted server, with no session yet.
-pub struct Door {
-    pub channel: Channel,
-    pub endpoint: EndpointDescription,
-    /// Absent only when nothing depends on it: no security, and no login.
-    pub certificate: Option<(Certificate, Trust)>,
-    credentials: Credentials,
-    protection: Option<Protection>,
-    theirs: Option<X509>,
-    application_uri: String,
 }
 
 impl Target {
@@ -101,7 +73,7 @@ impl Target {
     }
 
     /// Also returns the URL by which to greet the server.
-    async fn line(&self, patience: Duration) -> Result<(Line, String), Failure> {
+    async fn line(&self, call: Call) -> Result<(Line, String), Failure> {
         let addresses = wire::resolve(self.url()).await.map_err(|cause| {
             let problem = Problem::new(
                 "its name does not resolve",
@@ -115,7 +87,7 @@ impl Target {
             }
         };
         match self.listener()? {
-            Some(listener) => listener.accept(&addresses, patience).await.map_err(unreached(
+            Some(listener) => listener.accept(&addresses, call.patience()).await.map_err(unreached(
                 "it has not dialled in",
                 "Point its Reverse Connect at this box; `url` must have the address it calls from and its own port",
             )),
@@ -130,8 +102,8 @@ impl Target {
     }
 
     /// Asks, without security as the standard has it, what the server offers.
-    pub async fn discover(&self) -> Result<(Channel, Vec<EndpointDescription>), Failure> {
-        let (line, url) = self.line(FIRST_CALL_PATIENCE).await?;
+    pub async fn discover(&self, call: Call) -> Result<(Channel, Vec<EndpointDescription>), Failure> {
+        let (line, url) = self.line(call).await?;
         let asking = async {
             let channel = Channel::open(line, &url, None, self.clock.now()).await?;
             let request = GetEndpointsRequest { endpoint_url: url.as_str().into(), ..Default::default() };
@@ -169,8 +141,8 @@ impl Target {
         theirs.into_iter().chain(user).chain(authority.unwrap_or_default()).collect()
     }
 
-    pub async fn approach(&self) -> Result<Door, Failure> {
-        let (mut channel, offered) = self.discover().await?;
+    pub async fn approach(&self, call: Call) -> Result<Door, Failure> {
+        let (mut channel, offered) = self.discover(call).await?;
         let endpoint = self.choose(&offered)?.clone();
         let secured = self.server.security != Security::None;
         if secured {
@@ -200,11 +172,12 @@ impl Target {
                 key: ours.key,
                 theirs,
             });
-            let (line, url) = self.line(SECOND_CALL_PATIENCE).await?;
+            let (line, url) = self.line(Call::Again).await?;
             let opened = Channel::open(line, &url, protection.clone(), self.clock.now()).await;
             channel = opened.map_err(|fault| Failure::of_secure_channel(&fault, &self.own))?;
         }
-        Ok(Door { channel, endpoint, certificate, credentials, protection, theirs, application_uri })
+        let terms = Terms { security: security::describe(&endpoint), certificate };
+        Ok(Door { channel, terms, endpoint, credentials, protection, theirs, application_uri })
     }
 
     fn trusted(&self, endpoint: &EndpointDescription) -> Result<((Certificate, Trust), X509), Problem> {
@@ -221,106 +194,4 @@ impl Target {
         let x509 = X509::from_der(&certificate.der).ok().filter(is_strong).ok_or_else(unusable)?;
         Ok(((certificate, trust), x509))
     }
-}
-
-impl Door {
-    pub async fn log_in(&mut self, target: &Target) -> Result<Ticket, Failure> {
-        let client_nonce = random::byte_string(32);
-        let request = CreateSessionRequest {
-            client_description: ApplicationDescription {
-                application_uri: self.application_uri.as_str().into(),
-                product_uri: "urn:tagbridge".into(),
-                application_name: format!("tagbridge {}", target.own.site).into(),
-                application_type: ApplicationType::Client,
-                ..Default::default()
-            },
-            endpoint_url: target.url().into(),
-            session_name: format!("tagbridge {}", target.own.site).into(),
-            client_nonce: client_nonce.clone(),
-            client_certificate: self
-                .protection
-                .as_ref()
-                .map(|keys| keys.ours.as_byte_string())
-                .unwrap_or_default(),
-            requested_session_timeout: SESSION_TIMEOUT_MILLIS,
-            ..Default::default()
-        };
-        self.channel.token = NodeId::null();
-        let created =
-            self.channel.call(request).await.map_err(|fault| Failure::of_session(&fault, &target.own))?;
-        self.channel.token = created.authentication_token;
-        let activating = async {
-            if let Some(Protection { policy, ours, theirs, .. }) = &self.protection {
-                verify_signature_data(
-                    &created.server_signature,
-                    *policy,
-                    theirs,
-                    ours,
-                    client_nonce.as_ref(),
-                )
-                .map_err(|cause| Step::Session.faulted(&cause.into()))?;
-                // The first list came unsigned. This one shows whether stronger endpoints were struck from it.
-                let signed = created.server_endpoints.unwrap_or_default();
-                if target.choose(&signed).is_ok_and(|best| security::is_stronger(best, &self.endpoint)) {
-                    let what = "its list of endpoints was weakened on the way";
-                    return Err(
-                        Step::Security.failed(Problem::new(what, "Find what alters traffic to this server"))
-                    );
-                }
-            }
-            self.activate(&created.server_nonce, target).await
-        };
-        let activated = activating.await;
-        if activated.is_err() {
-            let _ = close_session(&self.channel).await;
-        }
-        activated
-    }
-
-    /// Closes the session. Not every server takes another on the same channel.
-    pub async fn leave(self) {
-        close_session(&self.channel).await;
-        self.channel.close().await;
-    }
-
-    /// Moves an earlier session to this channel.
-    pub async fn take_up(&mut self, ticket: &Ticket, target: &Target) -> Result<Ticket, Failure> {
-        self.channel.token = ticket.token.parse().unwrap_or_default();
-        self.activate(&ByteString::from_base64(&ticket.nonce).unwrap_or_default(), target).await
-    }
-
-    async fn activate(&self, nonce: &ByteString, target: &Target) -> Result<Ticket, Failure> {
-        let token = self.credentials.token(&self.endpoint, self.theirs.as_ref(), nonce);
-        let (user_identity_token, user_token_signature) =
-            token.map_err(|problem| Step::Security.failed(problem))?;
-        let client_signature = self.protection.as_ref().map_or(Ok(SignatureData::null()), |keys| {
-            create_signature_data(&keys.key, keys.policy, &keys.theirs.as_byte_string(), nonce)
-        });
-        let request = ActivateSessionRequest {
-            client_signature: client_signature.map_err(|cause| Step::Session.faulted(&cause.into()))?,
-            user_identity_token,
-            user_token_signature,
-            ..Default::default()
-        };
-        let activated = self.channel.call(request).await;
-        let activated =
-            activated.map_err(|fault| Failure::of_login(&fault, &self.credentials, &target.own))?;
-        let mut server_started = None;
-        if self.protection.is_none() && self.channel.token.as_u32().is_some_and(|number| number < 1 << 20) {
-            let started =
-                super::read_start_time(&self.channel).await.map_err(|fault| Step::Session.faulted(&fault))?;
-            server_started = Some(started.unwrap_or(Time::MIN));
-        }
-        Ok(Ticket {
-            token: self.channel.token.to_string(),
-            nonce: activated.server_nonce.as_base64(),
-            server_started,
-        })
-    }
-}
-
-/// Its subscriptions go with it. True if the server has confirmed.
-pub(super) async fn close_session(channel: &Channel) -> bool {
-    let closing = channel.call(CloseSessionRequest { delete_subscriptions: true, ..Default::default() });
-    matches!(tokio::time::timeout(Duration::from_secs(2), closing).await, Ok(Ok(_)))
 }

@@ -1,6 +1,7 @@
 //! A session with a server: reading and browsing within its limits, at a gentle pace.
 
 mod batch;
+mod door;
 mod failure;
 mod handshake;
 mod namespaces;
@@ -10,8 +11,9 @@ mod structure;
 use std::time::Duration;
 
 pub use batch::{BatchSize, rest_after};
+pub use door::{Door, Terms, Ticket};
 pub use failure::{Failure, Step};
-pub use handshake::{Door, Target, Ticket};
+pub use handshake::{Call, Target};
 pub use namespaces::{NamespacePins, Namespaces};
 use opcua::types::{
     AttributeId, BrowseDescription, BrowseDirection, BrowseNextRequest, BrowseRequest, BrowseResult,
@@ -88,7 +90,7 @@ impl Session {
     }
 
     pub async fn close(&self) -> bool {
-        let closed = handshake::close_session(&self.channel).await;
+        let closed = door::close_session(&self.channel).await;
         self.channel.close().await;
         closed
     }

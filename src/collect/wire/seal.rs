@@ -143,7 +143,7 @@ impl Seal {
         let Some(Protection { policy, key, theirs, .. }) = &self.protection else {
             return Ok(frame.slice(start..));
         };
-        if rest.is_empty() || rest.len() % key.size() != 0 || rest.len() > 8 * key.size() {
+        if rest.is_empty() || !rest.len().is_multiple_of(key.size()) || rest.len() > 8 * key.size() {
             return Err(Fault::malformed("the reply that opens the channel is not encrypted for us"));
         }
         let mut plain = frame.to_vec();

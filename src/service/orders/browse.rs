@@ -24,7 +24,7 @@ fn exploring<T>(
 ) -> Result<T> {
     let config = appliance.config();
     let done = appliance.runtime()?.block_on(async {
-        let explorer = Explorer::connect(&config, server).await?;
+        let explorer = Explorer::connect(&config, server, appliance.collector()).await?;
         let done = work(&explorer).await;
         explorer.close().await;
         done

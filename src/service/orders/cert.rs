@@ -22,7 +22,11 @@ impl Order for Show {
     type Reply = Overview;
 
     fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Overview> {
-        Ok(appliance.runtime()?.block_on(certificates::show(&appliance.config(), appliance.clock()))?)
+        Ok(appliance.runtime()?.block_on(certificates::show(
+            &appliance.config(),
+            appliance.clock(),
+            appliance.collector(),
+        ))?)
     }
 }
 
@@ -39,7 +43,13 @@ impl Order for Trust {
 
     fn run(self, appliance: &Appliance, _: &mut dyn Read, _: &mut dyn Write) -> anyhow::Result<Self::Reply> {
         let config = appliance.config();
-        let trusting = certificates::trust(&config, &self.server, self.fingerprint, appliance.clock());
+        let trusting = certificates::trust(
+            &config,
+            &self.server,
+            self.fingerprint,
+            appliance.clock(),
+            appliance.collector(),
+        );
         let trusted = appliance.runtime()?.block_on(trusting)?;
         appliance.collector().inspect(|collector| collector.certificates_changed());
         Ok(trusted)
