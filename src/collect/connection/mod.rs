@@ -10,6 +10,7 @@ mod pages;
 mod publish;
 mod retry;
 mod subscribe;
+mod supply;
 mod tag_history;
 
 use std::sync::Arc;

@@ -9,6 +9,7 @@ use opcua::types::{
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
+use super::supply::Supply;
 use super::{Connection, TICK};
 use crate::collect::intake::{Delivery, Order};
 use crate::collect::session::{Session, unless_refused};
@@ -20,9 +21,6 @@ const PROBE_AFTER: Duration = Duration::from_secs(3);
 const DEAD_AFTER: Duration = Duration::from_secs(7);
 /// A subscription this much overdue is dead, though its server answers.
 const SUBSCRIPTION_DEAD_AFTER: Duration = Duration::from_secs(20);
-/// Beyond one for each subscription, so that the server has one in hand while the next is on its way.
-const SPARE_REQUESTS: usize = 2;
-const MOST_REQUESTS: usize = 100;
 const MOST_ACKNOWLEDGEMENTS: usize = 100;
 
 impl Connection {
@@ -37,28 +35,26 @@ impl Connection {
 
     async fn receive(&self, session: &Session) -> Result<Infallible, Fault> {
         let (replies, mut answers) = mpsc::unbounded_channel();
-        let (mut waiting, mut allowed, mut acknowledgements) = (0_usize, MOST_REQUESTS, Vec::new());
+        let (mut supply, mut acknowledgements) = (Supply::default(), Vec::new());
         loop {
             let subscriptions = self.intake.lock().subscriptions.len();
-            while subscriptions > 0 && waiting < allowed.min(subscriptions + SPARE_REQUESTS) {
+            for _ in 0..supply.top_up(subscriptions) {
                 let subscription_acknowledgements = Some(std::mem::take(&mut acknowledgements));
                 session.channel.post(
                     PublishRequest { subscription_acknowledgements, ..Default::default() },
                     replies.clone(),
                 );
-                waiting += 1;
             }
             let Ok(Some(answer)) = tokio::time::timeout(TICK, answers.recv()).await else { continue };
-            waiting = waiting.saturating_sub(1);
+            supply.used();
             match answer.and_then(|answer| Ok((answer.decode::<PublishRequest>(&shallow_context())?, answer)))
             {
                 Ok((response, answer)) => {
-                    // The answer to a request was lost with each missing message.
                     let lost = self.take_response(session, &response, &answer, &mut acknowledgements).await?;
-                    waiting = waiting.saturating_sub(lost.min(1));
+                    supply.answered(response.more_notifications, lost > 0);
                 }
                 Err(Fault::Refused(status)) => match bare(status) {
-                    StatusCode::BadTooManyPublishRequests => allowed = waiting.max(1),
+                    StatusCode::BadTooManyPublishRequests => supply.refused(),
                     // If a subscription is really gone, its silence shows it.
                     StatusCode::BadTimeout | StatusCode::BadNoSubscription => tokio::time::sleep(TICK).await,
                     _ => return Err(Fault::Refused(status)),

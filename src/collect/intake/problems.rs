@@ -9,6 +9,8 @@ use crate::series::Time;
 /// A wrong timestamp is reported for this long after the last one.
 const TIMESTAMP_MEMORY_MILLIS: i64 = 86_400_000;
 
+const WORRYING_BACKLOG_MILLIS: i64 = 10_000;
+
 impl Refusal {
     pub fn words(self) -> String {
         match self {
@@ -106,7 +108,13 @@ impl Intake {
                 "Correct `heartbeat.node`",
             )
         });
-        heartbeat.into_iter().chain(self.skew.millis().and_then(skew_warning)).collect()
+        let behind = (self.backlog_millis() > WORRYING_BACKLOG_MILLIS).then(|| {
+            Problem::new(
+                "it sends its values more slowly than they change",
+                "Sample less often, or check the network and the server's load",
+            )
+        });
+        heartbeat.into_iter().chain(behind).chain(self.skew.millis().and_then(skew_warning)).collect()
     }
 
     /// How many tags are not collected, and the first of them.

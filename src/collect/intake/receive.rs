@@ -12,6 +12,10 @@ use crate::series::{GapReason, Quality, Time};
 /// A message that claims to be older than any subscription lives has a wrong date.
 const OLDEST_MESSAGE_MILLIS: i64 = 60_000;
 
+/// A server that never catches up holds history back no longer than this. By then its queues have run over, which
+/// it marks.
+const LONGEST_WAIT_MILLIS: i64 = 30_000;
+
 pub struct Delivery<'a> {
     pub subscription: u32,
     pub message: &'a NotificationMessage,
@@ -183,7 +187,16 @@ impl Intake {
             }
         }
         self.watch_heartbeat();
-        self.feed.covered_to(self.covered);
+        self.feed.covered_to(self.covered.plus_millis((self.backlog_millis() - LONGEST_WAIT_MILLIS).max(0)));
+    }
+
+    /// How far the oldest data that a server still owes lies behind its latest message.
+    pub(super) fn backlog_millis(&self) -> i64 {
+        let carrying = self.subscriptions.iter().filter(|subscription| subscription.group != Group::Events);
+        carrying
+            .map(|subscription| subscription.published)
+            .min()
+            .map_or(0, |latest| latest.millis_since(self.covered))
     }
 
     fn watch_heartbeat(&mut self) {

@@ -39,9 +39,9 @@ impl BatchSize {
     }
 }
 
-/// As long as the server worked, so that a run of requests takes at most half of its time.
+/// As long as the server worked, up to a second, so that a run of requests leaves it time for others.
 pub fn rest_after(worked: Duration) -> Duration {
-    worked.clamp(Duration::from_millis(5), Duration::from_secs(2))
+    worked.clamp(Duration::from_millis(5), Duration::from_secs(1))
 }
 
 #[cfg(test)]

@@ -110,6 +110,22 @@ fn a_response_of_fifty_thousand_values_is_stored_whole() {
 }
 
 #[test]
+fn a_server_that_sends_little_at_a_time_is_drained_in_order() {
+    let (variables, tags) = numbered(10);
+    let mut plant = Plant::start_with(variables, json!({ "most_in_a_message": 7 }));
+    let site = Site::new(&tags, &plant.section());
+    let _service = site.start();
+    let start = site.shows("t9", 9);
+    plant.order(json!({ "do": "burst", "times": 150 }));
+    site.shows("t9", 159);
+    assert_eq!(
+        (site.values_since("t9", start), site.gaps_since("t9", start)),
+        (counted_to(159)[9..].to_vec(), vec![])
+    );
+    assert_eq!(plant.record()["largest_message"], 7);
+}
+
+#[test]
 fn a_refused_deadband_and_a_revised_rate_are_reported_and_collection_goes_on() {
     let variables =
         json!({ "on": ["Boolean", true], "slow": ["Int32", 1, { "slowest": 2000 }], "flow": ["Double", 0] });

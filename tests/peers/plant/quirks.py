@@ -60,6 +60,7 @@ def apply(spec):
     def subscribe(create, self, request, *rest, **named):
         if len(self.subscriptions) >= spec.get("most_subscriptions", 1000):
             raise ServiceError(ua.StatusCodes.BadTooManySubscriptions)
+        request.MaxNotificationsPerPublish = spec.get("most_in_a_message", request.MaxNotificationsPerPublish)
         return create(self, request, *rest, **named)
 
     @around(SubscriptionService, "modify_subscription")
