@@ -4,9 +4,9 @@ use opcua::types::{AttributeId, ExtensionObject, HistoryEvent, ObjectId};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::Connection;
 use super::pages::{Pages, events};
-use super::tag_history::{Hindrance, TagHistory};
+use super::tag_history::{Hindrance, TagHistory, holes};
+use super::{Connection, Settings};
 use crate::collect::kept::Kept;
 use crate::collect::session::{Session, value_as};
 use crate::collect::wire::Fault;
@@ -16,6 +16,7 @@ use crate::series::{Time, Window};
 
 /// At a first connection, how far back to look for alarms that may still stand.
 const FIRST_ALARMS_MILLIS: i64 = 7 * 86_400_000;
+const TAGS_AT_A_TIME: usize = 2000;
 const NOTIFIER_HISTORY_READ: u8 = 0x04;
 
 /// Gaps before this time have been asked for. It is on disk, so a backfill that is cut short is taken up again.
@@ -33,12 +34,40 @@ impl Connection {
         if !settings.target.server.backfill {
             return Ok(());
         }
-        let (until, sources) = {
+        let (AskedUntil(asked), until) = (settings.target.shelf.load(), self.intake.lock().covered());
+        let window = Window::new(asked.unwrap_or(Time::MIN).max(until - settings.keep), until);
+        if settings.target.server.alarms {
+            let first = Window::new(window.start().max(until.plus_millis(-FIRST_ALARMS_MILLIS)), until);
+            self.backfill_alarms(session, if asked.is_some() { window } else { first }, started).await?;
+        }
+        match self.backfill_tags(session, &settings, window, started).await {
+            Ok(()) | Err(Hindrance::NoHistory) => {
+                _ = settings.target.shelf.note(&AskedUntil(Some(until))).await
+            }
+            Err(Hindrance::Server(fault)) => return Err(fault),
+            Err(Hindrance::Store(cause)) => {
+                self.warn(&Problem::new("its history cannot be stored", "Check the disk").because(cause));
+            }
+        }
+        Ok(())
+    }
+
+    async fn backfill_tags(
+        &self,
+        session: &Session,
+        settings: &Settings,
+        window: Window,
+        started: Time,
+    ) -> Result<(), Hindrance> {
+        let (correction, mut sources) = {
             let intake = self.intake.lock();
-            // Source timestamps are all that history has, and with "receipt" they are not believed.
-            let believed = settings.target.server.timestamps != Timestamps::Receipt;
-            let kept =
-                intake.items().filter(|(_, item)| believed && item.historized && item.granted().is_some());
+            let correction = match settings.target.server.timestamps {
+                Timestamps::Auto => intake.skew.correction(),
+                Timestamps::Source => 0,
+                // Source timestamps are all that history has, and here they are not believed.
+                Timestamps::Receipt => return Ok(()),
+            };
+            let kept = intake.items().filter(|(_, item)| item.historized && item.granted().is_some());
             let taps = kept.flat_map(|(_, item)| item.taps.iter().map(move |tap| (item, tap)));
             let sources = taps.filter_map(|(item, tap)| {
                 Some((
@@ -47,32 +76,24 @@ impl Connection {
                     item.layout.clone(),
                 ))
             });
-            (intake.covered(), sources.collect::<Vec<_>>())
+            (correction, sources.collect::<Vec<_>>())
         };
-        let AskedUntil(asked) = settings.target.shelf.load();
-        let window = Window::new(asked.unwrap_or(Time::MIN).max(until - settings.keep), until);
-        let corrected = settings.target.server.timestamps == Timestamps::Auto;
-        let correction = if corrected { self.intake.lock().skew.correction() } else { 0 };
-        let mut stored = true;
-        for (tag, node, layout) in sources {
-            let (history, tag) = (&self.stores.history, settings.model.tag(tag));
-            match (TagHistory { session, history, tag, node, layout, correction, started }).fill(window).await
-            {
-                Ok(count) => self.intake.lock().counters.backfilled_values += count,
-                Err(Hindrance::Server(fault)) => return Err(fault),
-                Err(Hindrance::Store(cause)) => {
-                    self.warn(&Problem::new("its history cannot be stored", "Check the disk").because(cause));
-                    stored = false;
-                    break;
+        sources.sort_by_key(|(tag, ..)| *tag);
+        for sources in sources.chunks(TAGS_AT_A_TIME) {
+            let (history, model) = (self.stores.history.clone(), settings.model.clone());
+            let tags: Vec<_> = sources.iter().map(|(tag, ..)| *tag).collect();
+            let found =
+                blocking(move || holes(&history, tags.iter().map(|tag| model.tag(*tag)), window)).await?;
+            for ((tag, node, layout), holes) in sources.iter().zip(found) {
+                let (history, tag, layout) =
+                    (&self.stores.history, settings.model.tag(*tag), layout.as_deref());
+                for hole in &holes {
+                    let added = TagHistory { session, history, tag, node, layout, correction, started }
+                        .fill(hole)
+                        .await?;
+                    self.intake.lock().counters.backfilled_values += added;
                 }
             }
-        }
-        let first = Window::new(window.start().max(until.plus_millis(-FIRST_ALARMS_MILLIS)), until);
-        if settings.target.server.alarms {
-            self.backfill_alarms(session, if asked.is_some() { window } else { first }, started).await?;
-        }
-        if stored {
-            settings.target.shelf.note(&AskedUntil(Some(until))).await;
         }
         Ok(())
     }

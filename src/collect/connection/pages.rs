@@ -2,7 +2,7 @@
 
 use opcua::types::{
     ByteString, ExtensionObject, HistoryReadRequest, HistoryReadValueId, NodeId, ReadEventDetails,
-    ReadRawModifiedDetails, TimestampsToReturn,
+    ReadRawModifiedDetails, StatusCode, TimestampsToReturn,
 };
 use tokio::time::{Instant, sleep};
 
@@ -22,6 +22,8 @@ pub struct Pages<'a> {
     details: fn(Time, Time, u32) -> ExtensionObject,
     continuation: ByteString,
     pub ended: bool,
+    /// The server has no HistoryRead at all, whatever its nodes claim.
+    pub unsupported: bool,
 }
 
 pub fn raw_values(start: Time, end: Time, num_values_per_node: u32) -> ExtensionObject {
@@ -51,7 +53,15 @@ impl<'a> Pages<'a> {
         window: Window,
         details: fn(Time, Time, u32) -> ExtensionObject,
     ) -> Pages<'a> {
-        Pages { session, node, window, details, continuation: ByteString::null(), ended: false }
+        Pages {
+            session,
+            node,
+            window,
+            details,
+            continuation: ByteString::null(),
+            ended: false,
+            unsupported: false,
+        }
     }
 
     /// `None` if the server refuses.
@@ -73,7 +83,12 @@ impl<'a> Pages<'a> {
             ..Default::default()
         };
         let start = Instant::now();
-        let response = unless_refused(self.session.channel.call(request).await)?;
+        let response = self.session.channel.call(request).await;
+        let lacking =
+            [StatusCode::BadServiceUnsupported, StatusCode::BadNotSupported, StatusCode::BadNotImplemented];
+        self.unsupported =
+            response.as_ref().err().and_then(Fault::status).is_some_and(|status| lacking.contains(&status));
+        let response = unless_refused(response)?;
         // Twice the usual rest: this is the heaviest thing that we ask.
         sleep(2 * rest_after(start.elapsed())).await;
         let result = response

@@ -1,7 +1,5 @@
 //! Filling one tag's gaps from its node's history on the server.
 
-use std::sync::Arc;
-
 use opcua::types::{ExtensionObject, HistoryData, NodeId, StatusCode};
 
 use super::filling::{Filling, Piece};
@@ -24,8 +22,8 @@ pub struct TagHistory<'a> {
     pub session: &'a Session,
     pub history: &'a History,
     pub tag: &'a Tag,
-    pub node: NodeId,
-    pub layout: Option<Arc<Layout>>,
+    pub node: &'a NodeId,
+    pub layout: Option<&'a Layout>,
     /// What to take off the server's timestamps.
     pub correction: i64,
     /// When the server started, by our clock.
@@ -33,14 +31,17 @@ pub struct TagHistory<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
 pub enum Hindrance {
+    #[error(transparent)]
     Server(#[from] Fault),
+    #[error(transparent)]
     Store(#[from] history::Error),
+    #[error("the server keeps no history")]
+    NoHistory,
 }
 
 /// A gap, with what we have on either side of it.
-struct Hole {
+pub struct Hole {
     window: Window,
     before: InForce,
     after: InForce,
@@ -65,27 +66,28 @@ impl Walker for Missing {
     }
 }
 
+/// Each tag's gaps in `window`. One reader serves them all, since neighbours share their blocks on disk. Blocks.
+pub fn holes<'a>(
+    history: &History,
+    tags: impl Iterator<Item = &'a Tag>,
+    window: Window,
+) -> Result<Vec<Vec<Hole>>, history::Error> {
+    let mut reader = history.reader();
+    let of_tag = |tag| {
+        let mut missing = Missing::default();
+        reader.walk(tag, window, &mut missing)?;
+        let hole = |&Gap { window, .. }: &Gap| {
+            let before = reader.at(tag, window.start().plus_millis(-1))?;
+            Ok(Hole { window, before, after: reader.at(tag, window.end())? })
+        };
+        missing.0.iter().map(hole).collect()
+    };
+    tags.map(of_tag).collect()
+}
+
 impl TagHistory<'_> {
     /// Returns how many values were added.
-    pub async fn fill(&self, window: Window) -> Result<u64, Hindrance> {
-        let (history, tag) = (self.history.clone(), self.tag.clone());
-        let holes = blocking(move || {
-            let (mut reader, mut missing) = (history.reader(), Missing::default());
-            reader.walk(&tag, window, &mut missing)?;
-            let hole = |&Gap { window, .. }: &Gap| {
-                let before = reader.at(&tag, window.start().plus_millis(-1))?;
-                Ok(Hole { window, before, after: reader.at(&tag, window.end())? })
-            };
-            missing.0.iter().map(hole).collect::<Result<Vec<_>, history::Error>>()
-        });
-        let mut added = 0;
-        for hole in holes.await? {
-            added += self.fill_one(&hole).await?;
-        }
-        Ok(added)
-    }
-
-    async fn fill_one(&self, hole: &Hole) -> Result<u64, Hindrance> {
+    pub async fn fill(&self, hole: &Hole) -> Result<u64, Hindrance> {
         let (start, end) = (hole.window.start(), hole.window.end());
         let theirs =
             Window::new(start.plus_millis(self.correction), end.plus_millis(self.correction + BEYOND_MILLIS));
@@ -109,6 +111,9 @@ impl TagHistory<'_> {
             pages.turn(page.len(), page.last().map(|last| last.time.plus_millis(self.correction)));
             added += self.store(filling.page(page.into_iter().map(as_ours))).await?;
         }
+        if pages.unsupported {
+            return Err(Hindrance::NoHistory);
+        }
         pages.release(pages.details()).await?;
         Ok(added + self.store(filling.finish(|last| self.matching(last, &hole.after).is_some())).await?)
     }
@@ -117,7 +122,7 @@ impl TagHistory<'_> {
         let values =
             data.and_then(|data| data.into_inner_as::<HistoryData>()?.data_values).unwrap_or_default();
         let sample = |update: Update| {
-            let (value, status, _) = select(&update.value, update.status, self.tag, self.layout.as_deref());
+            let (value, status, _) = select(&update.value, update.status, self.tag, self.layout);
             let time = update.source.filter(|_| bare(status.0.into()) != StatusCode::BadBoundNotFound)?;
             Some(Sample { time: time.plus_millis(-self.correction), value, status })
         };
@@ -133,6 +138,9 @@ impl TagHistory<'_> {
     }
 
     async fn store(&self, pieces: Vec<Piece>) -> Result<u64, history::Error> {
+        if pieces.is_empty() {
+            return Ok(0);
+        }
         let new = |(window, samples): &Piece| {
             samples.iter().filter(|sample| window.contains(sample.time)).count() as u64
         };
