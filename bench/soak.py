@@ -146,7 +146,9 @@ def account(site: Site, sent: list[int]) -> Counter[str]:
     """What became of each value of each tag. 0 is what a variable holds before the server's first tick."""
     start, end = (datetime.fromtimestamp(at / 1000, UTC).isoformat() for at in (sent[0], sent[-1] + 1))
     stored: dict[str, list[tuple[int, int]]] = {tag: [] for tag in TAGS}
-    for row in csv.DictReader(site.cli("history", "export", "--asset", "P", "--start", start, "--end", end).splitlines()):
+    for row in csv.DictReader(
+        site.cli("history", "export", "--asset", "P", "--start", start, "--end", end).splitlines()
+    ):
         if row["quality"] == "good" and sent[0] <= int(row["value"]):
             stored[row["tag"]].append((millis(row["time"]), int(row["value"])))
     fates: Counter[str] = Counter()
@@ -199,7 +201,9 @@ def soak(site: Site, minutes: float, chance: random.Random) -> None:
     third = max(1, len(memory) // 3)
     early, late = max(memory[:third]), max(memory[-third:])
     print("faults:", ", ".join(f"{count} {fault}" for fault, count in sorted(faults.items())))
-    print("values:", ", ".join(f"{fates[fate]} {fate}" for fate in ("stored", "in a gap", "lost", "doubled", "invented")))
+    print(
+        "values:", ", ".join(f"{fates[fate]} {fate}" for fate in ("stored", "in a gap", "lost", "doubled", "invented"))
+    )
     print(f"backfilled values that a reconnect restated: {fates.pop('restated', 0)}")
     print(f"slowest return of data: {slowest:.1f} s; warnings logged: {warnings}")
     print(f"resident memory: {early / 2**20:.1f} MiB in the first third, {late / 2**20:.1f} MiB in the last")

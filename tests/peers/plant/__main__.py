@@ -82,12 +82,15 @@ class Plant:
     async def tick(self, ledger, every):
         """Keeps setting every variable to the time in milliseconds, which it first adds to a file."""
 
+        def note(millis):
+            with open(ledger, "a") as file:
+                print(millis, file=file)
+
         async def tick():
             while True:
                 now = datetime.now(UTC)
                 millis = int(now.timestamp() * 1000)
-                with open(ledger, "a") as file:
-                    print(millis, file=file)
+                note(millis)
                 for name in self.variables.nodes:
                     await self.variables.write(name, millis, time=now.isoformat())
                 await asyncio.sleep(every)
