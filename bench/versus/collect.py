@@ -105,10 +105,11 @@ def peer(options: Options) -> Run:
 
 
 def beside_the_peer(options: Options) -> None:
-    (us, _, _), them = ours(options.tags, options), peer(options)
+    them, (us, _, _) = peer(options), ours(options.tags, options)
     work = f"Collect {options.tags:,} tags for {options.minutes:g} min"
     compare(f"{work}: CPU s per million values", *(run.cpu_seconds / run.values * 1e6 for run in (us, them)))
     compare(f"{work}: peak resident MB", us.peak_bytes / MB, them.peak_bytes / MB)
+    row(f"{work}: values, all stored", us.values, them.values, "")
     compare(f"{work}: bytes written a value", *(run.written_bytes / run.values for run in (us, them)))
 
 
