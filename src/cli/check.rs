@@ -67,7 +67,6 @@ fn check_keys(role: &Role, problems: &mut Problems) {
         Role::Relay(config) => vec![
             crate::serve::Http::check(&config.http),
             crate::link::Relay::check(config),
-            crate::courier::Targets::read(config).map(drop),
             crate::access::Authenticator::new(&config.auth).map(drop),
             crate::courier::Targets::read(config).map(drop).map_err(Into::into),
         ],

@@ -1,16 +1,16 @@
 //! The doors onto the tools. No plant logic.
 
 mod a2a;
-mod courier;
 pub mod console;
+mod courier;
 mod door;
-mod partners;
-mod rest;
 mod hosts;
 mod http;
 mod listener;
 pub mod mcp;
+mod partners;
 mod refused;
+mod rest;
 mod throttle;
 
 use std::sync::Arc;

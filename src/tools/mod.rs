@@ -2,8 +2,8 @@
 
 mod arguments;
 mod context;
-pub mod events;
 mod drafts;
+pub mod events;
 mod fault;
 mod listing;
 pub mod past;
