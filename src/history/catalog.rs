@@ -111,12 +111,12 @@ impl Catalog {
     }
 
     pub fn record(&self, tag: &Tag) -> Option<&Record> {
-        let is_its = |(key, _): &(&Box<str>, &Record)| {
+        let is_its = |key: &str| {
             let asset = key.strip_suffix(&*tag.name).and_then(|key| key.strip_suffix('.'));
             asset.is_some_and(|asset| asset.eq_ignore_ascii_case(&tag.asset_id))
         };
         let hinted = self.places.get(tag.ix.index()).and_then(|place| self.tags.get_index(*place as usize));
-        let hinted = hinted.filter(is_its).map(|(_, record)| record);
+        let hinted = hinted.filter(|(key, _)| is_its(key)).map(|(_, record)| record);
         hinted.or_else(|| self.tags.get(&*key(&tag.asset_id, &tag.name)))
     }
 

@@ -53,7 +53,9 @@ struct Target {
 
 impl Import {
     pub(super) fn new(store: Arc<Store>) -> Import {
-        let allowed = Window::new(store.horizon(), store.clock.now().plus_millis(1));
+        // Even by a clock that is not confirmed: what is stored now and expires then would be lost unannounced.
+        let now = store.clock.now();
+        let allowed = Window::new((now - store.limits().keep).max(Time::MIN), now.plus_millis(1));
         let (staging, report) = Default::default();
         Import { store, allowed, places: Vec::new(), targets: Vec::new(), staging, report }
     }

@@ -118,8 +118,8 @@ impl Pen<'_> {
                 self.hold_again(id, self.covered(id), revalued);
             }
         }
-        for id in 0..before.len() {
-            if before[id] && !self.live.series[id].in_model {
+        for (id, was_in_model) in before.into_iter().enumerate() {
+            if was_in_model && !self.live.series[id].in_model {
                 self.end(id as SeriesId, GapReason::NotCollected);
             }
         }

@@ -16,6 +16,8 @@ use crate::series::{Gap, GapReason, Time, Window};
 const GRACE: i64 = 15_000;
 /// After a start, a tag's time counts as `appliance_down` until it is first heard of, or this long.
 const SETTLING: i64 = 60_000;
+/// In seconds.
+const NOTE_PAUSE_EVERY: i64 = 20;
 
 /// Why the disk takes no history.
 #[derive(Clone, Debug, PartialEq)]
@@ -163,6 +165,8 @@ impl Store {
                 tracing::info!("history: the disk takes writes again, so recording resumes");
                 self.live.lock().run.fault = None;
                 self.write(|_| {});
+            } else if self.clock.now().millis() / 1000 % NOTE_PAUSE_EVERY == 0 {
+                self.note_pause().ok();
             }
         } else if let Err(error) = self.commit_journals().and_then(|()| self.room_for_journal(false)) {
             self.break_off(&error);
@@ -250,8 +254,8 @@ impl Store {
         }
     }
 
-    /// Notes for the next run that this one lasted until now, even if it could not record.
-    pub fn note_stop(&self) -> Result<(), Error> {
+    /// Saves the manifest. If the disk is full, it tells the next run that this one lasted until now.
+    pub fn note_pause(&self) -> Result<(), Error> {
         let (now, ongoing) = (self.clock.now(), self.shelf.lock().ongoing);
         self.amend(|manifest| {
             if let Some(Gap { window, reason: GapReason::StorageFull }) = ongoing {

@@ -101,7 +101,7 @@ impl Store {
         drop(self.rearranging.lock());
         self.stopping.store(false, Ordering::Relaxed);
         let result = if self.is_live {
-            self.store_backfill().and_then(|()| self.seal_journals(SEALED_AT_STOP)).and(self.note_stop())
+            self.store_backfill().and_then(|()| self.seal_journals(SEALED_AT_STOP)).and(self.note_pause())
         } else {
             self.salvage()
         };

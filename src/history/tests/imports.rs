@@ -28,6 +28,14 @@ fn every_row_is_counted_once_and_the_later_of_two_wins() {
 }
 
 #[test]
+fn rows_older_than_keep_are_reported_after_a_long_stop_too() {
+    let mut bench = Bench::new(model(&[("a", "")]));
+    bench.restart(at(10 * DAY));
+    assert!(!bench.clock.is_sure());
+    assert_eq!(bench.import([row(0, -30 * DAY, 1)]).older_than_keep, 1);
+}
+
+#[test]
 fn only_an_analog_value_is_held_to_the_largest_gap() {
     let bench = Bench::new(model(&[("a", ""), ("b", "kind = 'counter'")]));
     bench.import(

@@ -59,6 +59,20 @@ fn max_size_holds_throughout_and_the_oldest_goes_first() {
 }
 
 #[test]
+fn a_crash_while_the_disk_is_full_leaves_both_reasons() {
+    let mut bench = Bench::new(model(&[("a", "")]));
+    let mut feed = bench.feed();
+    bench.collect(&mut feed, 10, 10 * SECOND);
+    // Every write to this device fails for lack of space.
+    let reserve = bench.folder().join("reserve");
+    std::fs::remove_file(&reserve).and_then(|()| std::os::unix::fs::symlink("/dev/full", &reserve)).unwrap();
+    bench.collect(&mut feed, 30, 10 * SECOND);
+    bench.restart(at(500));
+    let want = [(110, 400, GapReason::StorageFull), (400, 500, GapReason::ApplianceDown)];
+    assert_eq!(bench.gaps(0, between(0, 500)), want);
+}
+
+#[test]
 fn a_reader_and_a_snapshot_outlast_the_removal_of_their_files() {
     let bench = Bench::new(model(&[("a", "")]));
     bench.collect(&mut bench.feed(), 200, 10 * SECOND);
