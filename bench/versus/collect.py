@@ -39,7 +39,15 @@ class Run:
 
 def measure(server: LoadServer, processes: list[Process], minutes: float, meanwhile: Callable[[], object]) -> Run:
     """From the time that every tag is being sampled."""
-    wait_for("every tag to be sampled", lambda: min(tag.changes for tag in server.mark().tags) > 1, 600, every=5)
+    sampled: set[int] = set()
+
+    def all_are_sampled() -> bool:
+        # Not all at once: a recorded sensor may stand still for a while.
+        tags = server.mark().tags
+        sampled.update(number for number, tag in enumerate(tags) if tag.changes > 1)
+        return len(sampled) == len(tags)
+
+    wait_for("every tag to be sampled", all_are_sampled, 600, every=5)
     start, before = server.mark().time, usage(*processes)
     while time.time() < start / 1000 + minutes * 60:
         time.sleep(1)
