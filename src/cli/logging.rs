@@ -3,10 +3,13 @@
 use std::io::IsTerminal;
 
 use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::text::printable;
 
@@ -17,17 +20,40 @@ const COMMAND: &str = "off,tagbridge=warn";
 pub fn start(is_service: bool) {
     let default = if is_service { SERVICE } else { COMMAND };
     let filter = EnvFilter::try_from_env("TAGBRIDGE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
-    let journal = (is_service && stderr_is_the_journal()).then(tracing_journald::layer).and_then(Result::ok);
-    let stderr = journal.is_none().then(|| {
-        tracing_subscriber::fmt::layer()
-            .with_writer(std::io::stderr)
-            .with_ansi(std::io::stderr().is_terminal())
-            .with_target(false)
-            .log_internal_errors(false)
-            .fmt_fields(debug_fn(write_field).delimited(" "))
-    });
-    let journal = journal.map(|layer| layer.with_field_prefix(None));
-    tracing_subscriber::registry().with(filter).with(journal).with(stderr).init();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .log_internal_errors(false)
+        .fmt_fields(debug_fn(write_field).delimited(" "));
+    let lines = if stderr_is_the_journal() { lines.event_format(ForJournal).boxed() } else { lines.boxed() };
+    tracing_subscriber::registry().with(filter).with(lines).init();
+}
+
+/// The journal adds the time, and takes a line's priority from its prefix.
+struct ForJournal;
+
+impl<S, F> FormatEvent<S, F> for ForJournal
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    F: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, F>,
+        mut to: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        let priority = match *event.metadata().level() {
+            Level::ERROR => 3,
+            Level::WARN => 4,
+            Level::INFO => 6,
+            _ => 7,
+        };
+        write!(to, "<{priority}>")?;
+        context.format_fields(to.by_ref(), event)?;
+        writeln!(to)
+    }
 }
 
 /// Escaped here, so that no text from a server or a caller can forge a line.

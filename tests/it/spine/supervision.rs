@@ -40,3 +40,16 @@ fn the_service_reports_ready_alive_reloading_and_stopping() {
     hear("STOPPING=1");
     assert!(service.child.wait().unwrap().success());
 }
+
+#[test]
+fn in_the_journal_a_line_has_its_priority_and_all_its_fields() {
+    let site = Site::offline(MODEL, "");
+    let mut command = std::process::Command::new("sh");
+    let script = "JOURNAL_STREAM=$(stat -L -c %d:%i /proc/$$/fd/2) exec \"$0\" run --config \"$1\"";
+    command.args(["-c", script, env!("CARGO_BIN_EXE_tagbridge")]).arg(site.path("tagbridge.toml"));
+    let mut service = site.spawn("edge", &mut command);
+    service.wait_for_log("<6>tagbridge ");
+    service.wait_for_log("<4>server line2");
+    site.call("find_assets", &[]);
+    service.wait_for_log("<6>audit agent=\"local\"");
+}
