@@ -72,8 +72,16 @@ impl Judge {
     pub fn new(ticks: Ticks, earliest: Time) -> Judge {
         let origin = ticks.wall.plus_millis(-ticks.steady);
         let (trust, memory) = (Trust::Sure, Memory::default());
-        let mut judge =
-            Judge { origin, follows_box: true, trust, steps: 0, earliest, box_origin: origin, last_read: ticks.steady, memory };
+        let mut judge = Judge {
+            origin,
+            follows_box: true,
+            trust,
+            steps: 0,
+            earliest,
+            box_origin: origin,
+            last_read: ticks.steady,
+            memory,
+        };
         judge.weigh_box(ticks);
         judge
     }

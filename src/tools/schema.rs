@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::registry::Object;
 
 pub(super) fn input<T: JsonSchema>() -> Object {
-    generate::<T>(SchemaSettings::draft2020_12().for_deserialize().with_transform(RecursiveTransform(drop_null)))
+    generate::<T>(
+        SchemaSettings::draft2020_12().for_deserialize().with_transform(RecursiveTransform(drop_null)),
+    )
 }
 
 pub(super) fn output<T: JsonSchema>() -> Object {
