@@ -121,9 +121,9 @@ fn show(config: &Config, asked: Show, json: bool) -> anyhow::Result<()> {
     let row = |Entry { time, facts, .. }: Entry| {
         [
             Time::from(time).in_zone(&zone),
-            facts.agent,
-            facts.user.unwrap_or_default(),
-            facts.tool,
+            shortened(&facts.agent, 48).into_owned(),
+            shortened(&facts.user.unwrap_or_default(), 48).into_owned(),
+            shortened(&facts.tool, 32).into_owned(),
             facts.outcome.name().into(),
             facts.bytes.to_string(),
             facts.trace_id.to_string(),

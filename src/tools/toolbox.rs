@@ -186,14 +186,19 @@ impl Toolbox {
         work: impl FnOnce(&mut Context<'_>) -> Result<(T, usize), Fault>,
     ) -> Result<T, Fault> {
         self.guarded(origin, action, arguments, |plant, touched| {
+            let named = arguments["asset_id"].as_str().and_then(|id| plant.model.find_asset(id));
             let Some(mut context) = self.context(plant, origin, permission) else {
-                let named = arguments["asset_id"].as_str().and_then(|id| plant.model.find_asset(id));
                 touched.assets.extend(named.map(|asset| asset.id.to_string()));
                 let message =
                     format!("No access rule at this site grants {permission} to {}.", origin.caller);
                 return Err(Fault::new(FaultKind::Forbidden, message));
             };
             let done = work(&mut context);
+            // A call with wrong arguments fails before it looks its asset up.
+            if let Some(asset) = named.filter(|_| done.is_err() && context.named.is_empty()) {
+                context.named.push(asset.id.to_string());
+                context.named_hidden |= !context.sees(asset.ix);
+            }
             *touched = Touched { assets: context.named, hidden: context.named_hidden };
             done
         })

@@ -13,7 +13,7 @@ use super::card::HOW_TO_ASK;
 use super::{REPORT, shown};
 use crate::serve::rest::blocking;
 use crate::tools::tasks::{Task, TaskState};
-use crate::tools::{Fault, Origin, Toolbox};
+use crate::tools::{Fault, FaultKind, Origin, Toolbox};
 
 /// Within the link's deadline. After it, a partner gets the task as it stands.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -155,23 +155,28 @@ impl Session {
 
 /// There is no language model here: text counts only for the one asset id in it.
 fn interpret(toolbox: &Toolbox, origin: &Origin, text: &str) -> Result<Result<Value, Message>, Fault> {
-    toolbox.governed(origin, "a2a/message", REPORT, &json!({ "text": text }), |context| {
+    let mut listed = Value::Null;
+    let found = toolbox.governed(origin, "a2a/message", REPORT, &json!({ "text": text }), |context| {
         let words = text
             .split_whitespace()
             .flat_map(|word| [word, word.trim_matches(|c: char| !c.is_alphanumeric())]);
         let named = words.chain([text]).filter_map(|word| context.model.find_asset(word));
-        let named: indexmap::IndexSet<_> =
-            named.filter(|asset| context.sees(asset.ix)).map(|asset| &asset.id).collect();
-        if named.len() == 1 {
-            return Ok((Ok(json!({ "asset_id": named[0] })), 0));
+        let named: indexmap::IndexMap<_, _> = named.map(|asset| (asset.ix, asset)).collect();
+        let (seen, hidden): (Vec<_>, Vec<_>) = named.into_values().partition(|asset| context.sees(asset.ix));
+        if let [only] = seen[..] {
+            return Ok((Some(json!({ "asset_id": only.id })), 0));
         }
         let assets =
             context.visible_assets().map(|asset| json!({ "asset_id": asset.id, "name": asset.name }));
         let mut assets: Vec<_> = assets.take(MOST_NAMED_ASSETS + 1).collect();
         let complete = assets.len() <= MOST_NAMED_ASSETS;
         assets.truncate(MOST_NAMED_ASSETS);
-        let listed = json!({ "assets": assets, "complete": complete });
-        let bytes = listed.to_string().len();
-        Ok((Err(shown::said(&origin.caller, vec![Part::text(HOW_TO_ASK), Part::data(listed)])), bytes))
-    })
+        listed = json!({ "assets": assets, "complete": complete });
+        // Fails, which makes the record a denial. The partner gets the same guidance either way.
+        hidden.first().map(|asset| context.asset(&asset.id)).transpose()?;
+        Ok((None, listed.to_string().len()))
+    });
+    let arguments =
+        found.or_else(|fault| if fault.kind == FaultKind::NotFound { Ok(None) } else { Err(fault) })?;
+    Ok(arguments.ok_or_else(|| shown::said(&origin.caller, vec![Part::text(HOW_TO_ASK), Part::data(listed)])))
 }

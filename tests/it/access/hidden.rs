@@ -132,8 +132,9 @@ fn a_hidden_asset_reads_like_an_unknown_one_and_is_on_record_as_denied() {
         let absent = uri.replace("P-1101", "P-1102").replace("LINE-1", "LINE-0");
         assert_eq!(read(uri), read(&absent).replace("P-1102", "P-1101").replace("LINE-0", "LINE-1"));
     }
+    agent.try_call("get_tag_trend", json!({ "asset_id": "P-1101" }));
     let on_record = steps(&records(&desk.site, &["--agent", "token:desk", "--asset", "line-1"]));
-    assert_eq!(on_record.len(), tools.len() * 2 + hidden.len());
+    assert_eq!(on_record.len(), tools.len() * 2 + hidden.len() + 1);
     assert!(on_record.iter().all(|step| step.ends_with(":denied")), "{on_record:?}");
 }
 

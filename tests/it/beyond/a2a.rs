@@ -101,6 +101,10 @@ fn a_partner_has_only_a2a_its_own_assets_and_its_own_tasks() {
         about("M-9")["error"]["message"].to_string().replace("M-9", "M-8"),
         about("M-8")["error"]["message"].to_string()
     );
+    let in_words = |id| rpc(&pumps, "SendMessage", message(json!({ "text": format!("Report on {id}.") })));
+    let guidance = ["M-9", "M-8"].map(|id| in_words(id)["result"]["message"]["parts"].clone());
+    assert!(guidance[0].is_array() && guidance[0] == guidance[1]);
+    assert_eq!(steps(&records(&site, &["--asset", "M-9", "--last", "1"])), ["a2a/message:denied"]);
     let task = json!({ "id": about("P-2301")["result"]["task"]["id"] });
     assert_eq!(rpc(&pumps, "GetTask", task.clone())["result"]["status"]["state"], "TASK_STATE_COMPLETED");
     for method in ["GetTask", "CancelTask"] {
