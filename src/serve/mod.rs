@@ -16,6 +16,7 @@ mod throttle;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::StatusCode;
 
 pub use door::site_of;
 pub use hosts::own_host_only;
@@ -40,4 +41,15 @@ pub fn router(toolbox: Arc<Toolbox>) -> Router {
         .merge(courier::routes(toolbox.clone()))
         .route_layer(axum::middleware::from_fn_with_state(toolbox.clone(), partners::keep_out))
         .merge(a2a::routes(toolbox))
+        .method_not_allowed_fallback(async || {
+            Refused::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this path takes only the methods in the Allow header",
+            )
+        })
+        .fallback(async || {
+            let why =
+                "no such path. A site serves MCP at /mcp, and REST at /api/tools/NAME (see /openapi.json)";
+            Refused::new(StatusCode::NOT_FOUND, why)
+        })
 }

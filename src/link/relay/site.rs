@@ -33,6 +33,8 @@ pub enum Unanswered {
     Newer,
     #[error("the connection to the site was lost during the call")]
     Lost,
+    #[error("the site did not answer, and has since been given up as offline")]
+    Hung,
     #[error("the site has too many calls in progress")]
     SiteBusy,
     #[error("this caller has too many calls in progress")]
@@ -52,7 +54,7 @@ impl Unanswered {
             Unanswered::CallerBusy => StatusCode::TOO_MANY_REQUESTS,
             Unanswered::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Unanswered::Garbled => StatusCode::BAD_GATEWAY,
-            Unanswered::Deadline(_) => StatusCode::GATEWAY_TIMEOUT,
+            Unanswered::Hung | Unanswered::Deadline(_) => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -17,6 +17,9 @@ use crate::link::wire::envelope::{Direction, MessageId};
 use crate::link::wire::message::{self, Sender};
 use crate::link::{Dropped, Status, status, topics};
 use crate::serve::Base;
+
+/// The will of a site that hangs comes before the usual deadline. A call that has waited this long timed out.
+const HUNG: Duration = Duration::from_secs(5);
 
 struct State {
     sites: HashMap<String, Site>,
@@ -80,7 +83,10 @@ impl Sites {
         let round_trip = async {
             let sending = publisher.send(&topic, chunks, &place.id, Some(&answer_on), deadline);
             sending.await.map_err(|_| Unanswered::NoBroker)?;
-            answered.await.map_err(|_| Unanswered::Lost)
+            let sent = Instant::now();
+            answered
+                .await
+                .map_err(|_| if sent.elapsed() < HUNG { Unanswered::Lost } else { Unanswered::Hung })
         };
         let whole =
             tokio::time::timeout(deadline, round_trip).await.map_err(|_| Unanswered::Deadline(deadline))?;

@@ -21,7 +21,7 @@ use crate::tools::{self, Fault, FaultKind, Origin, Risk, Spec, Toolbox};
 #[derive(Serialize, Deserialize)]
 pub enum Question {
     Tools,
-    Call { name: String, arguments: JsonObject, takes_task: bool },
+    Call { name: String, arguments: Value, takes_task: bool },
     Task { id: String },
     Cancel { id: String },
     Resources { cursor: Option<String> },

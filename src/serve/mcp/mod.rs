@@ -1,6 +1,7 @@
 //! The tools as an MCP server, for revision 2026-07-28 and for clients that still send `initialize`.
 
 mod answers;
+mod arguments;
 mod server;
 mod stdio;
 mod tasks;
@@ -8,10 +9,11 @@ mod tasks;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::routing::any;
-use http::HeaderValue;
 use http::header::ACCEPT;
+use http::{HeaderValue, StatusCode};
 pub use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -20,7 +22,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 pub use answers::{Answer, Question};
 pub use server::Server;
 
-use super::LARGEST_BODY;
+use super::{LARGEST_BODY, Refused};
 use crate::tools::Toolbox;
 
 /// The MCP revisions that we serve, newest first.
@@ -51,7 +53,11 @@ pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
                 .headers_mut()
                 .insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         }
-        service.handle(request).await
+        let (head, body) = request.into_parts();
+        let too_large = |_| Refused::new(StatusCode::PAYLOAD_TOO_LARGE, "the request's body is too large");
+        let body = to_bytes(body, LARGEST_BODY).await.map_err(too_large)?;
+        let body = arguments::set_aside(&body).map_or(Body::from(body), Body::from);
+        Ok::<_, Refused>(service.handle(Request::from_parts(head, body)).await)
     });
     Router::new().route("/mcp", handler.clone()).route("/mcp/", handler)
 }

@@ -13,6 +13,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
+use super::arguments::SET_ASIDE;
 use super::{Answer, Question};
 use crate::access::{Caller, TraceId};
 use crate::tools::{Origin, Toolbox};
@@ -99,7 +100,10 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (name, arguments) = (call.name.into_owned(), call.arguments.unwrap_or_default());
+        let odd =
+            context.meta.get(SET_ASIDE).filter(|odd| call.arguments.is_none() && !odd.is_null()).cloned();
+        let arguments = odd.unwrap_or_else(|| call.arguments.unwrap_or_default().into());
+        let name = call.name.into_owned();
         let takes_task = context.client_capabilities().is_some_and(|client| client.supports_tasks());
         ask!(self, context, Question::Call { name, arguments, takes_task } => Answer::Called, Answer::Started)
     }

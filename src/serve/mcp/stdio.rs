@@ -3,18 +3,34 @@
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::io::{self, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
-use super::Server;
+use super::{Server, arguments};
 use crate::serve::LARGEST_BODY;
 
 impl Server {
     /// Serves until standard input ends.
     pub async fn serve_stdio(self) -> anyhow::Result<()> {
-        let transport = AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout());
+        let (to_server, input) = io::duplex(64 * 1024);
+        tokio::spawn(pass_on(to_server));
+        let transport = AsyncRwTransport::new_server(input, io::stdout());
         match self.serve(transport.with_max_line_length(LARGEST_BODY)).await {
             Ok(running) => Ok(running.waiting().await.map(drop)?),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
+}
+
+/// Standard input, line by line. One that is too long goes on in pieces, for the library to refuse.
+async fn pass_on(mut to_server: DuplexStream) -> io::Result<()> {
+    let (mut stdin, mut line) = (BufReader::new(io::stdin()), Vec::new());
+    while (&mut stdin).take(LARGEST_BODY as u64).read_until(b'\n', &mut line).await? > 0 {
+        if let Some(other) = arguments::set_aside(&line) {
+            line = [other, b"\n".into()].concat();
+        }
+        to_server.write_all(&line).await?;
+        line.clear();
+    }
+    Ok(())
 }

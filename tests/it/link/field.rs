@@ -67,6 +67,17 @@ fn a_site_that_hangs_gives_504_and_one_that_dies_gives_503_to_the_call_that_wait
 }
 
 #[test]
+fn by_default_a_call_to_a_site_that_hangs_times_out_and_later_ones_are_refused_at_once() {
+    let gateway = Gateway::start();
+    let (_site, edge) = linked(&gateway);
+    edge.signal(Signal::SIGSTOP);
+    assert_eq!([(); 2].map(|()| list_status(&gateway.agent())), [504, 503]);
+    edge.signal(Signal::SIGCONT);
+    gateway.wait_for_site();
+    assert_answers(&gateway.agent());
+}
+
+#[test]
 fn two_relays_serve_one_site_and_either_is_enough() {
     let mut gateway = Gateway::start();
     let (_site, _edge) = linked(&gateway);

@@ -63,6 +63,17 @@ fn behaves(agent: &Agent, site: &Site) {
     assert_eq!(ids[..2], ["a".repeat(32), "b".repeat(32)]);
     assert!(ids[2].len() == 32 && !ids[..2].contains(&ids[2]));
 
+    for (arguments, is_error) in [(json!(null), false), (json!("{}"), true), (json!([1]), true)] {
+        assert_eq!(agent.try_call("get_data_health", arguments)["isError"], is_error);
+    }
+    assert_eq!(records(site, "get_data_health").len(), 3);
+    let (lost, wrong_method) = (agent.post("/api/x", "{}"), agent.get("/api/tools/find_assets"));
+    assert!(lost.status == 404 && lost.body.contains("/api/tools/NAME"), "{lost:?}");
+    assert!(
+        wrong_method.headers["allow"] == "POST" && wrong_method.body.contains("Allow"),
+        "{wrong_method:?}"
+    );
+
     for bad in ["{not json", "[]", &"[".repeat(100_000)] {
         assert!((400..500).contains(&agent.post("/mcp", bad).status));
     }

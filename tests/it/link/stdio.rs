@@ -95,6 +95,8 @@ fn it_needs_a_rule_and_sees_one_that_is_added() {
 fn a_bad_line_spoils_nothing_and_the_last_request_is_answered_before_it_ends() {
     let site = Site::offline(MODEL, ALLOW_ALL);
     let mut client = Client::start(&site);
+    let without_arguments = json!({"name": "find_assets", "arguments": null});
+    assert_eq!(client.ask("tools/call", without_arguments)["result"]["isError"], false);
     client.send("{not json");
     client.send("x".repeat(3 << 20));
     client.request("tools/call", search());
