@@ -107,7 +107,9 @@ impl Connection {
     /// One session, from its start to its end.
     async fn visit(&self, target: &Target, tickets: &mut Tickets) -> Result<Ending, Failure> {
         let live = tokio::select! {
-            connected = self.connect(target, tickets) => connected?,
+            connected = self.guarded(self.connect(target, tickets)) => {
+                connected.map_err(|fault| Step::Session.faulted(&fault))??
+            }
             () = self.outdated(target) => return Ok(Ending::Afresh),
         };
         let (session, footing) = (live.session.clone(), Footing::of(&live.terms, target));
@@ -117,15 +119,11 @@ impl Connection {
                 () = self.outdated(target) => Ending::Afresh,
                 Err(fault) = self.publish(&session) => fault.into(),
                 Err(ending) = self.keep_subscribed(&session) => ending,
-                Err(fault) = self.do_chores(&session) => fault.into(),
+                never = self.do_chores(&session) => match never {},
                 ending = self.oversee(target, &footing) => ending,
             }
         };
-        // The library's decoders meet bytes that nobody has vetted. A panic costs this session and no more.
-        let ending = AssertUnwindSafe(serving).catch_unwind().await.unwrap_or_else(|_| {
-            self.intake.lock().give_up();
-            Fault::malformed("a reply could not be processed").into()
-        });
+        let ending = self.guarded(serving).await.unwrap_or_else(Ending::Broken);
         *self.live.lock() = None;
         if let Ending::Broken(Fault::Lost(_) | Fault::Silent | Fault::Malformed(_) | Fault::Dismissed(..)) =
             ending
@@ -144,6 +142,14 @@ impl Connection {
             target.shelf.note(tickets).await;
         }
         Ok(ending)
+    }
+
+    /// The library's decoders meet bytes that nobody has vetted. A panic costs this session and no more.
+    async fn guarded<T>(&self, work: impl Future<Output = T>) -> Result<T, Fault> {
+        AssertUnwindSafe(work).catch_unwind().await.map_err(|_| {
+            self.intake.lock().give_up();
+            Fault::malformed("a reply could not be processed")
+        })
     }
 
     /// Waits until this target is no longer what is wanted.

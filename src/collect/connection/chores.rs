@@ -1,12 +1,14 @@
 //! What is done in the background once values flow: reading what nodes say of themselves, and filling gaps.
 
 use std::convert::Infallible;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use opcua::types::AttributeId;
 use tokio::time::sleep;
 
 use super::Connection;
+use crate::collect::Problem;
 use crate::collect::intake::Role;
 use crate::collect::session::{Session, read_start_time, value_as};
 use crate::collect::wire::Fault;
@@ -15,22 +17,45 @@ use crate::series::Time;
 /// Time for first values to arrive, which end the gaps that are to be filled.
 const SETTLING: Duration = Duration::from_secs(2);
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(10);
+const MOST_UNFINISHED: u32 = 3;
+const AFTER_TROUBLE: Duration = Duration::from_secs(60);
 /// Bounds what is held at once.
 const NODES_AT_A_TIME: usize = 2000;
 const ACCESS_HISTORY_READ: u8 = 0x04;
 
 impl Connection {
-    pub(super) async fn do_chores(&self, session: &Session) -> Result<Infallible, Fault> {
-        let started = read_start_time(&session.channel).await?;
-        self.intake.lock().server_started(started);
+    /// Nothing here may cost values. A request that the server fumbles ends only the round, and if rounds keep
+    /// ending with the connection, they may be what ends it, so they wait.
+    pub(super) async fn do_chores(&self, session: &Session) -> Infallible {
         loop {
             self.chores.notified().await;
-            self.describe(session).await?;
-            sleep(SETTLING).await;
-            let skew = self.intake.lock().skew.millis().unwrap_or(0);
-            self.backfill(session, started.map_or(Time::MIN, |time| time.plus_millis(-skew))).await?;
+            if self.unfinished_rounds.fetch_add(1, Ordering::Relaxed) >= MOST_UNFINISHED {
+                sleep(AFTER_TROUBLE).await;
+            }
+            match self.do_round(session).await {
+                Ok(()) => self.unfinished_rounds.store(0, Ordering::Relaxed),
+                Err(fault) => {
+                    // If the connection is gone, this future is dropped meanwhile, and that is reported instead.
+                    sleep(BETWEEN_ROUNDS).await;
+                    let what = "its units or its history cannot be read";
+                    self.warn(
+                        &Problem::new(what, "It is tried again; see the server's own log").because(fault),
+                    );
+                    self.chores.notify_one();
+                    continue;
+                }
+            }
             let _ = tokio::time::timeout(BETWEEN_ROUNDS, self.settings.subscribe().changed()).await;
         }
+    }
+
+    async fn do_round(&self, session: &Session) -> Result<(), Fault> {
+        let started = read_start_time(&session.channel).await?;
+        self.intake.lock().server_started(started);
+        self.describe(session).await?;
+        sleep(SETTLING).await;
+        let skew = self.intake.lock().skew.millis().unwrap_or(0);
+        self.backfill(session, started.map_or(Time::MIN, |time| time.plus_millis(-skew))).await
     }
 
     async fn describe(&self, session: &Session) -> Result<(), Fault> {

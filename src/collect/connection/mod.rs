@@ -14,6 +14,7 @@ mod supply;
 mod tag_history;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -74,6 +75,7 @@ pub struct Connection {
     untidy: Notify,
     /// There may be new nodes to describe, or gaps to fill.
     chores: Notify,
+    unfinished_rounds: AtomicU32,
     pub stop: CancellationToken,
 }
 
@@ -122,6 +124,7 @@ impl Connection {
             live: Mutex::default(),
             untidy: Notify::new(),
             chores: Notify::new(),
+            unfinished_rounds: AtomicU32::new(0),
             stop: CancellationToken::new(),
         }
     }

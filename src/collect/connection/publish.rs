@@ -47,8 +47,7 @@ impl Connection {
             }
             let Ok(Some(answer)) = tokio::time::timeout(TICK, answers.recv()).await else { continue };
             supply.used();
-            match answer.and_then(|answer| Ok((answer.decode::<PublishRequest>(&shallow_context())?, answer)))
-            {
+            match answer.and_then(|answer| Ok((answer.decode::<PublishRequest>(shallow_context)?, answer))) {
                 Ok((response, answer)) => {
                     let lost = self.take_response(session, &response, &answer, &mut acknowledgements).await?;
                     supply.answered(response.more_notifications, lost > 0);
@@ -119,7 +118,7 @@ impl Connection {
             ..Default::default()
         };
         let answer = session.channel.ask(request).await?;
-        let again = unless_refused(answer.decode::<RepublishRequest>(&shallow_context()))?;
+        let again = unless_refused(answer.decode::<RepublishRequest>(shallow_context))?;
         // Some servers answer with an empty message where they should refuse.
         match again
             .map(|again| again.notification_message)

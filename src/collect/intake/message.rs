@@ -52,7 +52,8 @@ pub fn notifications(message: &NotificationMessage) -> impl Iterator<Item = Resu
     let bodies =
         message.notification_data.iter().flatten().filter_map(|data| data.inner_as::<ByteStringBody>());
     bodies.map(|body| {
-        let (mut rest, context): (&[u8], _) = (body.raw_body().as_ref(), shallow_context());
+        let mut rest: &[u8] = body.raw_body().as_ref();
+        let context = shallow_context(rest.len());
         match body.encoding_id().as_object_id() {
             Ok(ObjectId::DataChangeNotification_Encoding_DefaultBinary) => {
                 let left = i32::decode(&mut rest, &context)?;
@@ -163,8 +164,8 @@ mod tests {
             let item = |(client_handle, value)| MonitoredItemNotification { client_handle, value };
             let monitored_items = Some(sent.iter().cloned().map(item).collect());
             let data = ExtensionObject::new(DataChangeNotification { monitored_items, diagnostic_infos: None });
-            let bytes = NotificationMessage { notification_data: Some(vec![data]), ..Default::default() }.encode_to_vec(&context());
-            let message = NotificationMessage::decode(&mut &bytes[..], &shallow_context()).unwrap();
+            let bytes = NotificationMessage { notification_data: Some(vec![data]), ..Default::default() }.encode_to_vec(&context(0));
+            let message = NotificationMessage::decode(&mut &bytes[..], &shallow_context(bytes.len())).unwrap();
             let Some(Ok(Notification::Changes(changes))) = notifications(&message).next() else { panic!("no changes") };
             let expected: Vec<_> = sent.into_iter().map(|(handle, value)| Ok((handle, Update::from(value)))).collect();
             prop_assert_eq!(changes.collect::<Vec<_>>(), expected);
@@ -172,7 +173,7 @@ mod tests {
 
         #[test]
         fn noise_ends_in_a_fault(noise in prop::collection::vec(any::<u8>(), 0..200)) {
-            let mut changes = Changes { rest: &noise, left: i32::MAX, context: shallow_context() };
+            let mut changes = Changes { rest: &noise, left: i32::MAX, context: shallow_context(noise.len()) };
             prop_assert!(changes.any(|change| change.is_err()));
         }
     }

@@ -142,7 +142,7 @@ impl Intake {
 
     /// What nodes say of themselves is read again after a restart, but not after each cut of a poor link.
     pub fn server_started(&mut self, started: Option<Time>) {
-        if std::mem::replace(&mut self.started, started) != started || started.is_none() {
+        if std::mem::replace(&mut self.started, started) != started {
             self.items.iter_mut().flatten().for_each(|item| item.described = false);
         }
     }

@@ -203,7 +203,8 @@ impl Intake {
         let Some(beat) = &mut self.heartbeat else { return };
         let (Some((last, _)), Some(watched_since)) = (&beat.last, beat.watched_since) else { return };
         let (last, was_stale, outdated) = (*last, beat.stale, std::mem::take(&mut beat.outdated));
-        beat.stale = self.covered > last + beat.within;
+        // After an outage it gets its full time again: a toggling bit may well be found as it was left.
+        beat.stale = self.covered > last.max(watched_since) + beat.within;
         match (was_stale, beat.stale) {
             (false, true) => self.feed.outage(last.max(watched_since), GapReason::Stale),
             // A value that arrives meanwhile is stored, but does not hold.

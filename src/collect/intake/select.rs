@@ -90,7 +90,7 @@ fn part(whole: &Variant, spec: &TagSpec, layout: Option<&Layout>) -> Result<Opti
         // One of the standard's own structures may arrive decoded.
         let mut encoded = Vec::new();
         let body = object.inner_as::<ByteStringBody>().map(|body| body.raw_body().as_ref()).or_else(|| {
-            object.body.as_ref()?.encode_binary(&mut encoded, &context()).ok().map(|()| &encoded[..])
+            object.body.as_ref()?.encode_binary(&mut encoded, &context(0)).ok().map(|()| &encoded[..])
         });
         field = body.and_then(|body| layout.field(body, path, &mut index)).ok_or(Misfit::NoSuchField)?;
         chosen = &field;

@@ -144,7 +144,7 @@ impl Session {
     pub async fn read_clock(&self) -> Result<Option<ClockReading>, Fault> {
         let node = [VariableId::Server_ServerStatus_CurrentTime.into()];
         let answer = self.channel.ask(read_request(&node, AttributeId::Value)).await?;
-        let read = answer.decode::<ReadRequest>(&context())?;
+        let read = answer.decode::<ReadRequest>(context)?;
         // The header is stamped just now, where some servers refresh the variable only once a second.
         let stated = read.results.iter().flatten().find_map(value_as).and_then(wire::time_of);
         let theirs = wire::time_of(read.response_header.timestamp).or(stated);

@@ -59,7 +59,11 @@ impl Layout {
     /// The field at `path`, such as `Motor.Speed`, of a structure's bytes. `index` is used up by the first array
     /// of structures on the way.
     pub fn field(&self, body: &[u8], path: &str, index: &mut Option<u32>) -> Option<Variant> {
-        Reading { rest: body, context: shallow_context(), steps: 0 }.structure(self, Some(path), index)?
+        Reading { rest: body, context: shallow_context(body.len()), steps: 0 }.structure(
+            self,
+            Some(path),
+            index,
+        )?
     }
 }
 

@@ -35,8 +35,8 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn decode<R: Service>(&self, context: &Context<'_>) -> Result<R::Response, Fault> {
-        let mut rest = &self.body[..];
+    pub fn decode<R: Service>(&self, context: fn(usize) -> Context<'static>) -> Result<R::Response, Fault> {
+        let (mut rest, context) = (&self.body[..], &context(self.body.len()));
         let kind = NodeId::decode(&mut rest, context)?;
         let result = ResponseHeader::decode(&mut { rest }, context)?.service_result;
         if result.is_bad() {
@@ -141,7 +141,7 @@ impl Channel {
     }
 
     pub async fn call<R: Service>(&self, request: R) -> Result<R::Response, Fault> {
-        self.ask(request).await?.decode::<R>(&context())
+        self.ask(request).await?.decode::<R>(context)
     }
 
     /// Waits until the connection is gone.
@@ -243,7 +243,7 @@ impl Pump {
                 return Ok(());
             }
             b'F' => Ok(Answer { body: asked.body, sent: asked.sent, received }),
-            b'A' => Err(Fault::Refused(StatusCode::decode(&mut &chunk.body[..], &context())?)),
+            b'A' => Err(Fault::Refused(StatusCode::decode(&mut &chunk.body[..], &context(0))?)),
             _ => return Err(Fault::malformed("a chunk is neither final nor continued")),
         };
         if self.opening.take_if(|id| *id == chunk.request_id).is_none() {
@@ -251,7 +251,7 @@ impl Pump {
             return Ok(());
         }
         // Here and now, since the very next chunk may use the new keys.
-        let opened = answer.and_then(|answer| answer.decode::<OpenSecureChannelRequest>(&context()));
+        let opened = answer.and_then(|answer| answer.decode::<OpenSecureChannelRequest>(context));
         let opened = opened.map_err(|fault| match fault {
             Fault::Refused(status) => Fault::Dismissed(status, "(it refused the secure channel)".into()),
             other => other,

@@ -46,7 +46,7 @@ impl Frames {
             None => return Err(Fault::Lost("the other end closed it".into())),
         };
         if frame.starts_with(b"ERR") {
-            let error = ErrorMessage::decode(&mut &frame[..], &options())?;
+            let error = ErrorMessage::decode(&mut &frame[..], &options(frame.len()))?;
             return Err(Fault::Dismissed(error.error, error.reason.as_ref().to_owned()));
         }
         Ok(frame)
@@ -73,7 +73,7 @@ impl Line {
         if !frame.starts_with(kind) {
             return Err(Fault::malformed("its greeting is not OPC UA's"));
         }
-        Ok(T::decode(&mut &frame[..], &options())?)
+        Ok(T::decode(&mut &frame[..], &options(frame.len()))?)
     }
 
     pub(super) async fn reverse_hello(&mut self) -> Result<String, Fault> {

@@ -2,18 +2,18 @@
 //! [`Channel`], which sends only the services on the list in [`service`].
 
 mod channel;
+mod decoding;
 mod dial;
 mod line;
 mod seal;
 mod service;
 
-use std::sync::LazyLock;
-
 pub use channel::{Answer, Channel};
+use decoding::options;
+pub use decoding::{context, shallow_context};
 pub use dial::{Listener, dial, host_of, resolve};
 pub use line::Line;
-use opcua::types::type_loader::{FallbackTypeLoader, TypeLoaderCollection};
-use opcua::types::{Context, ContextOwned, DateTime, DecodingOptions, NamespaceMap, StatusCode};
+use opcua::types::{DateTime, StatusCode};
 pub use seal::Protection;
 pub use service::Service;
 
@@ -21,7 +21,6 @@ use crate::series::{Status, Time};
 
 const MAX_CHUNK_BYTES: usize = 65_535;
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
-const MAX_ARRAY_LENGTH: usize = 1_000_000;
 
 /// Why a request has no useful answer.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -72,34 +71,6 @@ pub fn bare(status: StatusCode) -> StatusCode {
 
 pub fn name(status: StatusCode) -> String {
     super::status_name(Status(status.bits()))
-}
-
-fn options() -> DecodingOptions {
-    DecodingOptions {
-        max_message_size: MAX_MESSAGE_BYTES,
-        max_chunk_count: 0,
-        max_string_length: MAX_MESSAGE_BYTES,
-        max_byte_string_length: MAX_MESSAGE_BYTES,
-        max_array_length: MAX_ARRAY_LENGTH,
-        ..DecodingOptions::default()
-    }
-}
-
-/// Decodes the standard's structures, and leaves a vendor's as bytes.
-pub fn context() -> Context<'static> {
-    static KNOWING: LazyLock<ContextOwned> =
-        LazyLock::new(|| ContextOwned::new_default(NamespaceMap::new(), options()));
-    KNOWING.context()
-}
-
-/// Leaves every structure as bytes, to be read in one pass by whoever knows it.
-pub fn shallow_context() -> Context<'static> {
-    static SHALLOW: LazyLock<ContextOwned> = LazyLock::new(|| {
-        let mut loaders = TypeLoaderCollection::new_empty();
-        loaders.add_type_loader(FallbackTypeLoader);
-        ContextOwned::new(NamespaceMap::new(), loaders, options())
-    });
-    SHALLOW.context()
 }
 
 const MILLIS_FROM_1601_TO_1970: i64 = 11_644_473_600_000;

@@ -55,7 +55,7 @@ impl Seal {
         let mut channel = tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
             SecureChannel::new(no_files, Role::Client, Arc::default())
         });
-        channel.set_decoding_options(options());
+        channel.set_decoding_options(options(super::MAX_CHUNK_BYTES));
         if let Some(protection) = protection.clone() {
             channel.set_security_policy(protection.policy);
             channel.set_security_mode(protection.mode);
@@ -138,7 +138,7 @@ impl Seal {
     /// on the path answer in the server's place. Here only the agreed policy and the trusted key count.
     fn unseal_asymmetric(&self, frame: Bytes) -> Result<Bytes, Fault> {
         let mut rest = &frame[HEADER..];
-        AsymmetricSecurityHeader::decode(&mut rest, &options())?;
+        AsymmetricSecurityHeader::decode(&mut rest, &options(frame.len()))?;
         let start = frame.len() - rest.len();
         let Some(Protection { policy, key, theirs, .. }) = &self.protection else {
             return Ok(frame.slice(start..));

@@ -28,6 +28,7 @@ fn a_tag_follows_its_namespace_across_the_servers_restart_and_ours() {
     let service = site.start();
     site.shows("pinned", 2);
     assert_eq!(site.values_since("pinned", start), counted_to(2));
+    assert_eq!(site.gaps_since("pinned", start), ["link_lost", "appliance_down"]);
 
     site.set_model(&by_index("ns=2;s=level"));
     service.reload();

@@ -1,0 +1,95 @@
+//! The limits under which a server's bytes are decoded.
+//!
+//! The library sets memory aside for whatever length a field claims. So no field may claim more than its whole
+//! message has, or a few wrong bytes could exhaust a small box.
+
+use std::io::Read;
+use std::sync::LazyLock;
+
+use opcua::types::type_loader::{ByteStringBody, TypeLoader, TypeLoaderCollection, TypeLoaderPriority};
+use opcua::types::{
+    Context, DecodingOptions, DynEncodable, EncodingResult, Error, GeneratedTypeLoader, NamespaceMap, NodeId,
+};
+
+use super::MAX_MESSAGE_BYTES;
+
+const MAX_ARRAY_LENGTH: usize = 1_000_000;
+
+static NO_NAMESPACES: LazyLock<NamespaceMap> = LazyLock::new(NamespaceMap::new);
+
+/// For an input of `length` bytes.
+pub fn options(length: usize) -> DecodingOptions {
+    DecodingOptions {
+        max_message_size: MAX_MESSAGE_BYTES,
+        max_chunk_count: 0,
+        max_string_length: length,
+        max_byte_string_length: length,
+        max_array_length: length.min(MAX_ARRAY_LENGTH),
+        ..DecodingOptions::default()
+    }
+}
+
+/// Decodes the standard's structures, and leaves a vendor's as bytes.
+pub fn context(length: usize) -> Context<'static> {
+    static KNOWING: LazyLock<TypeLoaderCollection> = LazyLock::new(|| {
+        let mut loaders = only_bytes();
+        loaders.add_type_loader(GeneratedTypeLoader);
+        loaders
+    });
+    Context::new(&NO_NAMESPACES, &KNOWING, options(length))
+}
+
+/// Leaves every structure as bytes, to be read in one pass by whoever knows it.
+pub fn shallow_context(length: usize) -> Context<'static> {
+    static SHALLOW: LazyLock<TypeLoaderCollection> = LazyLock::new(only_bytes);
+    Context::new(&NO_NAMESPACES, &SHALLOW, options(length))
+}
+
+fn only_bytes() -> TypeLoaderCollection {
+    let mut loaders = TypeLoaderCollection::new_empty();
+    loaders.add_type_loader(AsBytes);
+    loaders
+}
+
+struct AsBytes;
+
+impl TypeLoader for AsBytes {
+    fn load_from_binary(
+        &self,
+        encoding: &NodeId,
+        stream: &mut dyn Read,
+        context: &Context<'_>,
+        length: Option<usize>,
+    ) -> Option<EncodingResult<Box<dyn DynEncodable>>> {
+        let Some(length) = length.filter(|length| *length <= context.options().max_byte_string_length) else {
+            return Some(Err(Error::decoding("a structure claims to be longer than its message")));
+        };
+        let mut bytes = vec![0; length];
+        Some(match stream.read_exact(&mut bytes) {
+            Ok(()) => Ok(Box::new(ByteStringBody::new(bytes.into(), encoding.clone()))),
+            Err(cause) => Err(cause.into()),
+        })
+    }
+
+    fn priority(&self) -> TypeLoaderPriority {
+        TypeLoaderPriority::Fallback
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use opcua::types::{BinaryDecodable, Variant};
+
+    use super::*;
+
+    #[test]
+    fn a_length_past_the_end_of_the_message_is_refused_as_such() {
+        let (string, array, structure) = (b"\x0c\0\0\0\x01", b"\x8b\0\0\x01\0", b"\x16\0\x07\x01\0\0\0\x7f");
+        for (bytes, cause) in
+            [(&string[..], "exceeds"), (array, "exceeds"), (structure, "longer than its message")]
+        {
+            let error = Variant::decode(&mut { bytes }, &context(bytes.len())).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}
