@@ -16,6 +16,8 @@ use crate::series::{Time, Window};
 
 /// At a first connection, how far back to look for alarms that may still stand.
 const FIRST_ALARMS_MILLIS: i64 = 7 * 86_400_000;
+/// A crash turns the last seconds that we had into a gap, so the next round begins this much before ours ended.
+const OVERLAP_MILLIS: i64 = 60_000;
 const TAGS_AT_A_TIME: usize = 2000;
 const NOTIFIER_HISTORY_READ: u8 = 0x04;
 
@@ -42,7 +44,7 @@ impl Connection {
         }
         match self.backfill_tags(session, &settings, window, started).await {
             Ok(()) | Err(Hindrance::NoHistory) => {
-                _ = settings.target.shelf.note(&AskedUntil(Some(until))).await
+                _ = settings.target.shelf.note(&AskedUntil(Some(until.plus_millis(-OVERLAP_MILLIS)))).await
             }
             Err(Hindrance::Server(fault)) => return Err(fault),
             Err(Hindrance::Store(cause)) => {

@@ -14,8 +14,8 @@ use crate::collect::session::{Session, read_start_time, value_as};
 use crate::collect::wire::Fault;
 use crate::series::Time;
 
-/// Time for first values to arrive, which end the gaps that are to be filled.
-const SETTLING: Duration = Duration::from_secs(2);
+/// Time for a slow device's first values, which a server may send after others.
+const SETTLING: Duration = Duration::from_secs(1);
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(10);
 const MOST_UNFINISHED: u32 = 3;
 const AFTER_TROUBLE: Duration = Duration::from_secs(60);
@@ -52,7 +52,15 @@ impl Connection {
     async fn do_round(&self, session: &Session) -> Result<(), Fault> {
         let started = read_start_time(&session.channel).await?;
         self.intake.lock().server_started(started);
+        let begun = self.now();
         self.describe(session).await?;
+        // First values end the gaps that are to be filled, and they are all in once history is complete past here.
+        let settled = async {
+            while self.intake.lock().covered() <= begun {
+                sleep(super::TICK).await;
+            }
+        };
+        let _ = tokio::time::timeout(AFTER_TROUBLE, settled).await;
         sleep(SETTLING).await;
         let skew = self.intake.lock().skew.millis().unwrap_or(0);
         self.backfill(session, started.map_or(Time::MIN, |time| time.plus_millis(-skew))).await
