@@ -55,6 +55,10 @@ fn unavailable(cause: impl std::fmt::Display) -> Fault {
 fn scrape(appliance: &Appliance, origin: &Origin) -> Result<String, Fault> {
     let toolbox = appliance.toolbox().map_err(unavailable)?;
     toolbox.governed(origin, NAME, NAME, &serde_json::json!({}), |context| {
+        if !context.visible.is_everything() {
+            let message = "Metrics describe the whole site, so their access rule needs assets = [\"*\"].";
+            return Err(Fault::new(FaultKind::Forbidden, message));
+        }
         let complete_until = context.reader.complete_until(context.model.tags());
         let seen = Seen {
             report: Report::of(appliance).map_err(unavailable)?,

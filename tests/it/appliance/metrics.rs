@@ -19,7 +19,8 @@ fn metrics_reach_only_a_caller_whose_rule_names_them_and_tell_what_happened() {
     let (gateway, port) = (Gateway::start(), free_port());
     let http = format!("[http]\nlisten = \"127.0.0.1:{port}\"\n[auth.tokens]\ndesk = \"desk.token\"\n");
     let rule = "[[access]]\nagent = \"token:gateway\"\nassets = [\"*\"]\ntools = [\"metrics\"]\n";
-    let site = Site::offline(MODEL, &format!("{}{http}{ALLOW_ALL}{rule}", gateway.link()));
+    let partial = rule.replace("gateway", "desk").replace('*', "P-2301");
+    let site = Site::offline(MODEL, &format!("{}{http}{ALLOW_ALL}{rule}{partial}", gateway.link()));
     site.write("desk.token", TOKEN);
     let _service = site.start();
     gateway.wait_for_site();
@@ -27,6 +28,7 @@ fn metrics_reach_only_a_caller_whose_rule_names_them_and_tell_what_happened() {
     let base = format!("http://127.0.0.1:{port}");
     let desk = Agent::new(&base, TOKEN);
     assert_eq!(Agent::new(&base, "wrong").get("/metrics").status, 401);
+    // One of its rules covers all assets, and the other names metrics.
     assert_eq!(desk.get("/metrics").status, 403);
     desk.try_call("describe_asset", json!({"asset_id": "P-0"}));
 
