@@ -19,9 +19,24 @@ impl Scale {
         raw_difference * (self.to[1] - self.to[0]) / (self.raw[1] - self.raw[0])
     }
 
+    /// Rounded only once where the ends have few decimals, so that a reading which is on a limit stays on it.
     #[inline]
     pub fn number(&self, raw: f64) -> f64 {
-        self.to[0] + self.span(raw - self.raw[0])
+        const MILLION: f64 = 1e6;
+        let millionths = self.to.map(|end| (end * MILLION + 0.5f64.copysign(end)) as i64 as f64);
+        let ([low, high], per_unit) = if millionths.map(|end| end / MILLION) == self.to {
+            (millionths, MILLION)
+        } else {
+            (self.to, 1.0)
+        };
+        let counts = self.raw[1] - self.raw[0];
+        let sum = low * counts + (raw - self.raw[0]) * (high - low);
+        // Beyond this, the million would cost a large count its last digits.
+        if sum.abs() < 9e15 {
+            sum / (counts * per_unit) + 0.0
+        } else {
+            self.to[0] + self.span(raw - self.raw[0])
+        }
     }
 
     /// Text passes unchanged. A 32-bit float stays one, so scaling adds no digits that it never had.
@@ -32,5 +47,26 @@ impl Scale {
             (_, Some(x)) => Value::F64(self.number(x)),
             (_, None) => raw.clone(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_gives_the_decimal_that_a_person_would_work_out() {
+        let number = |raw, to, count: i32| Scale { raw, to }.number(count.into());
+        for count in 0..=1000 {
+            assert_eq!(number([0.0, 1000.0], [-50.0, 50.0], count), f64::from(count - 500) / 10.0);
+            assert_eq!(number([0.0, 1000.0], [1.6, 0.0], count), f64::from(16 * (1000 - count)) / 1e4);
+            assert_eq!(number([0.0, 1.0], [0.0, 0.1], count), f64::from(count) / 10.0);
+        }
+        assert_eq!(number([0.0, 10.0], [0.0, 1.0], i32::MAX), 214_748_364.7);
+        assert_eq!(
+            Scale { raw: [0.0, 1.0], to: [0.0, 10.0] }.number(900_719_925_474_099.0),
+            9_007_199_254_740_990.0
+        );
+        assert_eq!(number([0.0, 1.0], [0.0, 1e-9], 2), 2e-9);
     }
 }
