@@ -173,7 +173,15 @@ impl<'m> Headers<'m> {
     pub fn layout(&self, header: &Row) -> Result<Layout<'m>> {
         let names: Vec<_> = header.texts().collect();
         self.mapped.values().try_for_each(|(typed, _)| header.require(typed))?;
-        let roles: Vec<_> = names.iter().map(|name| self.role(name)).collect();
+        let mut roles: Vec<_> = names.iter().map(|name| self.role(name)).collect();
+        // After the time in the first column, a `date` or `time` is the asset's tag if it has one so named.
+        let is_long = roles.contains(&Some(Role::Tag)) && roles.contains(&Some(Role::Value));
+        let first_of_tags = 1 + usize::from(roles.first() == Some(&Some(Role::Date)));
+        for (role, name) in roles.iter_mut().zip(&names).skip(first_of_tags) {
+            if !is_long && self.tag(name).is_some() {
+                *role = None;
+            }
+        }
         let find = |wanted: Role| {
             let having = || (0..names.len()).filter(|column| roles[*column] == Some(wanted));
             having().find(|column| self.mapping(names[*column]).is_some()).or_else(|| having().next())

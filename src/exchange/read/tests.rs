@@ -7,6 +7,9 @@ flow_rate = { node = "ns=2;i=1", unit = "m3/h" }
 status = { node = "ns=2;i=2", kind = "state", states = { 0 = "stopped", 1 = "running" } }
 count = { node = "ns=2;i=3", kind = "counter" }
 batch = { node = "ns=2;i=4", kind = "text" }
+[assets.CODER.tags]
+date = { node = "ns=2;i=5", kind = "text" }
+time = { node = "ns=2;i=6", unit = "s" }
 "#;
 
 /// Each sample as `UTC time, tag, value, quality`.
@@ -35,6 +38,19 @@ fn wide() -> Request {
 
 fn failure(text: &str, request: &Request) -> String {
     read(text, request).unwrap_err().to_string()
+}
+
+#[test]
+fn a_tag_may_be_called_date_or_time() {
+    let request = Request { asset: Some("CODER".into()), ..Request::default() };
+    for text in
+        ["time,date,time\n2027-01-31 14:05,L7,4.5\n", "Date,Time,date,time\n2027-01-31,14:05,L7,4.5\n"]
+    {
+        assert_eq!(
+            read(text, &request).unwrap().0,
+            ["01-31T13:05 date L7 good", "01-31T13:05 time 4.5 good"]
+        );
+    }
 }
 
 #[test]
