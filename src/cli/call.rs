@@ -82,7 +82,9 @@ fn arguments(tool: Option<&Entry>, pairs: &[String]) -> anyhow::Result<Map<Strin
         let value = match tool.and_then(|tool| tool.input_schema()["properties"][name]["type"].as_str()) {
             Some("string") => None,
             Some("boolean") => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
-            Some("array") if !text.starts_with('[') => Some(text.split(',').map(str::trim).collect()),
+            Some("array") if !text.starts_with('[') => {
+                Some(text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect())
+            }
             _ => serde_json::from_str(text).ok(),
         };
         if arguments.insert(name.into(), value.unwrap_or_else(|| text.into())).is_some() {

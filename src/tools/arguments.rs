@@ -112,6 +112,11 @@ fn check(path: &str, schema: &Value, value: &Value) -> Result<Value, Fault> {
             None => Ok(value.clone()),
         },
         (None, _) | (Some("boolean"), Value::Bool(_)) => Ok(value.clone()),
+        (Some("object"), _) if schema["properties"].is_object() => {
+            let names = schema["properties"].as_object().into_iter().flat_map(Object::keys);
+            let fields = names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+            Err(wrong_type(&quoted(path), &format!("object with the fields {fields}"), value))
+        }
         (Some(kind), _) => Err(wrong_type(&quoted(path), kind, value)),
     }
 }
@@ -141,6 +146,13 @@ mod tests {
         max_points: Option<u32>,
         by: Option<By>,
         tags: Option<Vec<String>>,
+        only_while: Option<Condition>,
+    }
+
+    #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+    struct Condition {
+        tag: String,
+        state: String,
     }
 
     fn read(given: Value) -> Result<Sample, String> {
@@ -154,7 +166,13 @@ mod tests {
         let sample = read(json!({"asset_id": "P", "max_points": 200.0, "by": "Shift", "tags": null}));
         assert_eq!(
             sample,
-            Ok(Sample { asset_id: "P".into(), max_points: Some(200), by: Some(By::Shift), tags: None })
+            Ok(Sample {
+                asset_id: "P".into(),
+                max_points: Some(200),
+                by: Some(By::Shift),
+                tags: None,
+                only_while: None
+            })
         );
     }
 
@@ -169,6 +187,7 @@ mod tests {
             (json!({"asset_id": "P", "max_points": 2.5}), "must be an integer"),
             (json!({"asset_id": "P", "by": "shifts"}), "nearest first: shift, hour"),
             (json!({"asset_id": "P", "tags": ["a", 1]}), "`tags[1]` must be a string"),
+            (json!({"asset_id": "P", "only_while": "running"}), "an object with the fields `tag`, `state`"),
             (json!({"asset_id": "P".repeat(1001)}), "the most is 1000"),
         ] {
             let message = read(given).unwrap_err();
