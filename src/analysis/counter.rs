@@ -8,10 +8,12 @@ use super::calendar::DAY;
 use super::past::good;
 use super::{Digits, Part, Past, Stretch, Walker};
 use crate::model::Tag;
-use crate::series::{Gap, Sample, Time, Value, Window};
+use crate::series::{Gap, Sample, Scale, Time, Value, Window};
 
 /// Only a fall from above this can be a glitch: a small count is soon made up honestly.
 const GLITCH_FLOOR: f64 = 100.0;
+/// Imported and collected values alternate with no change of scale, so between those it takes this much proof.
+const CLEARLY_NEARER: f64 = 100.0;
 /// How far back the readings before a window are sought. The second is for a counter that seldom moves.
 const LOOK_BACK: [i64; 2] = [DAY, 400 * DAY];
 /// The previous reading, the increase before it, and the one that tells whether that was a glitch.
@@ -43,6 +45,12 @@ impl Count {
             Ok(whole) => Value::UInt(whole).to_json(),
             Err(_) => self.whole.to_string().into(),
         }
+    }
+}
+
+impl From<f64> for Count {
+    fn from(number: f64) -> Count {
+        Count::of(&Value::F64(number)).unwrap_or_default()
     }
 }
 
@@ -101,9 +109,15 @@ struct Reading {
 }
 
 struct Counter<'a> {
+    tag: &'a Tag,
     parts: &'a [Part],
     totals: Vec<CounterTotal>,
-    /// In engineering units, as is the reading that a raw 0 gives.
+    /// That of the readings at hand.
+    scale: Option<Scale>,
+    /// What `previous` would read under that scale, if it was stored under another.
+    rescaled: Option<f64>,
+    /// Whether one of the two had no scale, and so may have been imported.
+    maybe_imported: bool,
     wraps_at: Option<Count>,
     zero: Count,
     previous: Option<Reading>,
@@ -118,17 +132,27 @@ struct Counter<'a> {
     moved: bool,
 }
 
+/// In engineering units: the span after which a counter wraps, and the reading that a raw 0 gives.
+fn ends(tag: &Tag, scale: Option<Scale>) -> (Option<Count>, Count) {
+    let wraps_at = tag.wraps_at.map(|raw| match scale {
+        Some(scale) => Count::from(scale.span(raw as f64)),
+        None => Count { whole: raw as i128, rest: 0.0 },
+    });
+    (wraps_at, scale.map_or(0.0, |scale| scale.number(0.0)).into())
+}
+
 impl<'a> Counter<'a> {
-    fn new(tag: &Tag, parts: &'a [Part], periods: usize) -> Counter<'a> {
-        let scaled = |x: f64| Count::of(&Value::F64(x)).unwrap_or_default();
+    fn new(tag: &'a Tag, parts: &'a [Part], periods: usize) -> Counter<'a> {
+        let (wraps_at, zero) = ends(tag, tag.scale);
         Counter {
+            tag,
             parts,
             totals: vec![CounterTotal::default(); periods],
-            wraps_at: tag.wraps_at.map(|raw| match tag.scale {
-                Some(scale) => scaled(scale.span(raw as f64)),
-                None => Count { whole: raw as i128, rest: 0.0 },
-            }),
-            zero: scaled(tag.scale.map_or(0.0, |scale| scale.number(0.0))),
+            scale: tag.scale,
+            rescaled: None,
+            maybe_imported: false,
+            wraps_at,
+            zero,
             previous: None,
             high: Count::default(),
             last_increase: 0.0,
@@ -149,6 +173,7 @@ impl<'a> Counter<'a> {
     /// Makes the reading the new high, and gives the total that took its increase.
     fn rise(&mut self, reading: Reading, increase: Count) -> Option<&mut CounterTotal> {
         (self.previous, self.high, self.last_increase) = (Some(reading), reading.count, increase.number());
+        self.rescaled = None;
         let part =
             Part::from(self.parts, reading.time).first().filter(|part| part.window.contains(reading.time))?;
         let sums = &mut self.totals[part.period];
@@ -174,7 +199,22 @@ impl<'a> Counter<'a> {
         (0.0..=believable.max(2.0 * self.last_increase)).contains(&increase.number()).then_some(increase)
     }
 
+    /// A corrected scale moves the reading, though nothing was counted. But a scale also changes to keep the
+    /// reading in place when the controller's unit does, so the nearer of the two is taken to go before.
+    fn follow_scale(&mut self, reading: Reading) {
+        let (Some(rescaled), Some(previous)) = (self.rescaled.take(), &mut self.previous) else { return };
+        let now = reading.count.number();
+        let increase = now - rescaled;
+        let nearer = if self.maybe_imported { CLEARLY_NEARER } else { 1.0 };
+        // The small shares allow for rounding: that of a 32-bit float, and that of a double.
+        if increase >= -1e-6 * now.abs() && nearer * increase < (now - previous.count.number()).abs() {
+            previous.count = if increase <= 1e-14 * now.abs() { reading.count } else { rescaled.into() };
+            self.high = previous.count;
+        }
+    }
+
     fn read(&mut self, mut reading: Reading) {
+        self.follow_scale(reading);
         if let (Some(fall), Some(before)) = (self.fall.take(), self.previous) {
             if (reading.count - before.count).number() >= 0.0 {
                 reading.after_gap |= fall.after_gap;
@@ -205,6 +245,21 @@ impl<'a> Counter<'a> {
 }
 
 impl Walker for Counter<'_> {
+    fn scale(&mut self, scale: Option<Scale>) {
+        let before = std::mem::replace(&mut self.scale, scale);
+        if before == scale {
+            return;
+        }
+        if let Some(fall) = self.fall.take() {
+            self.reset(fall);
+        }
+        self.maybe_imported = before.is_none() || scale.is_none();
+        let last = self.rescaled.or(self.previous.map(|previous| previous.count.number()));
+        let raw = last.map(|x| before.map_or(x, |Scale { raw, to }| Scale { raw: to, to: raw }.number(x)));
+        self.rescaled = raw.map(|raw| scale.map_or(raw, |scale| scale.number(raw)));
+        (self.wraps_at, self.zero) = ends(self.tag, scale.or(self.tag.scale));
+    }
+
     fn stretch(&mut self, stretch: &Stretch) -> bool {
         let count = |sample: &Sample| sample.value.as_ref().and_then(Count::of);
         let (Some(last_rise), Some(first), Some(last)) =

@@ -38,17 +38,20 @@ impl Past<'_> {
             None => Vec::new(),
         };
         let (mut segments, mut gaps) = (Vec::new(), Gaps::default());
-        for step in self.steps(tag, wide, |value| Some(Arc::from(tag.state_name(value))))? {
+        let steps = self.steps(tag, wide, |value| Some(Arc::<str>::from(tag.state_name(value))))?;
+        for (at, step) in steps.iter().enumerate() {
             let Some(cut) = step.window.overlap(window) else { continue };
-            match step.value {
+            let beside = [at.wrapping_sub(1), at + 1]
+                .map(|at| steps.get(at).filter(|other| other.value.is_ok()).map(|other| other.window));
+            match &step.value {
                 Ok(state) => segments.push(Segment {
-                    state,
+                    state: state.clone(),
                     window: cut,
-                    reason: first_code(&codes, step.window),
+                    reason: first_code(&codes, step.window, beside),
                     began_before: step.window.start() < window.start(),
                     continues_after: step.window.end() > window.end() || step.window.end() == wide.end(),
                 }),
-                Err(reason) => gaps.push(Gap { window: cut, reason }),
+                Err(reason) => gaps.push(Gap { window: cut, reason: *reason }),
             }
         }
         Ok((segments, gaps))
@@ -62,11 +65,20 @@ fn is_set(code: &Value) -> bool {
     }
 }
 
-fn first_code(codes: &[Step<Option<Arc<str>>>], segment: Window) -> Option<Arc<str>> {
+fn first_code(
+    codes: &[Step<Option<Arc<str>>>],
+    segment: Window,
+    beside: [Option<Window>; 2],
+) -> Option<Arc<str>> {
     let later = &codes[codes.partition_point(|code| code.window.end() <= segment.start())..];
     later.iter().map_while(|code| Some((code, code.window.overlap(segment)?.millis()))).find_map(
         |(code, shared)| {
-            let spilled = shared <= SPILL_MILLIS && 2 * shared < segment.millis().min(code.window.millis());
+            let share =
+                |of: Window| code.window.overlap(of).map_or(0.0, |both| both.seconds() / of.seconds());
+            // A brief stop's code may be written just before it ends, and be cleared after.
+            let spilled = shared <= SPILL_MILLIS
+                && 2 * shared < segment.millis()
+                && beside.into_iter().flatten().any(|other| share(other) > share(segment));
             code.value.clone().ok().flatten().filter(|_| !spilled)
         },
     )

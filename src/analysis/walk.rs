@@ -1,7 +1,7 @@
 //! How history hands a window to the arithmetic.
 
 use super::Stretch;
-use crate::series::{Gap, Sample, Window};
+use crate::series::{Gap, Sample, Scale, Window};
 
 /// Receives one tag's window, in engineering units, as pieces that tile it exactly and in order.
 pub trait Walker {
@@ -10,6 +10,9 @@ pub trait Walker {
     fn stretch(&mut self, _stretch: &Stretch) -> bool {
         false
     }
+
+    /// The scale that the values from here on were stored with. Imported values have none.
+    fn scale(&mut self, _scale: Option<Scale>) {}
 
     /// `sample`, of any quality, is in force for all of `during`, which is not empty. It is new if its
     /// time is the start of `during`; otherwise it is older and still holds.

@@ -180,7 +180,10 @@ impl Presenter<'_> {
 impl Sink for Presenter<'_> {
     fn block(&mut self, offer: &Offer) -> bool {
         match self.conversion(offer.meaning) {
-            Ok(_) => self.walker.stretch(&offer.stretch),
+            Ok(scale) => {
+                self.walker.scale(scale);
+                self.walker.stretch(&offer.stretch)
+            }
             Err(reason) => {
                 self.walker.gap(Gap { window: offer.stretch.window, reason });
                 true
@@ -190,7 +193,7 @@ impl Sink for Presenter<'_> {
 
     fn holds(&mut self, samples: &[Sample], meaning: MeaningId, window: Window) {
         let holds = each_hold(samples, window);
-        match self.conversion(meaning) {
+        match self.conversion(meaning).inspect(|scale| self.walker.scale(*scale)) {
             Ok(None) => holds.for_each(|(sample, during)| self.walker.hold(sample, during)),
             Ok(Some(scale)) => {
                 holds.for_each(|(raw, during)| self.walker.hold(&scaled(raw, Some(&scale)), during))

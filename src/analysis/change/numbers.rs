@@ -1,7 +1,8 @@
 //! Steps, ramps, more noise and flat lines in an analog value or a counter's rate.
 //!
 //! Real sensors wander, so a test of significance would call nearly every one changed. A change here must
-//! be large beside what the baseline did, its slow wandering included, and must last.
+//! be large beside what the baseline did, its slow wandering included, and must last. Less is asked of a
+//! tag whose baseline did not wander.
 
 use anyhow::Result;
 
@@ -17,6 +18,11 @@ use crate::series::{Gaps, Window};
 const DEVIATIONS: f64 = 2.5;
 const SCATTERS: f64 = 3.0;
 const DRIFTS: f64 = 12.0;
+/// A baseline is steady if its drift is within this multiple of what the scatter alone would give.
+const STEADY_DRIFT: f64 = 2.0;
+/// From a steady baseline, a level need only depart by the greater of these multiples of its standard
+/// deviation and of that of its blocks' means, plus the last multiple of its drift.
+const STEADY: [f64; 3] = [2.0, 5.0, 2.0];
 /// A move this many times the baseline's quickest is no drift.
 const ABRUPT: f64 = 3.5;
 /// Such a move, and a brief departure, must go this many times as far as others.
@@ -36,6 +42,8 @@ struct Usual {
     floor: f64,
     scatter: f64,
     drift: f64,
+    /// The standard deviation of the blocks' means, if they are about one level throughout.
+    steady_within: Option<f64>,
     /// Above 1 when there are few samples, which say little of how far the next may stray.
     doubt: f64,
 }
@@ -63,26 +71,46 @@ impl Usual {
         let mean = level(baseline);
         let size = blocks.window.iter().fold(mean.abs(), |size, block| size.max(block.mean.abs()));
         let last_digit = tag.scale.map_or(0.0, |scale| scale.span(1.0).abs()).max(blocks.digits.last_place());
-        let spread = root_mean_square(baseline.iter().map(|block| block.mean - mean)).hypot(noise(baseline));
+        let between_blocks = root_mean_square(baseline.iter().map(|block| block.mean - mean));
+        let spread = between_blocks.hypot(noise(baseline));
+        // Such as a setpoint, of which even a small change is somebody's doing.
+        let is_still = spread <= size * 1e-12;
         // A flicker of the last digit, or of the server's deadband, is no change.
         let floor = match tag.kind {
             Kind::Counter => {
                 last_digit * HOUR as f64 / baseline[baseline.len() / 2].window.millis() as f64 / 2.0
             }
-            _ => (last_digit / 2.0).min(size / 100.0).max(tag.min_change.unwrap_or(0.0) / 2.0),
+            _ => (last_digit / 2.0)
+                .min(size / if is_still { 300.0 } else { 100.0 })
+                .max(tag.min_change.unwrap_or(0.0) / 2.0),
         };
-        let floor = floor.max(size * if spread > size * 1e-12 { 1e-12 } else { 1e-3 }).max(f64::MIN_POSITIVE);
+        let floor = floor.max(size * if is_still { 2e-4 } else { 1e-12 }).max(f64::MIN_POSITIVE);
         let doubt = 1.0 + 8.0 / baseline.iter().map(|block| block.samples).sum::<u64>().max(2) as f64;
-        let quarters = baseline.chunks(baseline.len().div_ceil(4));
+        let quarter = baseline.len().div_ceil(4);
+        let drift = root_mean_square(baseline.chunks(quarter).map(|quarter| level(quarter) - mean));
+        let scatter =
+            root_mean_square(baseline.windows(2).map(|pair| pair[1].mean - pair[0].mean)) / 2f64.sqrt();
+        let is_steady = quarter > 1 && drift <= STEADY_DRIFT * scatter / (quarter as f64).sqrt();
         Usual {
             mean,
             stddev: (spread * doubt).max(floor),
             floor,
-            scatter: root_mean_square(baseline.windows(2).map(|pair| pair[1].mean - pair[0].mean))
-                / 2f64.sqrt(),
-            drift: root_mean_square(quarters.map(|quarter| level(quarter) - mean)),
+            scatter,
+            drift,
+            steady_within: is_steady.then_some(between_blocks),
             doubt,
         }
+    }
+
+    /// How far a level must depart if the move is abrupt, and how far if not. `longer` is the window's length
+    /// in baselines, at least 1.
+    fn thresholds(&self, longer: f64) -> [f64; 2] {
+        let plainly = DEVIATIONS * self.stddev + SCATTERS * self.scatter;
+        let steadily = self.steady_within.map_or(f64::INFINITY, |between_blocks| {
+            let least = (STEADY[0] * self.stddev).max(STEADY[1] * between_blocks * self.doubt);
+            least.max(DEVIATIONS * self.floor) + STEADY[2] * self.drift * longer
+        });
+        [plainly, plainly + DRIFTS * self.drift * longer].map(|threshold| threshold.min(steadily))
     }
 }
 
@@ -141,7 +169,8 @@ fn moved(blocks: &Blocks, usual: &Usual, comparison: &Comparison, sign: f64) -> 
     let surely = |block: &Block| away(block) - 2.0 * block.stddev / (block.samples.max(1) as f64).sqrt();
     let (two, one) = (strongest(window, 2, surely)?, strongest(window, 1, surely)?);
     let (peak, lasting) = if one.1 / 2.0 > two.1 { (one.0, one.1 / 2.0) } else { two };
-    let plainly = DEVIATIONS * usual.stddev + SCATTERS * usual.scatter;
+    let longer = (comparison.window.millis() as f64 / comparison.baseline.millis() as f64).max(1.0);
+    let [plainly, past_drift] = usual.thresholds(longer);
     if lasting <= plainly {
         return None;
     }
@@ -157,7 +186,6 @@ fn moved(blocks: &Blocks, usual: &Usual, comparison: &Comparison, sign: f64) -> 
     let rise = |at: usize| away(&window[at]) - before(at);
     let jump = rise(high.start).max(rise((high.start + 1).min(high.end - 1)));
     let is_step = jump >= STEP_SHARE * (departure - lead_in.max(0.0));
-    let longer = (comparison.window.millis() as f64 / comparison.baseline.millis() as f64).max(1.0);
     let is_abrupt = |across: usize| {
         let quickest = |blocks: &[Block], moved: &dyn Fn(f64) -> f64| {
             blocks
@@ -169,7 +197,7 @@ fn moved(blocks: &Blocks, usual: &Usual, comparison: &Comparison, sign: f64) -> 
         now >= departure / 2.0 && now > ABRUPT * quickest(&blocks.baseline, &f64::abs)
     };
     let abrupt = lasting > FURTHER * plainly && (2..=(blocks.baseline.len() / 4).clamp(2, 12)).any(is_abrupt);
-    if !abrupt && lasting <= plainly + DRIFTS * usual.drift * longer {
+    if !abrupt && lasting <= past_drift {
         return None;
     }
 

@@ -63,6 +63,20 @@ fn each_kind_of_change_is_found_with_its_onset() {
 }
 
 #[test]
+fn a_modest_move_counts_where_the_baseline_did_not_wander() {
+    let found = |every, value: fn(f64, f64) -> f64| {
+        (0..40).filter(|seed| change("", *seed, every, value).is_some()).count()
+    };
+    assert!(found(1, |t, e| 50.0 + e + 3.0 * after(t)) >= 38);
+    assert!(found(60, |t, e| 50.0 + e + 6.0 * after(t)) >= 38);
+    assert!(found(1, |t, e| 50.0 + 2.0 * (t / 50.0).sin() + e / 5.0 + 8.0 * after(t)) >= 38);
+    for (setpoint, by) in [(80.0, 1.0), (1450.0, 3.0)] {
+        expect(change("", 0, 1, |t, _| setpoint + by * after(t)), ChangeKind::Step, 0);
+    }
+    assert_eq!(change("", 0, 1, |t, _| (201.0 + after(t)) / 10.0), None, "a last digit");
+}
+
+#[test]
 fn a_plant_that_goes_on_as_before_has_no_changes() {
     for seed in 0..40 {
         for every in [1, 10, 60] {

@@ -1,8 +1,8 @@
 //! The rules' edge cases, each by a worked example.
 
 use super::{Bench, at, between, series};
-use crate::analysis::{LimitState, Part};
-use crate::series::{Sample, Status, Value};
+use crate::analysis::{LimitState, Part, Past};
+use crate::series::{Sample, Scale, Status, Time, Value};
 
 fn bench(keys: &str, points: &[(f64, f64)]) -> Bench {
     let mut bench = Bench::new(&[("x", keys)]);
@@ -16,6 +16,36 @@ fn counted(keys: &str, readings: &[f64]) -> (f64, f64, u64, u64) {
     let bench = bench(&format!("kind = 'counter'\n{keys}"), &points);
     let sums = bench.past().counted(bench.tag("x"), &Part::whole([between(0.0, 60.0)]), 1).unwrap()[0];
     (sums.total.number(), sums.across_gaps.number(), sums.wraps, sums.resets)
+}
+
+#[test]
+fn a_change_of_scale_adds_nothing_to_a_counters_total() {
+    let bench = bench("kind = 'counter'\nwraps_at = 65536", &[]);
+    // Each reading is raw, with the factor that it was stored under.
+    let total = |readings: &[(f64, Option<f64>)]| {
+        let mut past = Past::new(
+            &bench.model,
+            Time::MAX,
+            |_| true,
+            |_, _, walker| {
+                for (second, (raw, factor)) in (0..).map(f64::from).zip(readings) {
+                    let scale = factor.map(|factor| Scale { raw: [0.0, 1.0], to: [0.0, factor] });
+                    let value = Value::F64(scale.map_or(*raw, |scale| scale.number(*raw)));
+                    walker.scale(scale);
+                    walker.hold(&Sample::good(at(second), value), between(second, second + 1.0));
+                }
+                Ok(())
+            },
+        );
+        past.counted(bench.tag("x"), &Part::whole([between(0.0, 60.0)]), 1).unwrap()[0].total.number()
+    };
+    assert_eq!(total(&[(1000.0, None), (1001.0, None), (1001.0, Some(6.0)), (1003.0, Some(6.0))]), 13.0);
+    assert_eq!(total(&[(1001.0, Some(0.3)), (1001.0, Some(0.1)), (1001.0, Some(0.7))]), 0.0);
+    assert_eq!(total(&[(65530.0, Some(2.0)), (4.0, Some(2.0))]), 20.0);
+    // The controller went from cases to bottles, or the first reading was imported.
+    assert_eq!(total(&[(1000.0, Some(6.0)), (6002.0, None)]), 2.0);
+    assert_eq!(total(&[(6000.0, None), (1001.0, Some(6.0))]), 6.0);
+    assert_eq!(total(&[(50.0, Some(0.1)), (60.0, None)]), 55.0);
 }
 
 #[test]
@@ -82,6 +112,16 @@ fn a_late_reason_counts_and_one_that_spills_into_the_next_segment_does_not() {
         segments.iter().map(|segment| segment.reason.as_deref().unwrap_or("-")).collect::<String>()
     };
     assert_eq!([reasons(0.0, 400.0), reasons(90.0, 110.0), reasons(160.0, 170.0)], ["-7-9", "-7", "7"]);
+}
+
+#[test]
+fn a_brief_stop_keeps_a_code_that_is_written_just_before_it_ends() {
+    let mut bench = Bench::new(&[("x", "kind = 'state'\nreason_tag = 'why'"), ("why", "kind = 'state'")]);
+    bench.samples.insert("x", series([(0.0, 1.0), (100.0, 0.0), (103.0, 1.0)]));
+    bench.samples.insert("why", series([(0.0, 0.0), (102.0, 7.0), (105.0, 0.0)]));
+    let (segments, _) = bench.past().timeline(bench.tag("x"), between(0.0, 400.0)).unwrap();
+    let reasons: Vec<_> = segments.iter().map(|segment| segment.reason.as_deref()).collect();
+    assert_eq!(reasons, [None, Some("7"), None]);
 }
 
 #[test]

@@ -216,11 +216,16 @@ impl Case {
             all_pages(&self.agent, "get_state_timeline", about(window, json!({})), "segments");
         let codes = runs(0..SECONDS, |second| self.why.good(second).filter(|code| *code != 0));
         let mut want = Vec::new();
-        for (whole, state) in runs(0..SECONDS, |second| Some(STATES[self.state.good(second)? as usize])) {
-            let whole = cut(&whole, &(0..(window.end + 3600).next_multiple_of(900)));
+        let seen = 0..SECONDS.min((window.end + 3600).next_multiple_of(900));
+        let states = runs(seen, |second| Some(STATES[self.state.good(second)? as usize]));
+        for (whole, state) in states.iter().cloned() {
             let belongs = |(run, _): &&(Range<usize>, i64)| {
                 let shared = cut(run, &whole).len();
-                shared > 2 || shared > 0 && 2 * shared >= run.len().min(whole.len())
+                let fills_more = |(other, _): &(Range<usize>, &str)| {
+                    (other.end == whole.start || other.start == whole.end)
+                        && cut(run, other).len() * whole.len() > shared * other.len()
+                };
+                shared > 2 || shared > 0 && (2 * shared >= whole.len() || !states.iter().any(fills_more))
             };
             let reason = codes.iter().find(belongs).map(|(_, code)| code.to_string());
             want.extend(
