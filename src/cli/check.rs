@@ -48,7 +48,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         match size {
             _ if !ok => {}
-            Some((assets, tags)) => say!("ok: {assets} assets, {tags} tags")?,
+            Some((assets, tags)) => {
+                let plural = |count| if count == 1 { "" } else { "s" };
+                say!("ok: {assets} asset{}, {tags} tag{}", plural(assets), plural(tags))?
+            }
             None => say!("ok")?,
         }
     }

@@ -184,6 +184,15 @@ fn another_file_may_add_tags_to_an_asset_but_not_repeat_one() {
 }
 
 #[test]
+fn a_whole_number_may_have_an_exponent() {
+    let counter = |at| {
+        format!("timezone = 'UTC'\nassets.A.tags.n = {{ node = 'i=1', kind = 'counter', wraps_at = {at} }}")
+    };
+    assert_eq!(Model::from_toml(&counter("1e6")).unwrap().tags()[0].wraps_at, Some(1_000_000));
+    assert!(errors(&[("m.toml", &counter("2.5"))])[0].1.contains("whole number"));
+}
+
+#[test]
 fn nesting_past_the_limits_is_refused() {
     let chain: String = (1..5000).map(|n| format!("A{n}.parent = 'A{}'\n", n - 1)).collect();
     let found = errors(&[("m.toml", &format!("timezone = 'UTC'\n[assets]\nA0 = {{}}\n{chain}"))]);

@@ -179,6 +179,11 @@ impl<'a> Item<'a> {
     }
 
     fn whole(self) -> Option<i128> {
+        if let DeValue::Float(number) = self.value {
+            // Such as 1e6. A larger float may have been rounded.
+            let exact = |number: &f64| number.fract() == 0.0 && number.abs() < 1e15;
+            return number.as_str().parse().ok().filter(exact).map(|number| number as i128);
+        }
         let number = self.value.as_integer()?;
         i128::from_str_radix(number.as_str(), number.radix()).ok()
     }
@@ -229,8 +234,9 @@ impl<'a> Item<'a> {
     /// Zero or more.
     pub fn duration_or_zero(self) -> Option<Duration> {
         let zero = (self.whole() == Some(0) || self.value.as_str() == Some("0")).then_some(Duration::ZERO);
-        zero.or_else(|| parse_duration(self.value.as_str()?))
-            .or_else(|| self.expected("a duration", "\"10s\", in ms, s, min, h, d or w"))
+        zero.or_else(|| parse_duration(self.value.as_str()?)).or_else(|| {
+            self.expected("a duration", "\"35d\" or \"10s\": a number with ms, s, min, h, d or w")
+        })
     }
 
     /// A millisecond or more.

@@ -141,11 +141,12 @@ impl<'a> Lookup<'a> {
             Some(_) => "which is not a state or text tag".to_owned(),
         };
         let fitting = model.tags_of(asset.ix).iter().filter(fits).map(|tag| &*tag.name);
-        self.problems.error(
-            place,
-            format_args!("`{key}` of `{owner}` names `{name}`, {fault}"),
-            suggest(name, fitting),
-        );
+        let remedy = std::fmt::from_fn(|f| match (fitting.clone().next(), numeric) {
+            (Some(_), _) => write!(f, "{}", suggest(name, fitting.clone())),
+            (None, true) => write!(f, "give a number, or add the tag that holds the limit to {}", asset.id),
+            (None, false) => write!(f, "give {} a tag with kind = \"state\", and name that", asset.id),
+        });
+        self.problems.error(place, format_args!("`{key}` of `{owner}` names `{name}`, {fault}"), remedy);
         None
     }
 }
