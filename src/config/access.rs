@@ -29,10 +29,21 @@ impl Rule {
             })
         };
         let agent = table.need("agent", "\"token:gateway\"").and_then(agent);
-        let (user, group) = (table.read("user", Item::string), table.read("group", Item::string));
+        let (user, group) = (table.read("user", exact_name), table.read("group", exact_name));
         let (assets, tools) =
             (names("assets", assets, str::to_owned), names("tools", tools, str::to_lowercase));
         Some(Rule { agent: agent?, user, group, assets: assets?, tools: tools? })
+    }
+}
+
+/// Read to the letter, a `*` would make a rule that silently applies to nobody.
+fn exact_name(item: Item<'_>) -> Option<String> {
+    match item.string()? {
+        name if name == "*" => item.refuse(
+            format_args!("`{}` cannot be \"*\"", item.key()),
+            "leave the key out, and the rule applies whatever it is",
+        ),
+        name => Some(name),
     }
 }
 
@@ -41,6 +52,10 @@ fn agent(item: Item<'_>) -> Option<String> {
     let (kind, name) = written.split_once(':').unwrap_or((written, ""));
     match (kind.to_lowercase().as_str(), name.trim()) {
         (kind @ ("*" | "stdio"), "") => Some(kind.to_owned()),
+        ("token" | "oauth" | "partner", "*") => item.refuse(
+            format_args!("`agent` cannot be \"{written}\": a name is matched to the letter"),
+            "write a rule for each agent, or agent = \"*\" for all but partners",
+        ),
         (kind @ ("token" | "oauth" | "partner"), name) if !name.is_empty() => Some(format!("{kind}:{name}")),
         ("relay", "webhook") => Some("relay:webhook".to_owned()),
         _ => item.refuse(

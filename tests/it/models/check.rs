@@ -87,6 +87,18 @@ fn a_rule_for_a_missing_asset_and_a_short_key_are_found_before_a_start() {
 }
 
 #[test]
+fn a_wildcard_that_would_match_nobody_is_refused() {
+    for (keys, remedy) in [
+        ("agent = 'oauth:*'", "a rule for each agent"),
+        ("agent = '*'\nuser = '*'", "leave the key out"),
+        ("agent = '*'\ngroup = '*'", "leave the key out"),
+    ] {
+        let site = Site::new(MODEL, &format!("{SERVER}[[access]]\n{keys}\nassets = ['*']\ntools = ['*']\n"));
+        assert!(site.cli(&["check"]).failed_with(78).contains(remedy), "{keys}");
+    }
+}
+
+#[test]
 fn the_manual_names_every_key_that_a_configuration_may_have() {
     let manual = include_str!("../../../docs/configuration.md");
     let path = std::path::Path::new("tagbridge.toml");
