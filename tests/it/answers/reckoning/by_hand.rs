@@ -66,13 +66,12 @@ pub fn increases(series: &Series, wraps_at: i64) -> Vec<[i64; 4]> {
     found
 }
 
+/// Its whole time, and the runs past either limit that lasted.
+type Excursion = (Range<usize>, [Vec<Range<usize>>; 2]);
+
 /// One side's excursions. `beyond` gives how far the value is past the inner and the outer limit, where that
-/// is known and applies. Each is its whole time, and the runs past either limit that lasted.
-pub fn excursions(
-    beyond: impl Fn(usize) -> Option<[i64; 2]>,
-    delay: usize,
-    deadband: i64,
-) -> Vec<(Range<usize>, [Vec<Range<usize>>; 2])> {
+/// is known and applies.
+pub fn excursions(beyond: impl Fn(usize) -> Option<[i64; 2]>, delay: usize, deadband: i64) -> Vec<Excursion> {
     let uncleared = runs(0..SECONDS, |second| beyond(second).filter(|by| by[0] > -deadband).map(drop));
     let excursion = |(spell, ()): (Range<usize>, ())| {
         let lasting = [0, 1].map(|level| {
