@@ -92,8 +92,8 @@ impl Toolbox {
         name: &str,
         arguments: &Map<String, Value>,
     ) -> Result<String, Fault> {
-        let prompt = named(name)?;
         let recorded = json!({ "name": name, "arguments": arguments });
+        let prompt = named(name).map_err(|fault| self.refuse(origin, "prompts/get", &recorded, fault))?;
         self.governed(origin, "prompts/get", prompt.permission, &recorded, |context| {
             let names = prompt.arguments.iter().map(|argument| argument.name);
             if let Some(unknown) = arguments.keys().find(|given| !names.clone().any(|name| name == *given)) {

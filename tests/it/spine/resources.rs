@@ -54,6 +54,8 @@ fn a_prompt_names_its_asset_and_window_and_its_arguments_complete() {
     assert!(
         get(json!({"shift": "nigt"}))["error"]["message"].as_str().unwrap().contains("nearest first: night")
     );
+    assert!(agent.mcp("prompts/get", json!({"name": "hand_over"})).json()["error"].is_object());
+    assert_eq!(audit(&site).last().unwrap()["arguments"]["name"], "hand_over");
 
     let complete = |name: &str, value: &str| {
         let params = json!({"ref": {"type": "ref/prompt", "name": "shift_handover"}, "argument": {"name": name, "value": value}});
