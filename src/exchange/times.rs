@@ -74,7 +74,7 @@ impl<'a> Times<'a> {
         Times {
             table,
             layout,
-            dates: Dates::new(table, layout.time),
+            dates: Dates::new(table, layout.time, zone.clone()),
             zone,
             stated,
             passages: None,

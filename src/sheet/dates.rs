@@ -3,6 +3,7 @@
 mod spelling;
 
 use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 
 use self::spelling::{Spelling, spelling};
 use super::{Cell, Flow, Misread, Table, quoted};
@@ -29,11 +30,13 @@ pub struct Dates<'a> {
     table: &'a Table,
     column: usize,
     order: Option<DateOrder>,
+    /// The zone whose abbreviations are known.
+    zone: TimeZone,
 }
 
 impl<'a> Dates<'a> {
-    pub fn new(table: &'a Table, column: usize) -> Dates<'a> {
-        Dates { table, column, order: table.options.date_order }
+    pub fn new(table: &'a Table, column: usize, zone: TimeZone) -> Dates<'a> {
+        Dates { table, column, order: table.options.date_order, zone }
     }
 
     /// `time_of_day` is the cell of a second column, where a file keeps date and time apart.
@@ -44,6 +47,41 @@ impl<'a> Dates<'a> {
             format!("{day} {}", clock.text.strip_prefix(day).unwrap_or(clock.text))
         });
         let text = joined.as_deref().unwrap_or(date.text);
+        match self.moment(text) {
+            Err(Misread::Bad(why)) => self.with_abbreviation(text).unwrap_or(Err(Misread::Bad(why))),
+            read => read,
+        }
+    }
+
+    /// `CST` or `IST` is several offsets around the world, so only the zone can say which one is meant.
+    #[cold]
+    fn with_abbreviation(&mut self, text: &str) -> Option<Result<Moment, Misread>> {
+        let (bare, written) = abbreviated(text)?;
+        let local = match self.moment(bare) {
+            Ok(Moment::Local(local)) => local,
+            Err(Misread::Bad(_)) => return None,
+            exact_or_ambiguous => return Some(exact_or_ambiguous),
+        };
+        let name = match written {
+            "MEZ" => "CET",
+            "MESZ" => "CEST",
+            name => name,
+        };
+        let readings = self.zone.to_ambiguous_timestamp(local);
+        let meant = [readings.earlier(), readings.later()].into_iter().flatten().find(|time| {
+            self.zone.to_datetime(*time) == local && self.zone.to_offset_info(*time).abbreviation() == name
+        });
+        Some(meant.map(|time| Moment::Exact(time.into())).ok_or_else(|| {
+            Misread::Bad(format!(
+                "{} has the zone abbreviation {written}, which {} does not use at that time; give the file's \
+                 zone with --timezone, or write an offset such as +02:00",
+                quoted(text),
+                self.zone.iana_name().unwrap_or("the time zone")
+            ))
+        }))
+    }
+
+    fn moment(&mut self, text: &str) -> Result<Moment, Misread> {
         let bad = |why: &str| Misread::Bad(format!("{} {why}", quoted(text)));
         let unreadable = || bad("is not a date and time; write it like 2027-01-31 14:05:00");
         match spelling(text).ok_or_else(unreadable)? {
@@ -71,7 +109,8 @@ impl<'a> Dates<'a> {
         let (mut proven, mut matters) = (None, false);
         // A fault in the file shows when the caller's own pass reaches it.
         let _ = self.table.rows(|row| {
-            if let Some(Spelling::Ordered(date)) = spelling(row.cell(self.column).text) {
+            let text = row.cell(self.column).text;
+            if let Some(Spelling::Ordered(date)) = spelling(text).or_else(|| spelling(abbreviated(text)?.0)) {
                 match (date.in_order(DateOrder::DayFirst), date.in_order(DateOrder::MonthFirst)) {
                     (Some(_), None) => proven = Some(DateOrder::DayFirst),
                     (None, Some(_)) => proven = Some(DateOrder::MonthFirst),
@@ -91,6 +130,14 @@ impl<'a> Dates<'a> {
     }
 }
 
+/// Splits `14:05 CEST` or `14:05 (CEST)` into the time and the abbreviation.
+fn abbreviated(text: &str) -> Option<(&str, &str)> {
+    let text = text.trim_end_matches(')');
+    let (bare, name) = text.split_at(text.trim_end_matches(|c: char| c.is_ascii_uppercase()).len());
+    ((2..=5).contains(&name.len()) && !["AM", "PM"].contains(&name))
+        .then(|| (bare.trim_end_matches([' ', '(']), name))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -100,7 +147,7 @@ mod tests {
     fn column(cells: &[&str], date_order: Option<DateOrder>) -> Result<Vec<String>, Misread> {
         let text = cells.iter().fold("time;value\n".to_owned(), |text, cell| text + cell + ";1\n");
         let table = try_table(text, &Options { date_order, ..Options::default() }).unwrap();
-        let mut dates = Dates::new(&table, 0);
+        let mut dates = Dates::new(&table, 0, TimeZone::get("Europe/Berlin").unwrap());
         let shown = |moment| match moment {
             Moment::Exact(time) => time.to_string(),
             Moment::Local(local) => local.to_string(),
@@ -150,6 +197,29 @@ mod tests {
         ];
         for cell in spellings {
             assert_eq!(column(&[cell], None), Ok(vec!["2027-01-31T14:05:00.250Z".into()]), "{cell}");
+        }
+    }
+
+    #[test]
+    fn an_abbreviation_counts_where_the_zone_uses_it() {
+        let twice = [
+            "2026-10-25 02:30 CEST",
+            "25 Okt 2026 02:30:00 (MEZ)",
+            "07/01/2026 2:00 PM CEST",
+            "07/13/2026 02:00 CEST",
+        ];
+        assert_eq!(
+            column(&twice, None).unwrap(),
+            [
+                "2026-10-25T00:30:00.000Z",
+                "2026-10-25T01:30:00.000Z",
+                "2026-07-01T12:00:00.000Z",
+                "2026-07-13T00:00:00.000Z"
+            ]
+        );
+        for cell in ["2026-07-01 14:00 CET", "2026-07-01 14:00 PDT", "2026-03-29 02:30 CEST"] {
+            let Err(Misread::Bad(message)) = column(&[cell], None) else { panic!("{cell}") };
+            assert!(message.contains("zone abbreviation") && message.contains("Europe/Berlin"), "{message}");
         }
     }
 

@@ -14,10 +14,13 @@ const TELLING_BLOCKS: usize = 4;
 
 pub(super) fn detect(file: &mut File) -> io::Result<&'static Encoding> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    let (mut block, mut telling) = (Vec::with_capacity(BLOCK), 0);
+    let (mut block, mut telling, mut first) = (Vec::with_capacity(BLOCK), 0, true);
     while telling < TELLING_BLOCKS {
         block.clear();
         let last = file.take(BLOCK as u64).read_to_end(&mut block)? < BLOCK;
+        if std::mem::take(&mut first) {
+            refuse_unmarked_utf16(&block)?;
+        }
         telling += usize::from(detector.feed(&block, last));
         if last {
             break;
@@ -26,6 +29,19 @@ pub(super) fn detect(file: &mut File) -> io::Result<&'static Encoding> {
     file.rewind()?;
     // Unless it is told to expect Western Europe, the detector takes the `³` of `m³/h` for a Polish `ł`.
     Ok(detector.guess(Some(b"de"), Utf8Detection::Allow))
+}
+
+/// The detector does not know UTF-16, and would leave a NUL beside each letter for some later message to show.
+fn refuse_unmarked_utf16(head: &[u8]) -> io::Result<()> {
+    let pairs = || head.chunks_exact(2).take(256);
+    let ascii_in = |half: usize| pairs().filter(|pair| pair[half] != 0 && pair[1 - half] == 0).count();
+    match (0..2).find(|half| 2 * ascii_in(*half) > pairs().count()) {
+        Some(half) if Encoding::for_bom(head).is_none() => Err(io::Error::other(format!(
+            "it is UTF-16 without a byte-order mark; save it as UTF-8, or import it with --encoding {}",
+            ["utf-16le", "utf-16be"][half]
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// A byte-order mark overrules `encoding`.
