@@ -49,7 +49,11 @@ impl List {
                     Column::TagSettings => settings(&own),
                     Column::AssetSettings => settings(&of_asset),
                     Column::PlantSettings => text(plant.take().as_deref()),
-                    Column::Instrument | Column::Address | Column::DataType | Column::AnyType => Field::Empty,
+                    Column::Instrument
+                    | Column::Address
+                    | Column::Namespace
+                    | Column::DataType
+                    | Column::AnyType => Field::Empty,
                 });
                 rows.push(row.into());
                 about.retain(|key, _| matches!(key, Key::Parent | Key::Name | Key::Type));
@@ -82,7 +86,7 @@ fn take(keys: &mut Keys, key: Key) -> Field {
     let name = |value: &Value| {
         value
             .as_str()
-            .filter(|name| !name.contains(BETWEEN_NAMES) && !name.contains(['"', '{', '}']))
+            .filter(|name| !name.contains(BETWEEN_NAMES) && !name.contains(['"', '{', '}', '=']))
             .map(str::to_owned)
     };
     let listed = |parts: Option<Vec<String>>| parts.map(|parts| Field::Text(parts.join("; ")));

@@ -17,11 +17,20 @@ struct Index {
     by_identifier: HashMap<Identifier, Vec<(Namespace, usize)>>,
     /// By every ending of a point's path, without case and punctuation.
     by_name: HashMap<String, Vec<usize>>,
+    /// By a folder further up, and the point's own name.
+    by_owner: HashMap<String, Vec<usize>>,
     by_path: HashMap<String, Vec<usize>>,
 }
 
 fn node_of(point: &Point) -> Option<Node> {
     keys::text(&point.keys, Key::Node)?.parse().ok()
+}
+
+fn enter(points: &mut Vec<usize>, at: usize) {
+    // Three are enough to show that a name is ambiguous.
+    if points.last() != Some(&at) && points.len() < 3 {
+        points.push(at);
+    }
 }
 
 impl Index {
@@ -33,6 +42,9 @@ impl Index {
             for folder in outline.upward(point.folder).take(LONGEST_PATH) {
                 names.push(format!("{}{}", folders[folder], names[names.len() - 1]));
             }
+            for folder in outline.upward(point.folder).take(LONGEST_PATH).skip(1) {
+                enter(index.by_owner.entry(format!("{}{}", folders[folder], names[0])).or_default(), at);
+            }
             if let Some(Node { namespace, identifier }) = node_of(point) {
                 if let (Identifier::Text(text), false) = (&identifier, point.keys.contains_key(&Key::Index)) {
                     names.push(key(text));
@@ -43,11 +55,7 @@ impl Index {
                 index.by_path.entry(path.to_lowercase()).or_default().push(at);
             }
             for name in names {
-                let points = index.by_name.entry(name).or_default();
-                // Three are enough to show that a name is ambiguous.
-                if points.last() != Some(&at) && points.len() < 3 {
-                    points.push(at);
-                }
+                enter(index.by_name.entry(name).or_default(), at);
             }
         }
         index
@@ -89,6 +97,19 @@ impl Index {
         names.filter_map(|name| self.by_name.get(&name)).next().cloned().unwrap_or_default()
     }
 
+    /// For a row with neither node nor match: the points that fit if folders between its asset and its
+    /// tag, or the channel and device before its name, are passed over.
+    fn loose_candidates(&self, outline: &Outline, row: &Point) -> Vec<usize> {
+        let asset = row.folder.map(|folder| key(&outline.folders[folder].name));
+        let fitting = |name: &String| {
+            let by_owner =
+                asset.as_ref().and_then(|asset| self.by_owner.get(&format!("{asset}{}", key(name))));
+            by_owner.or_else(|| self.by_path.get(&name.splitn(3, '.').nth(2)?.to_lowercase()))
+        };
+        let found = row.listed.iter().flat_map(|listed| &listed.references).find_map(fitting);
+        found.into_iter().flatten().copied().take(3).collect()
+    }
+
     /// Whether the point of that name lies in no folder that could be another piece of equipment.
     fn is_flat(&self, outline: &Outline, name: &str) -> bool {
         let folder = self.by_name.get(name).and_then(|points| outline.points[points[0]].folder);
@@ -107,20 +128,26 @@ pub fn join(outline: &mut Outline, node_prefix: Option<&str>, listed_only: bool)
     let index = Index::of(outline);
     let mut matched = vec![false; outline.points.len()];
     // A point that several rows reach only by its bare name belongs to none of them.
-    let found: Vec<_> = rows.iter().map(|row| index.candidates(outline, &outline.points[*row])).collect();
+    let candidates = |at: &usize| {
+        let row = &outline.points[*at];
+        let found = index.candidates(outline, row);
+        let loose = found.is_empty() && !row.keys.contains_key(&Key::Node);
+        (if loose { index.loose_candidates(outline, row) } else { found }, loose)
+    };
+    let found: Vec<_> = rows.iter().map(candidates).collect();
     let by_bare_name = |row: &Point| {
         !row.keys.contains_key(&Key::Node)
             && row.listed.as_ref().is_some_and(|listed| listed.references.len() == 1)
     };
     let mut claims: HashMap<usize, usize> = HashMap::default();
-    for (_, found) in rows
+    for (_, (found, _)) in rows
         .iter()
         .zip(&found)
-        .filter(|(row, found)| found.len() == 1 && by_bare_name(&outline.points[**row]))
+        .filter(|(row, (found, loose))| found.len() == 1 && (*loose || by_bare_name(&outline.points[**row])))
     {
         *claims.entry(found[0]).or_default() += 1;
     }
-    for (at, found) in rows.into_iter().zip(found) {
+    for (at, (found, loose)) in rows.into_iter().zip(found) {
         let mut row = std::mem::take(&mut outline.points[at]);
         let listed = row.listed.clone().unwrap_or_default();
         let subject = format!("{} ({})", outline.path(row.folder, &row.name), listed.origin);
@@ -131,7 +158,12 @@ pub fn join(outline: &mut Outline, node_prefix: Option<&str>, listed_only: bool)
                 .filter(|_| !has_exports)
                 .zip(listed.references.iter().find(|name| !name.starts_with('%'))),
         ) {
-            (&[only], _) if !by_bare_name(&row) || claims[&only] == 1 => {
+            (&[only], _) if !(loose || by_bare_name(&row)) || claims[&only] == 1 => {
+                if loose {
+                    let path = outline.path(outline.points[only].folder, &outline.points[only].name);
+                    let message = "matched by only a part of the path; check that these are the same signals";
+                    outline.notes.add(Topic::Note, message, format!("{subject}: {path}"));
+                }
                 matched[only] = true;
                 complete(&mut row, only, outline, &subject);
             }

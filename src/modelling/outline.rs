@@ -145,9 +145,12 @@ pub fn kind_of_type(data_type: &str) -> Option<Kind> {
     const KINDS: [(Kind, &str); 4] = [
         (
             Kind::Analog,
-            "analog analogue ai ao float double real lreal sbyte byte char short word long dword llong qword lword int uint sint usint dint udint lint ulint integer uinteger number bcd lbcd",
+            "analog analogue ai ao analoginput analogoutput analogueinput analogueoutput float double real lreal sbyte byte char short word long dword llong qword lword int uint sint usint dint udint lint ulint integer uinteger number bcd lbcd",
         ),
-        (Kind::State, "state bool boolean bit digital discrete binary di do dq enum enumeration"),
+        (
+            Kind::State,
+            "state bool boolean bit digital discrete binary di do dq digitalinput digitaloutput discreteinput discreteoutput enum enumeration",
+        ),
         (Kind::Counter, "counter totalizer totaliser"),
         (
             Kind::Text,

@@ -7,6 +7,7 @@ mod dates;
 mod delimited;
 mod encoding;
 mod faults;
+mod merged;
 mod numbers;
 mod row;
 mod table;

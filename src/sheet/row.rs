@@ -48,6 +48,10 @@ fn trimmed(raw: &str) -> &str {
 }
 
 impl Row {
+    pub fn of(line: u64, texts: impl Iterator<Item = String>) -> Row {
+        Row { line, cells: texts.collect(), stored_numbers: Vec::new() }
+    }
+
     /// How many cells were written, empty ones included.
     pub fn written(&self) -> usize {
         self.cells.len()

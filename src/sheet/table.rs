@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
 
 use super::delimited::{self, Dialect};
+use super::merged::{Filler, Merge};
 use super::workbook::{self, Workbook};
 use super::{DateOrder, Flow, Mark, Row, encoding, key, quoted};
 
@@ -40,6 +41,7 @@ pub struct Table {
     /// Those that look like the same kind of table, and are not read.
     other_sheets: Vec<String>,
     guessed_encoding: bool,
+    merges: Vec<Merge>,
 }
 
 /// The row most like a header so far. Where none is known, the widest stands in, for the caller to
@@ -91,7 +93,42 @@ impl Table {
         };
         ensure!(header.width() > 0, "it is empty");
         let guessed_encoding = options.encoding.is_none() && Encoding::for_bom(&magic).is_none();
-        Ok(Table { file, format, header, options: options.clone(), other_sheets, guessed_encoding })
+        Ok(Table {
+            file,
+            format,
+            header,
+            options: options.clone(),
+            other_sheets,
+            guessed_encoding,
+            merges: Vec::new(),
+        })
+    }
+
+    /// From now on, a cell that is merged down a column counts in each of its rows. It costs a pass.
+    pub fn fill_merged_cells(&mut self) -> Result<()> {
+        if let Format::Workbook { sheet } = &self.format {
+            self.merges = Workbook::new(&self.file)?.merges(sheet)?;
+            let (line, width) = (self.header.line, self.header.width());
+            self.merges.retain(|merge| merge.first_line > line && merge.column < width);
+        }
+        Ok(())
+    }
+
+    /// The rows right above and below the header, which may be parts of it.
+    pub fn beside_header(&self) -> Result<[Option<Row>; 2]> {
+        let (mut above, mut below) = (None, None);
+        self.every_row(&|_| (), &mut |row| {
+            let filled = (!row.is_filler()).then(|| row.clone());
+            if row.line > self.header.line {
+                below = filled;
+                return Ok(Flow::Break(()));
+            }
+            if row.line < self.header.line {
+                above = filled;
+            }
+            Ok(Flow::Continue(()))
+        })?;
+        Ok([above, below])
     }
 
     pub fn header(&self) -> &Row {
@@ -158,12 +195,22 @@ impl Table {
             }
             visit(row)
         };
+        self.every_row(progress, &mut below_header)
+    }
+
+    fn every_row(&self, progress: &dyn Fn(u64), visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {
         let bytes = Watched { file: &self.file, position: 0, progress };
         match &self.format {
             Format::Text(encoding, dialect) => {
-                delimited::rows(encoding::decoder(bytes, encoding), *dialect, &mut below_header)
+                delimited::rows(encoding::decoder(bytes, encoding), *dialect, visit)
             }
-            Format::Workbook { sheet } => Workbook::new(bytes)?.rows(sheet, &mut below_header),
+            Format::Workbook { sheet } => {
+                let mut filler = Filler::new(&self.merges);
+                Workbook::new(bytes)?.rows(sheet, &mut |row| match row.width() {
+                    0 => visit(row),
+                    _ => visit(filler.filled(row).as_ref().unwrap_or(row)),
+                })
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use quick_xml::events::Event;
 
+use super::merged::Merge;
 use super::{Flow, Row};
 
 const MOST_PARTS: usize = 10_000;
@@ -93,6 +94,19 @@ impl<R: Read + Seek> Workbook<R> {
     pub fn sheets(&self) -> Vec<(String, bool)> {
         let worksheets = self.0.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
         worksheets.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect()
+    }
+
+    /// The cells that are merged over several rows, from the top down.
+    pub fn merges(&mut self, sheet: &str) -> Result<Vec<Merge>> {
+        let areas = self.0.merge_cells_by_sheet_name(sheet).context(DAMAGED)?;
+        let tall = areas.iter().filter(|area| area.end.0 > area.start.0).map(|area| Merge {
+            first_line: u64::from(area.start.0) + 1,
+            last_line: u64::from(area.end.0) + 1,
+            column: area.start.1 as usize,
+        });
+        let mut merges: Vec<_> = tall.collect();
+        merges.sort_unstable();
+        Ok(merges)
     }
 
     pub fn rows(&mut self, sheet: &str, visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {

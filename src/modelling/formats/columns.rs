@@ -16,6 +16,8 @@ pub enum Column {
     Instrument,
     /// What the controller calls the signal.
     Address,
+    /// The index or URI, where the node's column has only the identifier.
+    Namespace,
     /// A key of the tag.
     OfTag(Key),
     DataType,
@@ -32,16 +34,16 @@ pub enum Column {
 use Column::*;
 
 /// Each column with its own header, and its other headers from the surest to the vaguest.
-const COLUMNS: [(Column, &str, &str); 31] = [
+const COLUMNS: [(Column, &str, &str); 32] = [
     (
         Asset,
         "asset",
-        "assetid assettag assetno assetnumber equipment equipmentid equipmenttag equipmentno equipmentnumber equip equipid machine device aggregat betriebsmittel anlage",
+        "assetid assettag assetno assetnumber equipment equipmentid equipmenttag equipmentno equipmentnumber equip equipid equiptag equipno machine device aggregat betriebsmittel anlage",
     ),
     (
         OfAsset(Key::Parent),
         "parent",
-        "parentid parentasset parentassetid parentequipment partof area line system location bereich linie",
+        "parentid parentasset parentassetid parentequipment partof area plantarea processarea line system location bereich linie",
     ),
     (OfAsset(Key::Name), "asset_name", "equipmentname machinename"),
     (OfAsset(Key::Type), "asset_type", "equipmenttype equipmentclass assetclass template"),
@@ -59,9 +61,14 @@ const COLUMNS: [(Column, &str, &str); 31] = [
     (
         OfTag(Key::Node),
         "node",
-        "nodeid opcuanodeid opcuanode opcnodeid opcnode uanodeid opcuaaddress opcaddress opcuatag opcuaid opcitem opcitempath opctag opcpath itemid knoten",
+        "nodeid opcuanodeid opcuanode opcnodeid opcnode uanodeid opcuaaddress opcaddress opcuatag opcuaid opcitem opcitempath opctag opcpath opcnodeaddress nodeaddress itemid itempath opcuaknoten knoten nodeidentifier identifier",
     ),
-    (Address, "address", "plctag plctagname controllertag scadatag sourcetag plcaddress symbol adresse"),
+    (Namespace, "namespace", "namespaceindex namespaceuri nsindex ns"),
+    (
+        Address,
+        "address",
+        "plctag plctagname controllertag scadatag sourcetag tagpath kepwaretag ignitiontag plcaddress symbol adresse",
+    ),
     (OfTag(Key::Server), "server", "opcserver opcuaserver"),
     (OfTag(Key::Kind), "kind", "tagkind"),
     (DataType, "data_type", "signaltype iotype tagtype datentyp"),
@@ -79,17 +86,17 @@ const COLUMNS: [(Column, &str, &str); 31] = [
     (
         RangeLow,
         "range_low",
-        "rangemin rangelo rangefrom lowrange minrange lrv lowerrange lowerrangevalue eulow eumin englow engmin scalelow scalemin spanlow spanmin min minimum minvalue messbereichmin messbereichvon",
+        "rangemin rangelo rangefrom lowrange minrange lrv lowerrange lowerrangevalue lowerrangelimit calmin eulo eulow eumin englow engmin scalelow scalemin spanlow spanmin min minimum minvalue messbereichmin messbereichvon messbereichanfang mbanfang",
     ),
     (
         RangeHigh,
         "range_high",
-        "rangemax rangehi rangeto highrange maxrange urv upperrange upperrangevalue euhigh eumax enghigh engmax scalehigh scalemax spanhigh spanmax max maximum maxvalue messbereichmax messbereichbis",
+        "rangemax rangehi rangeto highrange maxrange urv upperrange upperrangevalue upperrangelimit calmax euhi euhigh eumax enghigh engmax scalehigh scalemax spanhigh spanmax max maximum maxvalue messbereichmax messbereichbis messbereichende mbende",
     ),
-    (OfTag(Key::LowLow), "low_low", "ll lolo"),
-    (OfTag(Key::Low), "low", "l lo lower"),
-    (OfTag(Key::High), "high", "h hi upper"),
-    (OfTag(Key::HighHigh), "high_high", "hh hihi"),
+    (OfTag(Key::LowLow), "low_low", "ll lolo lltrip"),
+    (OfTag(Key::Low), "low", "l lo lower unten unterer"),
+    (OfTag(Key::High), "high", "h hi upper oben oberer"),
+    (OfTag(Key::HighHigh), "high_high", "hh hihi hhtrip"),
     (OfTag(Key::Delay), "delay", "ondelay verzögerung"),
     (OfTag(Key::Deadband), "deadband", "hysteresis hysterese"),
     (OfTag(Key::States), "states", "statenames statetexts zustände"),
@@ -105,6 +112,9 @@ const COLUMNS: [(Column, &str, &str); 31] = [
     (AssetSettings, "asset_settings", ""),
     (PlantSettings, "plant_settings", ""),
 ];
+
+/// What goes with a level in a header. A word comes before those that are part of it.
+const LEVEL_WORDS: &str = "setpoints setpoint alarmlevel alarmvalue limitvalue alarms alarm alm limits limit thresholds threshold warning grenzwerte grenzwert";
 
 /// The columns that `model export` writes.
 pub const HEADER: [Column; 24] = [
@@ -139,8 +149,14 @@ impl Column {
         COLUMNS.iter().find(|(column, ..)| *column == self).map_or("", |(_, name, _)| name)
     }
 
+    /// Whether its cells are amounts or durations.
+    pub fn is_measure(self) -> bool {
+        matches!(self, RangeLow | RangeHigh | OfTag(Key::Range | Key::Sampling))
+            || matches!(self, OfTag(key) if key.is_limit())
+    }
+
     /// The column that a header names, and how vaguely: 0 is its own name.
-    fn named(header: &str) -> Option<(Column, usize)> {
+    pub fn named(header: &str) -> Option<(Column, usize)> {
         let find = |name: &str| {
             COLUMNS.iter().find_map(|(column, own, others)| {
                 let own = own.split('_').flat_map(str::chars).eq(name.chars()).then_some(0);
@@ -154,9 +170,10 @@ impl Column {
         };
         // `High Alarm`, `Alarm HH` and `Lower limit` name a level.
         let as_level = |name: &str| {
-            let bare = ["alarm", "alm", "limit", "setpoint", "threshold", "grenzwert"]
-                .iter()
-                .fold(name.to_owned(), |name, word| name.replace(word, ""));
+            let bare = LEVEL_WORDS.split(' ').fold(
+                name.strip_suffix("sp").filter(|level| level.len() > 1).unwrap_or(name).to_owned(),
+                |name, word| name.replace(word, ""),
+            );
             let bare = match bare.as_str() {
                 "min" => "low",
                 "max" => "high",
@@ -203,9 +220,13 @@ impl Headers {
         stated.or_else(|| Column::named(header).map(|(column, rank)| (column, Some(rank))))
     }
 
+    pub fn meaning(&self, header: &str) -> Option<Column> {
+        self.column(header).map(|(column, _)| column)
+    }
+
     pub fn known(&self, row: &Row) -> usize {
         const WIDEST_LIST: usize = 500;
-        let columns = row.texts().take(WIDEST_LIST).filter_map(|header| Some(self.column(header)?.0));
+        let columns = row.texts().take(WIDEST_LIST).filter_map(|header| self.meaning(header));
         columns.collect::<foldhash::HashSet<_>>().len()
     }
 
@@ -217,7 +238,8 @@ impl Headers {
             .enumerate()
             .filter_map(|(at, name)| self.column(name).map(|(column, rank)| (rank, at, column)))
             .collect();
-        found.sort_by_key(|(rank, at, _)| (*rank, *at));
+        // Beside `Eng. units`, a column `Unit` is the process unit.
+        found.sort_by_key(|(rank, at, _)| (rank.is_some() && key(names[*at]) == "unit", *rank, *at));
         let mut places = HashMap::default();
         for (_, at, column) in found {
             // Beside `Measurement`, a column `Tag` holds the instrument's tag. `Signal` may be `4-20 mA`.
@@ -294,6 +316,9 @@ mod tests {
             ("Lo-Lo Limit", OfTag(Key::LowLow)),
             ("Max limit", OfTag(Key::High)),
             ("URV", RangeHigh),
+            ("Alarm Lo SP", OfTag(Key::Low)),
+            ("Alarm limits HH", OfTag(Key::HighHigh)),
+            ("Grenzwert oben", OfTag(Key::High)),
             ("Delay [s]", OfTag(Key::Delay)),
             ("Messstelle", Instrument),
         ];

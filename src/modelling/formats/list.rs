@@ -1,18 +1,18 @@
 //! An instrument list: a row for each tag, as CSV or a workbook.
 
 use anyhow::{Result, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use toml::Value;
 
 use super::columns::{Column, Headers, Layout};
 use super::list_cells::Cells;
-use super::{Hints, settle};
+use super::{Hints, list_header, settle};
 use crate::model::{Identifier, id_key, is_asset_id};
 use crate::modelling::keys::{self, Key, Keys};
 use crate::modelling::names::tidy;
 use crate::modelling::notes::Topic;
 use crate::modelling::outline::{Listed, MOST_POINTS, Outline, Point, kind_of_type};
-use crate::sheet::{Faults, Flow, Misread, Numbers, Table, key, quoted};
+use crate::sheet::{Faults, Flow, Misread, Numbers, Row, Table, key, quoted};
 
 pub fn read(
     table: &Table,
@@ -21,9 +21,13 @@ pub fn read(
     hints: &Hints,
     outline: &mut Outline,
 ) -> Result<()> {
-    let mut layout = headers.layout(table.header())?;
+    let header = &list_header::header(table, headers)?;
+    let mut layout = headers.layout(header)?;
     let meant = meaning_of_type(table, &layout)?;
-    layout.settle(Column::AnyType, meant, table.header());
+    layout.settle(Column::AnyType, meant, header);
+    if has_wiring_for_tags(table, header, &layout)? {
+        layout.settle(Column::Tag, None, header);
+    }
     for header in &layout.unread {
         outline.notes.add(
             Topic::LeftOut,
@@ -39,26 +43,56 @@ pub fn read(
         .map(Column::OfTag)
         .chain([Column::RangeLow, Column::RangeHigh]);
     let numbers = Numbers::new(table, amounts.filter_map(|column| layout.place(column)).collect());
-    let mut reader =
-        Reader { outline, file, numbers, asset_above: None, seen: HashMap::default(), parents: Vec::new() };
+    let mut reader = Reader {
+        outline,
+        file,
+        numbers,
+        headings: Vec::new(),
+        heading_above: None,
+        asset_above: None,
+        seen: HashMap::default(),
+        parents: Vec::new(),
+    };
     let (mut faults, mut rows) = (Faults::default(), 0);
     table.rows(|row| {
+        if row.line <= header.line {
+            return Ok(Flow::Continue(()));
+        }
         rows += 1;
         ensure!(rows <= MOST_POINTS, "it has more than the limit of {MOST_POINTS} rows");
-        let whole = table.overflow(row).map_or(Ok(()), |message| Err(message.into()));
-        if let Err(misread) =
-            whole.and_then(|()| reader.row(&Cells { layout: &layout, header: table.header(), row }))
-        {
+        let whole = table
+            .overflow(row)
+            .filter(|_| row.width() > header.written())
+            .map_or(Ok(()), |message| Err(message.into()));
+        if let Err(misread) = whole.and_then(|()| reader.row(&Cells { layout: &layout, header, row })) {
             faults.note(row.line, misread)?;
         }
         Ok(Flow::Continue(()))
     })?;
-    ensure!(rows > 0, "it has no rows below the header in line {}", table.header().line);
+    ensure!(rows > 0, "it has no rows below the header in line {}", header.line);
     // A parent needs no row of its own.
     for parent in reader.parents {
-        outline.listed(&parent);
+        reader.outline.listed(&parent);
+    }
+    let assets: HashSet<_> = reader.outline.folders.iter().map(|folder| id_key(&folder.name)).collect();
+    for (words, line) in reader.headings.iter().filter(|(words, _)| !assets.contains(&id_key(&tidy(words)))) {
+        let subject = format!("{} ({file}, line {line})", quoted(words));
+        reader.outline.notes.add(Topic::LeftOut, "headings and footers", subject);
     }
     settle(faults, file, hints, outline)
+}
+
+/// Beside the instrument's tag, a column `Signal` names what is measured, or says how it is wired.
+fn has_wiring_for_tags(table: &Table, header: &Row, layout: &Layout) -> Result<bool> {
+    let signal = layout.place(Column::Tag).filter(|at| key(header.text(*at)) == "signal");
+    let Some(at) = signal.filter(|_| layout.place(Column::Instrument).is_some()) else { return Ok(false) };
+    let mut wiring = false;
+    table.rows(|row| {
+        let word = key(row.text(at));
+        wiring = ["420ma", "020ma", "010v", "24vdc"].iter().any(|kind| word.starts_with(kind));
+        Ok(if wiring { Flow::Break(()) } else { Flow::Continue(()) })
+    })?;
+    Ok(wiring)
 }
 
 /// A column `Type` holds data types, or each asset's type, or something else.
@@ -89,6 +123,10 @@ struct Reader<'a> {
     /// The line and point of each asset's tags.
     seen: HashMap<(Option<usize>, String), (u64, usize)>,
     parents: Vec<String>,
+    /// Rows with only some words in them, and their lines. One is an asset once a row makes use of it.
+    headings: Vec<(String, u64)>,
+    /// The last heading in the assets' column, until a row names an asset.
+    heading_above: Option<String>,
 }
 
 fn checked_id(cell: &str) -> Result<String, Misread> {
@@ -116,6 +154,11 @@ impl Reader<'_> {
             );
             return Ok(());
         }
+        if let Some(words) = cells.heading() {
+            self.headings.push((words.to_owned(), cells.row.line));
+            self.heading_above = cells.text(Column::Asset).map(str::to_owned).or(self.heading_above.take());
+            return Ok(());
+        }
         let mut keys = cells.tag_keys(&mut self.numbers)?;
         let texts = [Column::OfTag(Key::Node), Column::Address, Column::Instrument, Column::Tag]
             .map(|column| cells.text(column));
@@ -138,7 +181,13 @@ impl Reader<'_> {
             };
         };
         let origin = format!("{}, line {}", self.file, cells.row.line);
+        if cells.text(Column::Asset).is_none()
+            && let Some(words) = self.heading_above.take()
+        {
+            self.asset(&words, Keys::new(), cells)?;
+        }
         let folder = match cells.text(Column::Asset) {
+            Some("\"" | "〃" | "”") if self.asset_above.is_some() => self.asset_above,
             Some(id) => Some(self.asset(id, Keys::new(), cells)?),
             None => self.asset_above.inspect(|_| {
                 self.outline.notes.add(Topic::Note, "no asset, so that of the row above was taken", &origin)
@@ -162,6 +211,7 @@ impl Reader<'_> {
     }
 
     fn asset(&mut self, id: &str, mut keys: Keys, cells: &Cells) -> Result<usize, Misread> {
+        self.heading_above = None;
         let id = checked_id(id)?;
         let parent = cells
             .text(Column::OfAsset(Key::Parent))

@@ -25,7 +25,25 @@ impl<'a> Cells<'a> {
         let at = self.layout.place(column)?;
         let (text, typed) = (self.row.text(at), self.row.cell(at).text);
         let is_dash = matches!(typed, "-" | "--" | "---" | "–" | "—") || typed.eq_ignore_ascii_case("n/a");
-        (!text.is_empty() && !is_dash).then_some(text)
+        let is_none =
+            column.is_measure() && ["na", "n.a.", "none"].iter().any(|word| typed.eq_ignore_ascii_case(word));
+        (!text.is_empty() && !is_dash && !is_none).then_some(text)
+    }
+
+    /// The words of a row that has nothing else, such as `Pump station 1` or `Checked by J. Smith`.
+    pub fn heading(&self) -> Option<&'a str> {
+        let has = |column| self.layout.place(column).is_some();
+        // `model export` writes such a row for a bare asset, and a list without nodes may for a tag.
+        let words = match self.text(Column::Asset) {
+            Some(words) => Some(words).filter(|_| !has(Column::AssetSettings)),
+            None => self
+                .text(Column::Instrument)
+                .or(self.text(Column::Tag))
+                .filter(|_| has(Column::OfTag(Key::Node))),
+        };
+        words.filter(|words| {
+            words.contains(' ') && self.row.texts().filter(|text| !text.is_empty()).count() == 1
+        })
     }
 
     /// A cell of `key = value, …`.
@@ -86,19 +104,32 @@ impl<'a> Cells<'a> {
     }
 
     pub fn node(&self) -> Option<Node> {
-        [Column::OfTag(Key::Node), Column::Address]
-            .into_iter()
-            .find_map(|column| self.text(column)?.parse().ok())
+        self.node_id().and_then(|id| id.parse().ok()).or_else(|| self.text(Column::Address)?.parse().ok())
+    }
+
+    /// The node's cell in the standard spelling, as far as it has one.
+    fn node_id(&self) -> Option<String> {
+        let text = self.text(Column::OfTag(Key::Node))?;
+        let namespace = self.text(Column::Namespace).filter(|_| !starts_with_namespace(text));
+        let namespace = namespace.and_then(|name| match name.parse::<u16>() {
+            Ok(index) => Some(format!("ns={index}")),
+            Err(_) if starts_with_namespace(name) => Some(name.trim_end_matches(';').to_owned()),
+            Err(_) => name.contains(':').then(|| format!("nsu={name}")),
+        });
+        Some(from_ua_expert(text).unwrap_or_else(|| match namespace {
+            None => text.to_owned(),
+            Some(namespace) if text.parse::<Node>().is_ok() => format!("{namespace};{text}"),
+            Some(namespace) if text.parse::<u32>().is_ok() => format!("{namespace};i={text}"),
+            Some(namespace) => format!("{namespace};s={text}"),
+        }))
     }
 
     /// The model's loader would find these too, but could not name the row.
     fn check(&self, keys: &Keys, kind: Kind) -> Result<(), Misread> {
-        if let Some(text) = self
-            .text(Column::OfTag(Key::Node))
-            .filter(|text| key(text).starts_with("ns") && text.contains('='))
+        if let Some(text) = self.node_id().filter(|text| starts_with_namespace(text))
             && let Err(cause) = text.parse::<Node>()
         {
-            return bad(format!("{} is no node id: {cause}", quoted(text)));
+            return bad(format!("{} is no node id: {cause}", quoted(&text)));
         }
         let levels: Vec<_> = Key::LEVELS
             .iter()
@@ -122,6 +153,9 @@ impl<'a> Cells<'a> {
 
     fn amount(&self, column: Column, amounts: &mut Amounts) -> Result<Option<f64>, Misread> {
         let Some((text, at)) = self.text(column).zip(self.layout.place(column)) else { return Ok(None) };
+        if self.row.cell(at).before_unit().is_none() {
+            self.take_unit_of_header(at, amounts)?;
+        }
         match amounts.read(self.row.cell(at))? {
             None => bad(format!(
                 "{} is {}, which is not a number in the tag's unit",
@@ -130,6 +164,25 @@ impl<'a> Cells<'a> {
             )),
             amount => Ok(amount),
         }
+    }
+
+    /// A bare number under `High [bar]` is in bar, and one under `High (%)` may be a share of the range.
+    fn take_unit_of_header(&self, at: usize, amounts: &mut Amounts) -> Result<(), Misread> {
+        let header = self.header.text(at);
+        // `Range (min)` and `Alarm (L)` are not in minutes and litres.
+        let written = without_unit(header).1.filter(|written| Column::named(written).is_none());
+        let Some(unit) = written.map(Unit::new).filter(|unit| unit.code().is_some()) else { return Ok(()) };
+        match &amounts.unit {
+            Some(own) if !own.agrees_with(&unit) => {
+                let (header, own) = (quoted(header), quoted(own.as_str()));
+                return bad(format!(
+                    "the column {header} is in another unit than the tag's {own}; give it in that"
+                ));
+            }
+            None if unit.as_str() != "%" => amounts.unit = Some(unit),
+            _ => {}
+        }
+        Ok(())
     }
 
     fn range(&self, amounts: &mut Amounts) -> Result<Option<Value>, Misread> {
@@ -170,6 +223,19 @@ impl<'a> Cells<'a> {
     }
 }
 
+fn starts_with_namespace(text: &str) -> bool {
+    text.split_once('=').is_some_and(|(start, _)| ["ns", "nsu"].contains(&key(start).as_str()))
+}
+
+/// `NS2|String|Line.Speed`, as UaExpert shows a node.
+fn from_ua_expert(text: &str) -> Option<String> {
+    let (index, rest) = text.strip_prefix("NS")?.split_once('|')?;
+    let (kind, identifier) = rest.split_once('|')?;
+    let (_, letter) =
+        [("String", 's'), ("Numeric", 'i'), ("Guid", 'g')].into_iter().find(|(name, _)| *name == kind)?;
+    Some(format!("ns={index};{letter}={identifier}"))
+}
+
 /// Numbers in a tag's unit, which may be written after them.
 struct Amounts<'a, 't> {
     numbers: &'a mut Numbers<'t>,
@@ -197,6 +263,9 @@ impl Amounts<'_, '_> {
     fn span(&mut self, text: &str) -> Result<Option<[f64; 2]>, Misread> {
         let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
         let text = bracketed.unwrap_or(text).to_owned();
+        if let Some(half) = ["±", "+/-"].iter().find_map(|sign| text.strip_prefix(sign)) {
+            return Ok(self.read(half.trim().into())?.map(|half| [-half, half]));
+        }
         let lower = text.to_ascii_lowercase();
         let between = ["...", "..", "…", " to ", " bis ", "~", ";", "÷", "–", "—", "-", ", ", "/"];
         for sign in between.into_iter().chain(bracketed.map(|_| ",")) {
@@ -218,8 +287,22 @@ fn parts(text: &str) -> impl Iterator<Item = &str> {
     text.split(BETWEEN_NAMES).map(str::trim).filter(|part| !part.is_empty())
 }
 
+/// Puts a `;` before each further code of `0=Off/1=On` or `0=Off 1=On`.
+fn with_separators(text: &str) -> String {
+    let piece = |piece: &str| {
+        let Some(before) = piece.strip_suffix('=').map(str::trim_end) else { return piece.to_owned() };
+        let (name, code) = before.split_at(before.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        match name.ends_with([' ', '/']) && !code.is_empty() {
+            true => format!("{};{code}=", name.trim_end_matches([' ', '/'])),
+            false => piece.to_owned(),
+        }
+    };
+    text.split_inclusive('=').map(piece).collect()
+}
+
 /// `0=stopped; 1=running`
 fn states(text: &str) -> Result<Option<Value>, Misread> {
+    let separated = with_separators(text.trim_matches(['{', '}']));
     let state = |part| {
         let (code, name) = str::split_once(part, ['=', ':'])?;
         let flag = ["false", "true"].iter().position(|word| code.trim().eq_ignore_ascii_case(word));
@@ -228,7 +311,7 @@ fn states(text: &str) -> Result<Option<Value>, Misread> {
             name.trim().trim_matches('"'),
         ))
     };
-    let states: Option<Vec<_>> = parts(text.trim_matches(['{', '}'])).map(state).collect();
+    let states: Option<Vec<_>> = parts(&separated).map(state).collect();
     Ok(keys::states(
         states.ok_or_else(|| format!("the states {} are not like 0=stopped; 1=running", quoted(text)))?,
     ))

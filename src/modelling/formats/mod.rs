@@ -6,6 +6,7 @@ mod json;
 mod kepware;
 mod list;
 mod list_cells;
+mod list_header;
 mod nodeset;
 mod publisher;
 mod xml;
@@ -139,7 +140,7 @@ fn read_json(text: &str, hints: &Hints, outline: &mut Outline) -> Result<&'stati
 fn read_table(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<&'static str> {
     let headers = columns::Headers::new(&hints.columns)?;
     let known = |row: &sheet::Row| headers.known(row);
-    let table = Table::open(path, &hints.spelling, &known)?;
+    let mut table = Table::open(path, &hints.spelling, &known)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     table.notes().iter().for_each(|note| outline.notes.add(Topic::Note, note, &*name));
     if kepware::is_one(table.header()) {
@@ -147,6 +148,7 @@ fn read_table(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<&'sta
         kepware::read(&table, &device, hints, outline)?;
         Ok("KEPServerEX")
     } else {
+        table.fill_merged_cells()?;
         list::read(&table, &headers, &name, hints, outline)?;
         Ok("instrument list")
     }

@@ -4,6 +4,7 @@ mod again;
 mod compare;
 mod exports;
 mod history_files;
+mod layouts;
 mod lists;
 mod live;
 
