@@ -48,6 +48,8 @@ def measure(server: LoadServer, processes: list[Process], minutes: float, meanwh
         return len(sampled) == len(tags)
 
     wait_for("every tag to be sampled", all_are_sampled, 600, every=5)
+    # The first value holds only from the moment that the client has it.
+    time.sleep(5)
     start, before = server.mark().time, usage(*processes)
     while time.time() < start / 1000 + minutes * 60:
         time.sleep(1)

@@ -63,7 +63,7 @@ def disk(options: Options) -> None:
 def store(name: str, times: list[int], series: list[list[float]]) -> None:
     with Site() as site:
         fill(site, times, series)
-        ours = folder_bytes(site.data)
+        ours = folder_bytes(site.data / "history")
         window = ["--start", stamp(times[0]), "--end", stamp(times[-1] + 1000)]
         exported = defaultdict(list)
         for line in csv.DictReader(site.cli("history", "export", "--asset", "AREA-0", *window).splitlines()):

@@ -16,7 +16,7 @@ from .plant import SIZES
 
 Call = tuple[str, str, dict[str, Any]]
 
-PAGES = ["", "/search?query=pump", "/asset?id=PUMP", "/asset?id=AREA-0", "/abnormal", "/health", "/audit"]
+PAGES = ["", "/search?query=pump", "/asset?id=PUMP", "/asset?id=AREA-0", "/now", "/health", "/audit"]
 COMMANDS = [
     "check",
     "status",
