@@ -9,7 +9,7 @@ mod released;
 use serde_json::{Value, json};
 
 use crate::support::plant::Plant;
-use crate::support::{Site, good_values, wait_for};
+use crate::support::{Site, wait_for};
 
 const MODEL: &str = "timezone = 'UTC'
 [assets.P]
@@ -38,9 +38,14 @@ fn trend(site: &Site) -> Value {
     site.call("get_tag_trend", &["asset_id=P", "tag=serial", "start=-15m", "end=now", "max_points=2000"])
 }
 
+/// A restart may be quicker than the counter. The value found again at the gap's end is then no new one.
 #[track_caller]
 fn serials(trend: &Value) -> Vec<i64> {
-    good_values(trend).iter().map(|value| value.as_i64().unwrap()).collect()
+    assert_eq!(trend["resolution"], "raw", "{trend}");
+    let ends_a_gap = |row: &Value| trend["gaps"].as_array().unwrap().iter().any(|gap| gap["end"] == row[0]);
+    let mut rows: Vec<_> = trend["rows"].as_array().unwrap().iter().filter(|row| row[2] == "good").collect();
+    rows.dedup_by(|row, before| row[1] == before[1] && ends_a_gap(row));
+    rows.iter().map(|row| row[1].as_i64().unwrap()).collect()
 }
 
 /// The reasons of the gaps, in order, but for the time before collection began.
