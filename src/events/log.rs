@@ -7,7 +7,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::Event;
+use super::{Cursor, CursorKey, Event};
 use crate::config;
 use crate::database::Format;
 use crate::series::Time;
@@ -21,28 +21,8 @@ const FORMAT: Format = Format {
              INSERT INTO log VALUES (abs(random() % 4294967296), 0, NULL)",
 };
 
-/// A place in one log. The name tells it from a log that was deleted and begun again.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cursor {
-    log: u32,
-    number: i64,
-}
-
-impl std::fmt::Display for Cursor {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:08x}-{}", self.log, self.number)
-    }
-}
-
-impl Cursor {
-    pub fn parse(text: &str) -> Option<Cursor> {
-        let (log, number) = text.trim().split_once('-')?;
-        Some(Cursor {
-            log: u32::from_str_radix(log, 16).ok()?,
-            number: number.parse().ok().filter(|number| *number >= 0)?,
-        })
-    }
-}
+/// Apart from the schema, since a file of this version is whole without it.
+const KEY: &str = "CREATE TABLE IF NOT EXISTS cursor_key AS SELECT randomblob(32) AS secret";
 
 pub struct Stored {
     pub cursor: Cursor,
@@ -92,8 +72,17 @@ impl EventLog {
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         match &mut *self.0.connection.lock() {
             Some(connection) => work(connection),
-            closed => work(closed.insert(FORMAT.open(&self.0.path)?)),
+            closed => {
+                let connection = FORMAT.open(&self.0.path)?;
+                connection.execute_batch(KEY)?;
+                work(closed.insert(connection))
+            }
         }
+    }
+
+    pub fn cursor_key(&self) -> Result<CursorKey> {
+        let key = |row: &rusqlite::Row| Ok(CursorKey::new(&row.get(0)?));
+        self.with(|connection| Ok(connection.query_row("SELECT secret FROM cursor_key", [], key)?))
     }
 
     /// The place after the latest event.

@@ -1,5 +1,6 @@
 //! What happens in the plant, raised once and kept in order, by the same arithmetic as the tools.
 
+mod cursor;
 mod log;
 mod plant;
 #[cfg(test)]
@@ -7,7 +8,8 @@ mod tests;
 mod throttle;
 mod watcher;
 
-pub use log::{Cursor, EventLog, Stored};
+pub use cursor::{Cursor, CursorKey};
+pub use log::{EventLog, Stored};
 use serde::{Deserialize, Serialize};
 pub use watcher::{Sources, Watcher};
 
@@ -35,6 +37,19 @@ pub enum Subject {
     Server(String),
     /// An alarm whose source is no asset.
     Plant,
+}
+
+impl Subject {
+    /// Comes to depend on all that `other` does, too.
+    fn join(&mut self, other: &Subject) {
+        if let (Subject::Asset { through, .. }, Subject::Asset { through: more, .. }) = (self, other) {
+            for id in more {
+                if !through.contains(id) {
+                    through.push(id.clone());
+                }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

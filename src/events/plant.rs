@@ -116,6 +116,9 @@ impl Plant {
             let key = (tag.asset_id.to_string(), tag.name.to_string(), is_low);
             let mut found = found.iter().filter(|found| found.level.is_low() == is_low).peekable();
             if let Some(mut open) = self.open.remove(&key) {
+                // Its start tells of the limits that it began under, whatever a reload has made of them since.
+                open.subject.join(&subject);
+                let event = |time, what| Event { time, subject: open.subject.clone(), what };
                 let goes_on = found.next_if(|found| found.began_before);
                 match goes_on.filter(|found| found.continues_after) {
                     Some(now) => {

@@ -5,8 +5,9 @@ use rand::{RngExt, SeedableRng};
 
 use super::plant::Plant;
 use super::throttle::Throttle;
-use super::{Event, What};
+use super::{Event, Subject, What};
 use crate::analysis::tests::{Bench, at, between, series};
+use crate::model::Model;
 
 const END: f64 = 3000.0;
 
@@ -82,4 +83,30 @@ fn events_never_disagree_with_the_tools() {
         });
         assert_eq!(changed, Vec::from_iter(changes), "seed {seed}");
     }
+}
+
+#[test]
+fn an_excursion_depends_on_another_asset_to_its_end_though_a_reload_drops_the_condition() {
+    let model = |condition: &str| {
+        let text = format!(
+            "timezone = 'UTC'\n[assets.LINE]\nserver = 's'\ntags.mode = {{ node = 'i=1', kind = 'state' }}\n\
+             [assets.A]\nserver = 's'\ntags.x = {{ node = 'i=2', limits = {{ high = 80, high_high = 90{condition} }} }}"
+        );
+        Model::from_toml(&text).unwrap()
+    };
+    let mut bench = Bench::new(&[]);
+    bench.samples.insert("mode", series([(-10.0, 1.0)]));
+    bench.samples.insert("x", series([(-10.0, 50.0), (5.0, 85.0), (15.0, 95.0), (25.0, 50.0)]));
+    let (mut plant, mut throttle) = (Plant::default(), Throttle::default());
+    let mut round = throttle.round(at(30.0), u32::MAX);
+    let condition = ", only_while = { asset = 'LINE', tag = 'mode', state = 1 }";
+    for (from, condition) in [(0.0, condition), (10.0, ""), (20.0, "")] {
+        bench.model = model(condition);
+        plant.watch(&bench.model, &mut bench.past(), between(from, from + 10.0), &mut round).unwrap();
+    }
+    let subject = Subject::Asset { id: "A".into(), through: vec!["LINE".into()] };
+    assert_eq!(
+        Vec::from_iter(round.raised.iter().map(|event| (event.type_name(), &event.subject))),
+        ["excursion_started", "excursion_worsened", "excursion_ended"].map(|name| (name, &subject))
+    );
 }

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use crate::access::{Outcome, Record, TraceId};
 use crate::delivery::{Parcel, Queue, Receipt, Report, Ticket};
 use crate::drafts::State;
+use crate::events::Cursor;
 use crate::text::{printable, shortened};
-use crate::tools::events::{self, EventPage, GetEvents};
+use crate::tools::events::{self, GetEvents, Page};
 use crate::tools::{Fault, Origin, Tool, Toolbox};
 
 fn unavailable(cause: impl std::fmt::Display) -> Fault {
@@ -102,12 +103,13 @@ impl Toolbox {
             self.context(&plant, &origin, GetEvents::NAME).filter(|_| GetEvents::is_offered(stores));
         let Some(context) = context else { return Ok(None) };
         let bookmark = stores.deliveries.bookmark.get().map_err(unavailable)?;
-        let EventPage { mut events, missed, completeness } =
-            events::page(&context, bookmark.as_deref(), None, 1)?;
+        let Page { mut events, missed, more, cursor } =
+            events::page(&context, bookmark.as_deref().and_then(Cursor::parse), None, 1)?;
+        let cursor = Some(cursor.to_string());
         let Some(event) = events.pop() else {
             // Past events that are not for the webhook; but a loss stays until an event can carry the news.
-            if completeness.cursor != bookmark && !(missed && completeness.complete) {
-                stores.deliveries.bookmark.set(completeness.cursor.as_deref()).map_err(unavailable)?;
+            if cursor != bookmark && (more || !missed) {
+                stores.deliveries.bookmark.set(cursor.as_deref()).map_err(unavailable)?;
             }
             return Ok(None);
         };
@@ -116,10 +118,7 @@ impl Toolbox {
             body["missed_before"] = true.into();
         }
         let trace_id = TraceId::of(&format!("{} {}", stores.deliveries.site, event.id));
-        Ok(Some((
-            Ticket { id: event.id, asset_id: event.asset_id, trace_id, cursor: completeness.cursor },
-            body,
-        )))
+        Ok(Some((Ticket { id: event.id, asset_id: event.asset_id, trace_id, cursor }, body)))
     }
 
     fn record_step(

@@ -48,7 +48,7 @@ pub struct EventPage {
     pub events: Vec<ShownEvent>,
     /// Events after the cursor had expired.
     pub missed: bool,
-    // Its cursor is always there, and is past the events that the caller may not see.
+    // Its cursor is always there.
     #[serde(flatten)]
     pub completeness: Completeness,
 }
@@ -78,28 +78,47 @@ impl Tool for GetEvents {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<EventPage, Fault> {
         let under = arguments.asset_id.map(|id| context.asset(&id)).transpose()?;
-        page(context, arguments.after_cursor.as_deref(), under, MOST_EVENTS)
+        let log = &context.stores.events;
+        let key = log.cursor_key().map_err(unreadable)?;
+        let unknown = || {
+            Fault::invalid(
+                "`after_cursor` is not one that this tool gave. Leave it out to start from the oldest event.",
+            )
+        };
+        let after = match arguments.after_cursor.as_deref() {
+            Some("now") => Some(log.newest().map_err(unreadable)?),
+            other => other.map(|text| key.open(text).ok_or_else(unknown)).transpose()?,
+        };
+        let Page { events, missed, more, cursor } = page(context, after, under, MOST_EVENTS)?;
+        let cursor = Some(key.seal(cursor).map_err(unreadable)?);
+        let mut completeness = Completeness { cursor, ..Completeness::default() };
+        if more {
+            completeness.leave_out("Later events: repeat the call with `cursor` as `after_cursor`.");
+        }
+        Ok(EventPage { events, missed, completeness })
     }
+}
+
+fn unreadable(cause: anyhow::Error) -> Fault {
+    Fault::unavailable("Events could not be read", cause)
+}
+
+pub struct Page {
+    pub events: Vec<ShownEvent>,
+    pub missed: bool,
+    pub more: bool,
+    /// Past the events that the caller may not see, so it must not leave unsealed.
+    pub cursor: Cursor,
 }
 
 /// Up to `most` of the events that the caller may see, from the oldest if there is no cursor.
 pub fn page(
     context: &Context,
-    after: Option<&str>,
+    after: Option<Cursor>,
     under: Option<&Asset>,
     most: usize,
-) -> Result<EventPage, Fault> {
+) -> Result<Page, Fault> {
     let log = &context.stores.events;
-    let unreadable = |cause| Fault::unavailable("Events could not be read", cause);
-    let unknown = || {
-        Fault::invalid(
-            "`after_cursor` is not one that this tool gave. Leave it out to start from the oldest event.",
-        )
-    };
-    let after = match after {
-        Some("now") => Some(log.newest().map_err(unreadable)?),
-        other => other.map(|text| Cursor::parse(text).ok_or_else(unknown)).transpose()?,
-    };
     let (mut cursor, missed) = log.resume(after).map_err(unreadable)?;
     let (mut audience, mut events, mut more) = (Audience { context, under, servers: None }, Vec::new(), true);
     'batches: for _ in 0..BATCHES.0 {
@@ -118,11 +137,7 @@ pub fn page(
             break;
         }
     }
-    let mut completeness = Completeness { cursor: Some(cursor.to_string()), ..Completeness::default() };
-    if more {
-        completeness.leave_out("Later events: repeat the call with `cursor` as `after_cursor`.");
-    }
-    Ok(EventPage { events, missed, completeness })
+    Ok(Page { events, missed, more, cursor })
 }
 
 struct Audience<'a> {

@@ -102,3 +102,24 @@ fn events_are_off_until_configured_and_show_only_what_the_caller_may_see() {
     assert_eq!(agent.call("get_events", json!({ "after_cursor": "now" }))["events"], json!([]));
     assert_eq!(agent.try_call("get_events", json!({ "after_cursor": "7" }))["isError"], true);
 }
+
+#[test]
+fn a_cursor_does_not_tell_whether_a_hidden_condition_held() {
+    let (mut plant, site) = start("[events]\n");
+    let (_service, agent) = serve(&site, "PUMP");
+    wait_for_values(&site);
+    let next = |cursor: &Value| {
+        let mut page = agent.call("get_events", json!({ "after_cursor": cursor }));
+        assert_eq!((&page["events"], &page["missed"]), (&json!([]), &json!(false)));
+        page["cursor"].take()
+    };
+    let first = next(&Value::Null);
+    let after_nothing = next(&first);
+    plant.set("heat", 99.0);
+    wait_until("an excursion that depends on the line", || {
+        site.call("get_events", &[])["events"] != json!([])
+    });
+    let after_one = next(&after_nothing);
+    let traits = |before: &Value, after: &Value| (before == after, after.to_string().len());
+    assert_eq!(traits(&first, &after_nothing), traits(&after_nothing, &after_one));
+}

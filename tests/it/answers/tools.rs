@@ -54,7 +54,11 @@ fn nothing_of_a_hidden_asset_shows_through_a_condition() {
                 ("P".into(), at(0).into(), at(300).into());
             agent.try_call(tool, arguments)
         });
-        (seen_by_all, json!(answers))
+        let moments = [false, true].map(|only_abnormal| {
+            agent.call("get_current_values", json!({ "at": at(200), "only_abnormal": only_abnormal }))
+        });
+        assert_eq!(moments[1]["not_judged"], json!(["P flow", "P heat"]));
+        (seen_by_all, json!([&answers[..], &moments[..]].concat()))
     };
     let ((throughout, first), (at_times, second)) = (answers("covert"), answers("idle"));
     assert_eq!((throughout, at_times), (json!(300), json!(100)));
