@@ -59,8 +59,11 @@ impl Walker for Both<'_> {
 
     fn hold(&mut self, sample: &Sample, during: Window) {
         self.buckets.hold(sample, during);
+        // A backfill can show that a first value after connecting was an earlier sample going on.
+        let is_old = sample.time < during.start();
+        let goes_on = |last: &Sample| last.time == sample.time || is_old && last.reads_like(sample);
         match &mut self.raw {
-            Some(raw) if raw.last().is_some_and(|last| last.time == sample.time) => {}
+            Some(raw) if raw.last().is_some_and(goes_on) => {}
             Some(raw) if raw.len() < self.most_points => raw.push(sample.clone()),
             _ => self.raw = None,
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Error;
 use super::catalog::{MeaningId, SeriesId};
+use super::layers::Layers;
 use super::mask::Mask;
 use super::segment::Encoder;
 use super::store::Store;
@@ -48,7 +49,8 @@ impl Store {
             return Ok(());
         }
         self.save()?;
-        let (mut stored, mut encoder) = (self.view().layers(), Encoder::new(self, self.spans().next()));
+        let (view, mut encoder) = (self.view(), Encoder::new(self, self.spans().next()));
+        let (mut stored, mut sealed) = (view.layers(), Layers::new(&view.segments, &[]));
         for (series, mut pieces) in waiting {
             pieces.sort_by_key(|piece| piece.window.start());
             let start = pieces[0].window.start();
@@ -59,7 +61,17 @@ impl Store {
             for piece in pieces {
                 let Some(part) = piece.window.overlap(Window::new(from, end)) else { continue };
                 mask.gap(Window::new(from, part.start()), GapReason::NotCollected);
-                mask.holds(during(&piece.samples, part), piece.meaning, part);
+                let samples = during(&piece.samples, part);
+                // A piece that reaches just past its gap vouches for the first value after connecting.
+                if let Some(last) = samples.last() {
+                    mask.absorb_repeat(
+                        (last, piece.meaning),
+                        part.end().plus_millis(-1),
+                        &mut sealed,
+                        &series,
+                    )?;
+                }
+                mask.holds(samples, piece.meaning, part);
                 from = part.end();
             }
             encoder.end_series(series[0])?;

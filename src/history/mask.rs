@@ -14,6 +14,8 @@ struct Hole {
     window: Window,
     /// What was in force right before it, in engineering units.
     after: Option<Sample>,
+    /// The same for right after it, if that is known.
+    before: Option<Sample>,
 }
 
 struct Survey {
@@ -23,6 +25,16 @@ struct Survey {
 }
 
 impl Survey {
+    fn of(
+        stored: &mut Layers,
+        catalog: Arc<Catalog>,
+        series: &[SeriesId],
+        window: Window,
+    ) -> Result<Survey, Error> {
+        let mut survey = Survey { catalog, holes: Vec::new(), last: None };
+        stored.walk(series, window, &mut survey).map(|()| survey)
+    }
+
     fn scaled(&self, raw: &Sample, meaning: MeaningId) -> Sample {
         scaled(raw, self.catalog.meaning(meaning).and_then(|meaning| meaning.scale.as_ref()))
     }
@@ -34,7 +46,12 @@ impl Sink for Survey {
         true
     }
 
-    fn holds(&mut self, samples: &[Sample], meaning: MeaningId, _window: Window) {
+    fn holds(&mut self, samples: &[Sample], meaning: MeaningId, window: Window) {
+        if let Some(at) =
+            self.holes.len().checked_sub(1).filter(|at| self.holes[*at].window.end() == window.start())
+        {
+            self.holes[at].before = samples.first().map(|first| self.scaled(first, meaning));
+        }
         self.last = samples.last().map(|last| self.scaled(last, meaning));
     }
 
@@ -43,7 +60,7 @@ impl Sink for Survey {
             Some(hole) if hole.window.end() == window.start() => {
                 hole.window = Window::new(hole.window.start(), window.end());
             }
-            _ => self.holes.push(Hole { window, after: self.last.take() }),
+            _ => self.holes.push(Hole { window, after: self.last.take(), before: None }),
         }
     }
 }
@@ -64,12 +81,34 @@ impl<'a> Mask<'a> {
         window: Window,
         sink: &'a mut dyn Sink,
     ) -> Result<Mask<'a>, Error> {
-        let mut survey = Survey { catalog, holes: Vec::new(), last: None };
-        stored.walk(series, Window::new(window.start().plus_millis(-1), window.end()), &mut survey)?;
+        let mut survey =
+            Survey::of(stored, catalog, series, Window::new(window.start().plus_millis(-1), window.end()))?;
         if let Some(first) = survey.holes.first_mut() {
             first.window = Window::new(first.window.start().max(window.start()), first.window.end());
         }
         Ok(Mask { survey, sink, passed: 0 })
+    }
+
+    /// Lets `held` through for the millisecond at `time` too, if a hole ends there with a sample that only repeats
+    /// it. Segments are read before journals, so that sample then holds without ever being new. One that is
+    /// `sealed` stays as it is, since no two segments may hold the same time.
+    pub fn absorb_repeat(
+        &mut self,
+        (held, meaning): (&Sample, MeaningId),
+        time: Time,
+        sealed: &mut Layers,
+        series: &[SeriesId],
+    ) -> Result<(), Error> {
+        let (held, moment) = (self.survey.scaled(held, meaning), Window::new(time, time.plus_millis(1)));
+        let Survey { catalog, holes, .. } = &mut self.survey;
+        let repeats = |first: &Sample| held.time < time && first.time == time && first.reads_like(&held);
+        if let Ok(at) = holes.binary_search_by_key(&time, |hole| hole.window.end())
+            && holes[at].before.as_ref().is_some_and(repeats)
+            && !Survey::of(sealed, catalog.clone(), series, moment)?.holes.is_empty()
+        {
+            holes[at].window = Window::new(holes[at].window.start(), moment.end());
+        }
+        Ok(())
     }
 
     /// Gives `fill` each part of `window` that has no data.
@@ -108,12 +147,15 @@ impl Sink for Mask<'_> {
             let first = survey.scaled(&samples[0], meaning);
             let is_older = first.time < part.start();
             passed += samples.len() as u64 - u64::from(is_older);
-            if is_older
-                && after.is_some_and(|it| (it.time, it.shown_value()) != (first.time, first.shown_value()))
-            {
+            let time = match after.filter(|_| is_older) {
+                Some(earlier) if earlier.reads_like(&first) => earlier.time,
                 // It takes over from another value, so it begins here: times must keep rising.
+                Some(_) => part.start(),
+                None => first.time,
+            };
+            if time != first.time {
                 let mut samples = samples.to_vec();
-                samples[0].time = part.start();
+                samples[0].time = time;
                 sink.holds(&samples, meaning, part);
             } else {
                 sink.holds(samples, meaning, part);

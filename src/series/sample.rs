@@ -90,4 +90,9 @@ impl Sample {
     pub fn shown_value(&self) -> Option<&Value> {
         self.value.as_ref().filter(|_| self.quality() != Quality::Bad)
     }
+
+    /// Whether the two show the same value and quality, whatever their times.
+    pub fn reads_like(&self, other: &Sample) -> bool {
+        (self.quality(), self.shown_value()) == (other.quality(), other.shown_value())
+    }
 }

@@ -2,6 +2,9 @@
 //!
 //! A historical value holds until the next one, except across the server's own restart, when it recorded nothing.
 //! Before the first value nothing is known, and after the last only if something shows that it still held.
+//!
+//! A value that outlasts the gap is given one millisecond more. That tells the store that the server set nothing at the
+//! gap's end, so a first value there that says the same is no new sample.
 
 use crate::series::{Sample, Time, Window};
 
@@ -21,6 +24,11 @@ pub struct Filling {
 impl Filling {
     pub fn new(gap: Window, started: Time) -> Filling {
         Filling { gap, started, carried: None, passed_end: false }
+    }
+
+    /// The gap, and the moment at which collection resumed.
+    fn reach(&self) -> Window {
+        Window::new(self.gap.start(), self.gap.end().plus_millis(1))
     }
 
     pub fn is_done(&self) -> bool {
@@ -47,7 +55,7 @@ impl Filling {
     pub fn finish(mut self, resumed_with: impl FnOnce(&Sample) -> bool) -> Vec<Piece> {
         let mut pieces = Vec::new();
         if let Some(last) = self.carried.take() {
-            let until = if resumed_with(&last) { self.gap.end() } else { last.time.plus_millis(1) };
+            let until = if resumed_with(&last) { self.reach().end() } else { last.time.plus_millis(1) };
             self.hold(last, until, &mut pieces);
         }
         pieces
@@ -56,7 +64,7 @@ impl Filling {
     fn hold(&self, sample: Sample, until: Time, pieces: &mut Vec<Piece>) {
         let restarted = sample.time.max(self.gap.start()) < self.started && self.started <= until;
         let until = if restarted { sample.time.plus_millis(1) } else { until };
-        let Some(during) = Window::new(sample.time, until).overlap(self.gap) else { return };
+        let Some(during) = Window::new(sample.time, until).overlap(self.reach()) else { return };
         match pieces.last_mut() {
             Some((window, samples)) if window.end() == during.start() => {
                 *window = Window::new(window.start(), during.end());
@@ -89,8 +97,13 @@ mod tests {
 
     #[test]
     fn history_on_both_sides_closes_the_whole_gap() {
-        assert_eq!(covered(&[50, 150, 150, 250, 260], 0, 999), [(100, 150), (150, 200)]);
-        assert_eq!(covered(&[50], 0, 50), [(100, 200)], "a value that never changed");
+        assert_eq!(covered(&[50, 150, 150, 250, 260], 0, 999), [(100, 150), (150, 201)]);
+        assert_eq!(covered(&[50], 0, 50), [(100, 201)], "a value that never changed");
+    }
+
+    #[test]
+    fn a_value_that_the_server_set_at_the_gaps_end_is_left_to_count() {
+        assert_eq!(covered(&[50, 200], 0, 200), [(100, 200)]);
     }
 
     #[test]
@@ -102,7 +115,7 @@ mod tests {
 
     #[test]
     fn nothing_holds_across_the_servers_own_restart() {
-        assert_eq!(covered(&[50, 120, 170], 160, 170), [(100, 120), (120, 121), (170, 200)]);
-        assert_eq!(covered(&[50], 60, 50), [(100, 200)], "a restart before the gap is no matter");
+        assert_eq!(covered(&[50, 120, 170], 160, 170), [(100, 120), (120, 121), (170, 201)]);
+        assert_eq!(covered(&[50], 60, 50), [(100, 201)], "a restart before the gap is no matter");
     }
 }

@@ -48,12 +48,13 @@ impl Truth {
                 stored |= part.start() == sample.time;
                 let before = self.pieces[..at].last().filter(|_| part.start() == old.start());
                 let before = before.and_then(|piece| piece.1.as_ref().ok());
-                let is_other =
-                    |it: &Sample| (it.time, it.shown_value()) != (sample.time, sample.shown_value());
+                let is_alike = |it: &&Sample| it.reads_like(sample);
                 let time = match filled {
                     // One hole may be made of several gaps.
                     Some((until, time)) if until == part.start() => time,
-                    _ if before.is_some_and(is_other) => part.start(),
+                    _ if before.is_some() && sample.time < part.start() => {
+                        before.filter(is_alike).map_or(part.start(), |before| before.time)
+                    }
                     _ => sample.time,
                 };
                 filled = Some((part.end(), time));

@@ -36,11 +36,11 @@ fn the_time_that_we_were_down_is_filled_page_by_page() {
             "end=now",
         ],
     );
-    // The last value is there twice: when it was set, and when we came back and found it.
     assert_eq!(
         (&samples["statistics"][0]["samples"], &samples["statistics"][0]["max"]),
-        (&json!(last + 1), &json!(last))
+        (&json!(last), &json!(last))
     );
+    assert_eq!(site.values_since("still", start), [5], "it was set once");
     assert_eq!(site.gaps_since("level", start), ["appliance_down"], "it keeps no history of this one");
     plant.assert_only_read();
 }
@@ -60,7 +60,7 @@ fn a_lost_link_is_filled_but_not_the_time_that_the_server_was_down_itself() {
     proxy.mend();
     let resumed = site.shows("flow", last);
     wait_until("the gap to close", || site.gaps_since("flow", start).is_empty());
-    assert_eq!(site.values_since("flow", start), [counted_to(last), vec![last.into()]].concat());
+    assert_eq!(site.values_since("flow", start), counted_to(last));
 
     proxy.cut();
     plant.restart();
