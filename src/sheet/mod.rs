@@ -11,6 +11,7 @@ mod merged;
 mod numbers;
 mod row;
 mod table;
+mod uncalculated;
 mod workbook;
 mod write;
 

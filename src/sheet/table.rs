@@ -10,6 +10,7 @@ use encoding_rs::Encoding;
 
 use super::delimited::{self, Dialect};
 use super::merged::{Filler, Merge};
+use super::uncalculated::Uncalculated;
 use super::workbook::{self, Workbook};
 use super::{DateOrder, Flow, Mark, Row, encoding, key, quoted};
 
@@ -42,6 +43,7 @@ pub struct Table {
     other_sheets: Vec<String>,
     guessed_encoding: bool,
     merges: Vec<Merge>,
+    uncalculated: Uncalculated,
 }
 
 /// The row most like a header so far. Where none is known, the widest stands in, for the caller to
@@ -79,9 +81,10 @@ impl Table {
         let mut magic = Vec::new();
         (&mut file).take(4).read_to_end(&mut magic)?;
         file.rewind()?;
+        let mut has_formulas = false;
         let (format, header, other_sheets) = match magic.as_slice() {
             b"PK\x03\x04" => {
-                workbook::check_size(&mut file)?;
+                has_formulas = workbook::check_size(&mut file)?;
                 in_workbook(&file, options, known)?
             }
             b"\xd0\xcf\x11\xe0" => {
@@ -91,6 +94,16 @@ impl Table {
             }
             _ => in_text(&mut file, options, known)?,
         };
+        let uncalculated = match &format {
+            Format::Workbook { sheet } if has_formulas => {
+                Workbook::new(&file)?.uncalculated(sheet, header.line)?
+            }
+            _ => Uncalculated::default(),
+        };
+        let is_known =
+            |column| known(&Row::of(header.line, std::iter::once(header.text(column).to_owned()))) > 0;
+        // A column whose very name is missing may be any.
+        uncalculated.refuse(|column, line| line == header.line || is_known(column))?;
         ensure!(header.width() > 0, "it is empty");
         let guessed_encoding = options.encoding.is_none() && Encoding::for_bom(&magic).is_none();
         Ok(Table {
@@ -101,7 +114,13 @@ impl Table {
             other_sheets,
             guessed_encoding,
             merges: Vec::new(),
+            uncalculated,
         })
+    }
+
+    /// Fails if a column that `is_read` has a formula with no result. Opening has seen to those with known names.
+    pub fn require_results(&self, is_read: impl Fn(usize) -> bool) -> Result<()> {
+        self.uncalculated.refuse(|column, _| is_read(column))
     }
 
     /// From now on, a cell that is merged down a column counts in each of its rows. It costs a pass.

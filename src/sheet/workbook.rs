@@ -9,6 +9,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use quick_xml::events::Event;
 
 use super::merged::Merge;
+use super::uncalculated::Uncalculated;
 use super::{Flow, Row};
 
 const MOST_PARTS: usize = 10_000;
@@ -27,8 +28,8 @@ const MOST_COLUMNS: usize = 16_384;
 
 const DAMAGED: &str = "it is not a workbook that can be read; save it again as .xlsx or CSV";
 
-/// Refuses an archive that is past a limit, or unpacks to more than it declares.
-pub(super) fn check_size(file: &mut File) -> Result<()> {
+/// Refuses an archive that is past a limit, or unpacks to more than it declares. Returns whether it has formulas.
+pub(super) fn check_size(file: &mut File) -> Result<bool> {
     let mut archive = zip::ZipArchive::new(BufReader::new(&mut *file)).context(DAMAGED)?;
     ensure!(
         archive.len() <= MOST_PARTS,
@@ -37,7 +38,7 @@ pub(super) fn check_size(file: &mut File) -> Result<()> {
     let too_large =
         |limit: u64| format!("the workbook unpacks to more than {} MiB; save the sheet as CSV", limit >> 20);
     ensure!(archive.decompressed_size().unwrap_or(0) <= LARGEST_UNPACKED.into(), too_large(LARGEST_UNPACKED));
-    let mut total = 0;
+    let (mut total, mut has_formulas) = (0, false);
     for index in 0..archive.len() {
         let part = archive.by_index(index).context(DAMAGED)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
@@ -52,18 +53,19 @@ pub(super) fn check_size(file: &mut File) -> Result<()> {
         );
         let mut unpacked = part.take(declared + 1);
         if name.ends_with(".xml") || name.ends_with(".rels") {
-            check_shape(&mut unpacked)?;
+            has_formulas |= check_shape(&mut unpacked)?;
         }
         io::copy(&mut unpacked, &mut io::sink()).context(DAMAGED)?;
         ensure!(unpacked.limit() == 1, DAMAGED);
     }
-    Ok(file.rewind()?)
+    file.rewind()?;
+    Ok(has_formulas)
 }
 
-/// Refuses XML that nests too deeply, or has a piece too long to hold.
-fn check_shape(xml: impl Read) -> Result<()> {
+/// Refuses XML that nests too deeply, or has a piece too long to hold. Returns whether it has formulas.
+fn check_shape(xml: impl Read) -> Result<bool> {
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(xml.take(0)));
-    let (mut piece, mut depth) = (Vec::new(), 0_usize);
+    let (mut piece, mut depth, mut has_formulas) = (Vec::new(), 0_usize, false);
     loop {
         reader.get_mut().get_mut().set_limit(LONGEST_PIECE);
         piece.clear();
@@ -73,10 +75,13 @@ fn check_shape(xml: impl Read) -> Result<()> {
             "the workbook has a cell longer than the limit of 1 MiB"
         );
         match event {
-            Ok(Event::Start(_)) => depth += 1,
+            Ok(Event::Start(element)) => {
+                depth += 1;
+                has_formulas |= element.local_name().as_ref() == "f";
+            }
             Ok(Event::End(_)) => depth = depth.saturating_sub(1),
             // Whether a broken part matters shows when the sheet is read.
-            Ok(Event::Eof) | Err(_) => return Ok(()),
+            Ok(Event::Eof) | Err(_) => return Ok(has_formulas),
             Ok(_) => {}
         }
         ensure!(depth <= DEEPEST, "the workbook nests deeper than the limit of {DEEPEST} levels");
@@ -107,6 +112,20 @@ impl<R: Read + Seek> Workbook<R> {
         let mut merges: Vec<_> = tall.collect();
         merges.sort_unstable();
         Ok(merges)
+    }
+
+    /// From `first_line` down. It takes a pass of its own, since no reader gives both formulas and styles.
+    pub fn uncalculated(&mut self, sheet: &str, first_line: u64) -> Result<Uncalculated> {
+        let mut cells = self.0.worksheet_cells_reader(sheet).context(DAMAGED)?;
+        let mut found = Uncalculated::default();
+        while let Some(cell) = cells.next_cell_with_formula_metadata().context(DAMAGED)? {
+            let (line, column) = (u64::from(cell.pos.0) + 1, cell.pos.1);
+            if line >= first_line && cell.formula.is_some() && cell.value == DataRef::Empty {
+                ensure!((column as usize) < MOST_COLUMNS, DAMAGED);
+                found.add(line, column as u16);
+            }
+        }
+        Ok(found)
     }
 
     pub fn rows(&mut self, sheet: &str, visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {

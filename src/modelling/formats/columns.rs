@@ -280,6 +280,10 @@ impl Layout {
         self.places.get(&column).copied()
     }
 
+    pub fn reads(&self, at: usize) -> bool {
+        self.places.values().any(|place| *place == at)
+    }
+
     /// Lets a column of unclear meaning be `meant`, or go unread.
     pub fn settle(&mut self, unclear: Column, meant: Option<Column>, header: &Row) {
         let Some(at) = self.places.remove(&unclear) else { return };

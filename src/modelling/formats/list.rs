@@ -28,6 +28,7 @@ pub fn read(
     if has_wiring_for_tags(table, header, &layout)? {
         layout.settle(Column::Tag, None, header);
     }
+    table.require_results(|at| layout.reads(at))?;
     for header in &layout.unread {
         outline.notes.add(
             Topic::LeftOut,

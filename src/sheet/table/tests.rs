@@ -142,3 +142,38 @@ fn a_workbook_that_unpacks_past_the_limit_is_refused_unread() {
     book[entry + 24..entry + 28].copy_from_slice(&(2u32 << 30).to_le_bytes());
     assert!(read(book).unwrap_err().to_string().contains("unpacks to more than 1024 MiB"));
 }
+
+/// A workbook as a script saves it, with a formula and no result in one cell.
+fn uncalculated_at(line: u32, column: u16) -> Vec<u8> {
+    use std::io::Write;
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let sheet = book.add_worksheet().write(0, 0, "Log").unwrap();
+    sheet.write_row_matrix(1, 0, [["time", "value", "remark"], ["a", "1", "b"]]).unwrap();
+    sheet.write_formula(3, 1, rust_xlsxwriter::Formula::new("1+1").set_result("2")).unwrap();
+    sheet.write_formula(line - 1, column, rust_xlsxwriter::Formula::new("7*11").set_result("77")).unwrap();
+    let mut saved = zip::ZipArchive::new(io::Cursor::new(book.save_to_buffer().unwrap())).unwrap();
+    let mut without = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+    for index in 0..saved.len() {
+        let part = saved.by_index(index).unwrap();
+        let name = String::from_utf8_lossy(part.name_raw()).into_owned();
+        without.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        without.write_all(io::read_to_string(part).unwrap().replace("<v>77</v>", "<v/>").as_bytes()).unwrap();
+    }
+    without.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_formula_with_no_result_is_named_where_its_cell_would_be_read() {
+    for (line, column, cell) in [(3, 1, "B3"), (5, 0, "A5"), (2, 27, "AB2")] {
+        let message = read(uncalculated_at(line, column)).unwrap_err().to_string();
+        assert!(
+            message.contains(&format!("cell {cell} ")) && message.contains("no saved result"),
+            "{message}"
+        );
+    }
+    for (line, column) in [(1, 1), (5, 2)] {
+        assert_eq!(read(uncalculated_at(line, column)).unwrap(), ["3:a|1|b", "4:|2"]);
+    }
+    let table = try_table(uncalculated_at(5, 2), &Options::default()).unwrap();
+    assert!(table.require_results(|column| column == 2).unwrap_err().to_string().starts_with("cell C5 "));
+}

@@ -1,0 +1,33 @@
+//! Formulas that were saved without a result, as programs that do not calculate write them. They read as empty.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use rust_xlsxwriter::utility::column_number_to_name;
+
+/// By column: the first line that has one, and how many do.
+#[derive(Default)]
+pub(super) struct Uncalculated(BTreeMap<u16, (u64, u64)>);
+
+impl Uncalculated {
+    /// Lines come from the top down.
+    pub fn add(&mut self, line: u64, column: u16) {
+        self.0.entry(column).or_insert((line, 0)).1 += 1;
+    }
+
+    /// Fails if a column that `matters` has any. That is given the column and its first such line.
+    pub fn refuse(&self, matters: impl Fn(usize, u64) -> bool) -> Result<()> {
+        let found = self.0.iter().filter(|(column, (line, _))| matters(usize::from(**column), *line));
+        let found: Vec<_> = found.map(|(column, (line, count))| (*line, *column, *count)).collect();
+        let Some(&(line, column, _)) = found.iter().min() else { return Ok(()) };
+        let others = match found.iter().map(|(.., count)| count).sum::<u64>() - 1 {
+            0 => String::new(),
+            more => format!(", like {more} more"),
+        };
+        bail!(
+            "cell {}{line} has a formula with no saved result{others}; \
+             open the workbook in a spreadsheet program and save it, or replace the formulas with values",
+            column_number_to_name(column)
+        )
+    }
+}
