@@ -162,14 +162,18 @@ impl Reader<'_> {
         }
         let mut keys = cells.tag_keys(&mut self.numbers)?;
         let texts = [Column::OfTag(Key::Node), Column::Address, Column::Instrument, Column::Tag]
-            .map(|column| cells.text(column));
-        let references: Vec<_> = texts.into_iter().flatten().map(str::to_owned).collect();
+            .map(|column| cells.exact(column));
+        let references: Vec<_> = texts.iter().flatten().map(|text| text.to_string()).collect();
         let from_node = || match cells.node()?.identifier {
             Identifier::Text(text) => text.rsplit(['.', '/', ':']).next().map(str::to_owned),
             other => Some(other.to_string()),
         };
-        let Some(name) =
-            texts[3].or(texts[2]).map(tidy).or_else(from_node).or_else(|| references.first().cloned())
+        let Some(name) = texts[3]
+            .as_deref()
+            .or(texts[2].as_deref())
+            .map(tidy)
+            .or_else(from_node)
+            .or_else(|| references.first().cloned())
         else {
             // A row without a tag is about its asset.
             let about_asset: Keys = keys.remove_entry(&Key::Description).into_iter().collect();
@@ -182,6 +186,10 @@ impl Reader<'_> {
             };
         };
         let origin = format!("{}, line {}", self.file, cells.row.line);
+        if cells.has_curly_quotes() {
+            let message = "curly quotes were taken off a node, or made straight within it";
+            self.outline.notes.add(Topic::Note, message, &origin);
+        }
         if cells.text(Column::Asset).is_none()
             && let Some(words) = self.heading_above.take()
         {

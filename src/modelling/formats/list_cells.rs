@@ -1,8 +1,11 @@
 //! What the cells of one row of an instrument list say about its tag.
 
+use std::borrow::Cow;
+
 use toml::Value;
 
 use super::columns::{Column, Layout};
+use super::curly;
 use crate::model::{Kind, Node, Unit};
 use crate::modelling::keys::{self, Key, Keys};
 use crate::modelling::outline::kind_of_type;
@@ -14,6 +17,9 @@ pub struct Cells<'a> {
     pub header: &'a Row,
     pub row: &'a Row,
 }
+
+/// The columns that a node id is made from.
+const OF_NODE: [Column; 3] = [Column::OfTag(Key::Node), Column::Address, Column::Namespace];
 
 fn bad<T>(message: String) -> Result<T, Misread> {
     Err(Misread::Bad(message))
@@ -28,6 +34,15 @@ impl<'a> Cells<'a> {
         let is_none =
             column.is_measure() && ["na", "n.a.", "none"].iter().any(|word| typed.eq_ignore_ascii_case(word));
         (!text.is_empty() && !is_dash && !is_none).then_some(text)
+    }
+
+    /// A cell that a server must know to the letter.
+    pub fn exact(&self, column: Column) -> Option<Cow<'a, str>> {
+        self.text(column).map(curly::undone).filter(|text| !text.is_empty())
+    }
+
+    pub fn has_curly_quotes(&self) -> bool {
+        OF_NODE.into_iter().any(|column| self.exact(column).as_deref() != self.text(column))
     }
 
     /// The words of a row that has nothing else, such as `Pump station 1` or `Checked by J. Smith`.
@@ -104,13 +119,13 @@ impl<'a> Cells<'a> {
     }
 
     pub fn node(&self) -> Option<Node> {
-        self.node_id().and_then(|id| id.parse().ok()).or_else(|| self.text(Column::Address)?.parse().ok())
+        self.node_id().and_then(|id| id.parse().ok()).or_else(|| self.exact(Column::Address)?.parse().ok())
     }
 
     /// The node's cell in the standard spelling, as far as it has one.
     fn node_id(&self) -> Option<String> {
-        let text = self.text(Column::OfTag(Key::Node))?;
-        let namespace = self.text(Column::Namespace).filter(|_| !starts_with_namespace(text));
+        let (text, namespace) = (&*self.exact(Column::OfTag(Key::Node))?, self.exact(Column::Namespace));
+        let namespace = namespace.as_deref().filter(|_| !starts_with_namespace(text));
         let namespace = namespace.and_then(|name| match name.parse::<u16>() {
             Ok(index) => Some(format!("ns={index}")),
             Err(_) if starts_with_namespace(name) => Some(name.trim_end_matches(';').to_owned()),

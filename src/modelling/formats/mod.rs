@@ -1,6 +1,7 @@
 //! The files that plants have, each read into the outline. A file is known by its content, not its name.
 
 mod columns;
+mod curly;
 mod ignition;
 mod json;
 mod kepware;

@@ -102,3 +102,28 @@ fn a_part_of_a_path_matches_if_only_one_row_claims_it() {
     let speed = bench.tag("Mixer", "speed");
     assert!(speed.node.to_string().ends_with("Mixer.Status.Speed") && unit(&speed) == "rpm");
 }
+
+#[test]
+fn curly_quotes_around_a_node_id_come_off_and_those_in_it_are_straightened() {
+    let list = "asset,tag,namespace,node\nP,a,,“ns=2;s=Flow”\nP,b,2,„Level“\nP,c,2,‘1001’\n\
+        P,d,,ns=3;s=“DB”.“Speed”\nP,e,3,“DB”.“Heat”\nP,f,,“ns=3;s=“Run””\nP,g,2,L’eau\n";
+    let bench = Bench::new();
+    let report = bench.import("list.csv", list, &[]);
+    assert_eq!(
+        ["a", "b", "c", "d", "e", "f", "g"].map(|name| bench.tag("P", name).node.to_string()),
+        [
+            "ns=2;s=Flow",
+            "ns=2;s=Level",
+            "ns=2;i=1001",
+            r#"ns=3;s="DB"."Speed""#,
+            r#"ns=3;s="DB"."Heat""#,
+            r#"ns=3;s="Run""#,
+            "ns=2;s=L’eau"
+        ]
+    );
+    assert_eq!(noted(&report, "curly quotes").len(), 6);
+
+    let bench = Bench::new();
+    bench.import("list.csv", "asset,tag,address\nP,a,“Flow”\n", &["--node-prefix", "ns=2;s="]);
+    assert_eq!(bench.tag("P", "a").node.to_string(), "ns=2;s=Flow");
+}
