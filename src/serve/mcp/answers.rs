@@ -14,6 +14,7 @@ use rmcp::model::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::arguments::{CALL, NAMELESS};
 use super::tasks;
 use crate::tools::tasks::is_long;
 use crate::tools::{self, Fault, FaultKind, Origin, Risk, Spec, Toolbox};
@@ -52,6 +53,12 @@ impl Question {
             Question::Tools => Answer::Tools(ListToolsResult::with_all_items(
                 toolbox.list(&origin.caller).into_iter().map(tool).collect(),
             )),
+            Question::Call { name, arguments, .. } if name == NAMELESS => {
+                let fault = Fault::invalid(
+                    "tools/call needs the tool's `name`, as text. tools/list gives the names.",
+                );
+                return Err(toolbox.refuse(origin, CALL, &arguments, fault).into());
+            }
             Question::Call { name, arguments, takes_task: true } if is_long(&name) => {
                 match toolbox.start_task(origin, &name, arguments) {
                     Ok(task) => Answer::Started(tasks::created(&task)),

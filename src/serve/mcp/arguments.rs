@@ -1,20 +1,36 @@
-//! Getting a call whose `arguments` are not an object past the library, which would refuse it unrecorded.
+//! Getting a malformed call past the library, which would refuse it unrecorded.
 //!
-//! Some clients send `null` for none, and models send text or a list. The toolbox takes the first, and gives
-//! the others a tool error and an audit record, so the value travels to it in `_meta`.
+//! For `arguments`, some clients send `null` for none, and models send text or a list. The toolbox takes the first, and
+//! gives the others a tool error and an audit record, so the value travels to it in `_meta`. A call that names no tool
+//! travels under a name that no tool has, with its parameters as the arguments.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub(super) const SET_ASIDE: &str = "tagbridge/arguments";
+pub(super) const NAMELESS: &str = "tagbridge/nameless";
+pub(super) const CALL: &str = "tools/call";
+
+pub(super) struct StandIn {
+    pub message: Vec<u8>,
+    pub is_nameless: bool,
+}
 
 /// The message to pass on in place of this one, if it is such a call.
-pub(super) fn set_aside(message: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn set_aside(message: &[u8]) -> Option<StandIn> {
     let mut message: Value = serde_json::from_slice(message).ok()?;
-    if message["method"] != "tools/call" {
+    if message["method"] != CALL {
         return None;
     }
-    let params = message.get_mut("params")?.as_object_mut()?;
-    let odd = params.remove("arguments").filter(|arguments| !arguments.is_object())?;
-    params.entry("_meta").or_insert(Map::new().into()).as_object_mut()?.insert(SET_ASIDE.to_owned(), odd);
-    serde_json::to_vec(&message).ok()
+    let params = &mut message["params"];
+    let is_nameless = !params["name"].is_string();
+    if is_nameless {
+        let mut sent = params.as_object_mut().map(std::mem::take).unwrap_or_default();
+        let meta = sent.shift_remove("_meta").unwrap_or(Map::new().into());
+        *params = json!({ "name": NAMELESS, "arguments": sent, "_meta": meta });
+    } else {
+        let params = params.as_object_mut()?;
+        let odd = params.remove("arguments").filter(|arguments| !arguments.is_object())?;
+        params.entry("_meta").or_insert(Map::new().into()).as_object_mut()?.insert(SET_ASIDE.to_owned(), odd);
+    }
+    Some(StandIn { message: serde_json::to_vec(&message).ok()?, is_nameless })
 }

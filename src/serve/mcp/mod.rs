@@ -53,10 +53,14 @@ pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
                 .headers_mut()
                 .insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         }
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let too_large = |_| Refused::new(StatusCode::PAYLOAD_TOO_LARGE, "the request's body is too large");
         let body = to_bytes(body, LARGEST_BODY).await.map_err(too_large)?;
-        let body = arguments::set_aside(&body).map_or(Body::from(body), Body::from);
+        let stand_in = arguments::set_aside(&body);
+        if stand_in.as_ref().is_some_and(|stand_in| stand_in.is_nameless) {
+            head.headers.insert("mcp-name", HeaderValue::from_static(arguments::NAMELESS));
+        }
+        let body = stand_in.map_or(Body::from(body), |stand_in| Body::from(stand_in.message));
         Ok::<_, Refused>(service.handle(Request::from_parts(head, body)).await)
     });
     Router::new().route("/mcp", handler.clone()).route("/mcp/", handler)

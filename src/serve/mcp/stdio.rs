@@ -27,7 +27,7 @@ async fn pass_on(mut to_server: DuplexStream) -> io::Result<()> {
     let (mut stdin, mut line) = (BufReader::new(io::stdin()), Vec::new());
     while (&mut stdin).take(LARGEST_BODY as u64).read_until(b'\n', &mut line).await? > 0 {
         if let Some(other) = arguments::set_aside(&line) {
-            line = [other, b"\n".into()].concat();
+            line = [other.message, b"\n".into()].concat();
         }
         to_server.write_all(&line).await?;
         line.clear();

@@ -93,3 +93,21 @@ fn on_a_full_disk_calls_are_answered_until_the_reserve_is_spent() {
     let answered: u32 = ran.passed().trim().parse().unwrap();
     assert!((15..50).contains(&answered), "{answered}");
 }
+
+#[test]
+fn a_call_that_names_no_tool_is_on_record() {
+    let desk = Desk::new(ALLOW_ALL);
+    let (_service, agent) = desk.start();
+    let arguments = json!({ "asset_id": "P-2301" });
+    let replies = [
+        agent.mcp("tools/call", json!({ "arguments": arguments })),
+        agent.mcp("tools/call", json!({ "name": 7 })),
+        agent.post("/mcp", json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call" })),
+    ];
+    for reply in replies {
+        assert!(reply.json()["error"]["code"] == -32602 && reply.body.contains("tools/list"), "{reply:?}");
+    }
+    let records = records(&desk.site, &["--agent", "token:desk"]);
+    assert_eq!(steps(&records), ["tools/call:error"; 3]);
+    assert_eq!(records[0]["arguments"]["arguments"], arguments);
+}

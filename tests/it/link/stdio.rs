@@ -97,6 +97,8 @@ fn a_bad_line_spoils_nothing_and_the_last_request_is_answered_before_it_ends() {
     let mut client = Client::start(&site);
     let without_arguments = json!({"name": "find_assets", "arguments": null});
     assert_eq!(client.ask("tools/call", without_arguments)["result"]["isError"], false);
+    let nameless = client.ask("tools/call", json!({}));
+    assert!(nameless["error"]["message"].as_str().unwrap().contains("tools/list"), "{nameless}");
     client.send("{not json");
     client.send("x".repeat(3 << 20));
     client.request("tools/call", search());
