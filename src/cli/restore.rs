@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 
 use super::ConfigFile;
 use super::output::{self, say};
-use crate::service::backup::unpack;
+use crate::service::backup::restore;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +33,7 @@ pub fn run(Args { file, replace, json, config }: Args) -> anyhow::Result<ExitCod
     } else {
         Box::new(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?)
     };
-    let (contents, aside) = unpack(BufReader::with_capacity(256 << 10, input), &config.data_dir, replace)?;
+    let (contents, aside) = restore(BufReader::with_capacity(256 << 10, input), &config, replace)?;
     let (site, made_at) = (&contents.label.site, contents.label.made_at);
     if *site != config.site {
         tracing::warn!("the backup is of site {site:?}, and this is {:?}", config.site);

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use nix::unistd::{Uid, User};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::Appliance;
 use crate::access::{Caller, Outcome, Record, TraceId};
@@ -36,20 +37,32 @@ pub(super) fn carry_out<O: Order>(
     }
     let (arguments, mut output) = (serde_json::to_value(&order)?, Counted { to: output, bytes: 0 });
     let reply = order.run(appliance, input, &mut output);
+    let arguments = if arguments.is_null() { json!({}) } else { arguments };
+    record_command(appliance, user, O::NAME, &arguments, reply.is_ok(), output.bytes);
+    reply
+}
+
+/// A failing disk is when a backup matters most, so unlike a tool call a command goes ahead unrecorded.
+pub(super) fn record_command(
+    appliance: &Appliance,
+    user: &str,
+    name: &str,
+    arguments: &Value,
+    worked: bool,
+    bytes: usize,
+) {
     let record = Record {
         caller: &Caller::local(user),
         trace_id: TraceId::new(),
-        tool: O::NAME,
-        arguments: &if arguments.is_null() { serde_json::json!({}) } else { arguments },
+        tool: name,
+        arguments,
         assets: &[],
-        outcome: if reply.is_ok() { Outcome::Ok } else { Outcome::Error },
-        bytes: output.bytes,
+        outcome: if worked { Outcome::Ok } else { Outcome::Error },
+        bytes,
     };
-    // A failing disk is when a backup matters most, so unlike a tool call this goes ahead unrecorded.
     if let Err(cause) = appliance.audit().and_then(|audit| Ok(audit.record(record)?)) {
-        tracing::warn!("`{}` by {user} is not in the audit log: {cause:#}", O::NAME);
+        tracing::warn!("`{name}` by {user} is not in the audit log: {cause:#}");
     }
-    reply
 }
 
 struct Counted<'a> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::series::Time;
 pub use pack::pack;
-pub use unpack::unpack;
+pub use unpack::restore;
 
 const VERSION: u32 = 1;
 const LABEL: &str = "tagbridge-backup.json";

@@ -6,10 +6,13 @@ use std::io::{self, BufWriter, Read};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use serde_json::json;
 use walkdir::WalkDir;
 
 use super::{CHECKSUMS, Checksums, Contents, FILES, LABEL, Label, Measured, REPLACED, RESTORING, VERSION};
-use crate::service::Folder;
+use crate::config::Config;
+use crate::service::order::record_command;
+use crate::service::{Appliance, Folder, system_user};
 use crate::text::shortened;
 
 const LARGEST_LIST: u64 = 64 << 20;
@@ -17,13 +20,30 @@ const INCOMPLETE: &str =
     "the backup is incomplete or damaged, so nothing was restored. Copy it again, or use another";
 
 /// With `replace`, what the folder holds is moved into a folder of its own, which is returned.
-pub fn unpack(
+pub fn restore(
     input: impl Read,
-    data_dir: &Path,
+    config: &Config,
     replace: bool,
 ) -> anyhow::Result<(Contents, Option<PathBuf>)> {
-    let mut folder = Folder::open(data_dir)?;
+    // Taking the folder may change who we are.
+    let user = system_user();
+    let mut folder = Folder::open(&config.data_dir)?;
     folder.take_alone()?;
+    let restored = unpack(input, &config.data_dir, replace);
+    let arguments = match &restored {
+        Ok((contents, aside)) => {
+            json!({ "backup": contents, "replaced": aside.as_ref().map(|path| path.to_string_lossy()) })
+        }
+        Err(cause) => json!({ "problem": format!("{cause:#}") }),
+    };
+    // A log that was begun for a failure would make the next attempt need --replace.
+    if restored.is_ok() || stored_names(&config.data_dir).is_ok_and(|names| !names.is_empty()) {
+        record_command(&Appliance::direct(config.clone()), &user, "restore", &arguments, restored.is_ok(), 0);
+    }
+    restored
+}
+
+fn unpack(input: impl Read, data_dir: &Path, replace: bool) -> anyhow::Result<(Contents, Option<PathBuf>)> {
     let present = stored_names(data_dir)?;
     ensure!(
         replace || present.is_empty(),

@@ -75,3 +75,26 @@ fn a_restore_that_cannot_finish_changes_nothing() {
     assert_eq!(value(), Some(41.0));
     assert!(new.path("data/replaced/1/history/manifest.a").exists());
 }
+
+#[test]
+fn a_restore_is_on_record_in_the_log_that_is_in_force_after_it() {
+    let (old, new) = (Site::offline(MODEL, ""), Site::offline(MODEL, ""));
+    old.import("2026-06-01T00:00:00Z,P,serial,41,good\n");
+    old.cli(&["backup", "box.tar"]).passed();
+    let archive = old.path("box.tar");
+    new.write("bad.tar", "time,value\n");
+    new.cli(&["restore", "bad.tar"]).failed_with(1);
+    // That left the folder empty, so this needs no --replace.
+    new.cli(&["restore", archive.to_str().unwrap()]).passed();
+    new.cli(&["restore", archive.to_str().unwrap()]).failed_with(1);
+
+    let log = new.cli(&["audit", "show", "--json"]).passed();
+    let records = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let restores: Vec<_> = records.filter(|record| record["tool"] == "restore").collect();
+    assert_eq!(Vec::from_iter(restores.iter().map(|record| &record["outcome"])), ["ok", "error"]);
+    assert!(
+        restores[0]["agent"] == "local" && restores[0]["arguments"]["backup"]["made_at"].is_string(),
+        "{log}"
+    );
+    new.cli(&["audit", "verify"]).passed();
+}
