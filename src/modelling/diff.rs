@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::keys::{self, Key, Keys};
+use super::lineage::{Fate, Lineage, is_renamed, works_otherwise};
 use crate::model::{Model, Tag, id_key};
 use crate::tools::MOST_ENUMERATED_TAGS;
 
@@ -92,25 +93,62 @@ pub fn diff(old: &Model, new: &Model) -> Vec<Change> {
     changes
 }
 
-/// Every (asset, tag) whose history is this tag's.
-fn names<'a>(model: &'a Model, tag: &'a Tag) -> impl Iterator<Item = (String, &'a str)> {
-    std::iter::once((&*tag.asset_id, &*tag.name))
-        .chain(model.former_names(tag))
-        .map(|(id, name)| (id_key(id), name))
+/// How many tags, and the names of the first few.
+#[derive(Default, Serialize)]
+struct Counted {
+    count: usize,
+    first: Vec<String>,
+}
+
+impl Counted {
+    fn add(&mut self, tag: &Tag) {
+        const MOST_NAMED: usize = 20;
+        self.count += 1;
+        if self.first.len() < MOST_NAMED {
+            self.first.push(format!("{} {}", tag.asset_id, tag.name));
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct TagSummary {
+    tags_added: Counted,
+    tags_removed: Counted,
+    tags_renamed: Counted,
+    tags_changed: Counted,
+}
+
+/// The tags of [`diff`] in a few lines, without the cost of wording each change.
+pub fn summarise(old: &Model, new: &Model) -> TagSummary {
+    let mut summary = TagSummary::default();
+    Lineage::new(old, new).trace(|fate| match fate {
+        Fate::Added(tag) => summary.tags_added.add(tag),
+        Fate::Removed(tag) => summary.tags_removed.add(tag),
+        Fate::Kept { before, after } => {
+            if is_renamed(before, after) {
+                summary.tags_renamed.add(after);
+            }
+            if works_otherwise(before, after) {
+                summary.tags_changed.add(after);
+            }
+        }
+    });
+    summary
 }
 
 fn tags(old: &Model, new: &Model) -> Vec<Change> {
-    let heirs: HashMap<_, _> =
-        new.tags().iter().flat_map(|tag| names(new, tag).map(move |name| (name, tag))).collect();
-    let heir = |tag: &Tag| heirs.get(&(id_key(&tag.asset_id), &*tag.name)).copied();
-    let inherited: HashSet<_> = old.tags().iter().filter_map(heir).map(|tag| tag.ix).collect();
-    let added: Vec<_> = new.tags().iter().filter(|tag| !inherited.contains(&tag.ix)).collect();
+    let (lineage, mut added, mut former) = (Lineage::new(old, new), Vec::new(), Vec::new());
+    lineage.trace(|fate| match fate {
+        Fate::Added(tag) => added.push(tag),
+        Fate::Removed(before) => former.push((before, None)),
+        Fate::Kept { before, after } => former.push((before, Some(after))),
+    });
     let by_source: HashMap<_, _> =
         added.iter().map(|tag| ((&tag.node, &tag.field, tag.index, tag.bit), *tag)).collect();
     let mut changes: Vec<_> =
         added.iter().map(|tag| Change::of_tag(What::TagAdded, tag, tag.node.to_string())).collect();
-    for before in old.tags() {
-        let Some(after) = heir(before) else {
+    for (before, after) in former {
+        let Some(after) = after else {
             let detail = match by_source.get(&(&before.node, &before.field, before.index, before.bit)) {
                 Some(new) if new.name == before.name => format!(
                     "if it is now {}, give that asset renamed_from = {}",
@@ -126,15 +164,14 @@ fn tags(old: &Model, new: &Model) -> Vec<Change> {
             changes.push(Change::of_tag(What::TagRemoved, before, before.node.to_string()));
             continue;
         };
-        if id_key(&before.asset_id) != id_key(&after.asset_id) || before.name != after.name {
+        if is_renamed(before, after) {
             changes.push(Change::of_tag(
                 What::TagRenamed,
                 after,
                 format!("was {} {}, and keeps its history", before.asset_id, before.name),
             ));
         }
-        if let Some((id, name)) =
-            old.former_names(before).find(|(id, name)| !heirs.contains_key(&(id_key(id), *name)))
+        if let Some((id, name)) = old.former_names(before).find(|(id, name)| lineage.heir(id, name).is_none())
         {
             changes.push(Change::of_tag(
                 What::HistoryOrphaned,

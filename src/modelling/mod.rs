@@ -14,6 +14,7 @@ mod isa;
 mod join;
 mod keys;
 mod likely;
+mod lineage;
 mod merge;
 mod names;
 mod notes;
@@ -26,7 +27,7 @@ mod verify;
 mod write;
 
 pub use crawl::{Reach, crawl, look_up};
-pub use diff::{Change, diff};
+pub use diff::{Change, TagSummary, diff, summarise};
 pub use export::List;
 pub use formats::{Hints, read_node_set};
 pub use import::{Destination, Imported, import_files, import_space};

@@ -11,7 +11,7 @@ use crate::link::Edge;
 use crate::model::Model;
 use crate::serve::Http;
 use crate::source::{Place, Problems};
-use crate::{collect, tools};
+use crate::{collect, modelling, tools};
 
 pub(super) struct Setup {
     pub config: Config,
@@ -34,33 +34,11 @@ impl Setup {
 
     /// For the audit log: what may now leave the plant, and what is collected.
     pub fn changes_from(&self, config: &Config, model: &Model) -> serde_json::Value {
-        const MOST_NAMED: usize = 20;
-        let named = |tags: Vec<&crate::model::Tag>| {
-            let names: Vec<_> =
-                tags.iter().take(MOST_NAMED).map(|tag| format!("{} {}", tag.asset_id, tag.name)).collect();
-            json!({ "count": tags.len(), "first": names })
-        };
-        let (mut added, mut changed) = (Vec::new(), Vec::new());
-        for tag in self.model.tags() {
-            match model.lookup(&tag.asset_id, &tag.name) {
-                None => added.push(tag),
-                Some(old) if (&old.server, &old.node, &old.spec) != (&tag.server, &tag.node, &tag.spec) => {
-                    changed.push(tag)
-                }
-                Some(old) if old.limits_fingerprint() != tag.limits_fingerprint() => changed.push(tag),
-                Some(_) => {}
-            }
-        }
-        let removed =
-            model.tags().iter().filter(|old| self.model.lookup(&old.asset_id, &old.name).is_none()).collect();
-        json!({
-            "tags": self.model.tags().len(),
-            "tags_added": named(added),
-            "tags_removed": named(removed),
-            "tags_changed": named(changed),
-            "access_rules_changed": self.config.access != config.access,
-            "servers_changed": self.config.servers != config.servers,
-        })
+        let mut changes = json!(modelling::summarise(model, &self.model));
+        changes["tags"] = self.model.tags().len().into();
+        changes["access_rules_changed"] = (self.config.access != config.access).into();
+        changes["servers_changed"] = (self.config.servers != config.servers).into();
+        changes
     }
 }
 

@@ -56,3 +56,19 @@ fn an_answer_about_the_past_says_that_its_limits_are_newer() {
     service.reload();
     assert!(earlier()["limits_changed"].as_str().unwrap().contains("vibration changed at"));
 }
+
+#[test]
+fn a_renamed_tag_is_on_record_as_renamed() {
+    let model =
+        |tags: &str| format!("timezone = 'UTC'\n[assets.P]\nserver = 'line2'\n[assets.P.tags]\n{tags}");
+    let site = Site::offline(&model("a.node = 'i=1'\nb.node = 'i=2'\nc.node = 'i=3'\nd.node = 'i=4'"), "");
+    let service = site.start();
+    site.set_model(&model(
+        "x = { node = 'i=1', renamed_from = 'a' }\ny = { node = 'i=5', renamed_from = 'b' }\nc.node = 'i=3'\nz.node = 'i=6'",
+    ));
+    service.reload();
+    let record = audit(&site).into_iter().find(|record| record["tool"] == "reload").unwrap();
+    let named = ["added", "removed", "renamed", "changed"]
+        .map(|how| &record["arguments"][format!("tags_{how}")]["first"]);
+    assert_eq!(json!(named), json!([["P z"], ["P d"], ["P x", "P y"], ["P y"]]));
+}
