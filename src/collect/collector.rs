@@ -25,6 +25,8 @@ pub struct Collector(Arc<Inner>);
 
 struct Inner {
     stores: Stores,
+    /// Never marked as seen, so that each copy learns of all that has come since the start.
+    published: watch::Receiver<Arc<Catalogue>>,
     runtime: Handle,
     tasks: TaskTracker,
     running: Mutex<Running>,
@@ -49,10 +51,11 @@ impl Collector {
         clock: Clock,
     ) -> anyhow::Result<Collector> {
         config.servers.keys().try_for_each(|server| Shelf::new(&config.data_dir, server).check_version())?;
-        let catalogue = Librarian(watch::Sender::new(Arc::new(published(&config.data_dir))));
-        let stores = Stores { history, alarms, catalogue, clock };
+        let (librarian, published) = watch::channel(Arc::new(published(&config.data_dir)));
+        let stores = Stores { history, alarms, catalogue: Librarian(librarian), clock };
         let collector = Collector(Arc::new(Inner {
             stores,
+            published,
             runtime: Handle::current(),
             tasks: TaskTracker::new(),
             running: Mutex::default(),
@@ -64,7 +67,7 @@ impl Collector {
     /// After `History::set_model`. It cannot fail; [`check_files`] finds bad files beforehand. A tag that is the
     /// same as before keeps its monitored item, and so loses nothing.
     pub fn reload(&self, config: &Config, model: Arc<Model>) {
-        let Inner { stores, runtime, tasks, running } = &*self.0;
+        let Inner { stores, runtime, tasks, running, .. } = &*self.0;
         let mut running = running.lock();
         for (name, connection) in &running.connections {
             connection.intake.lock().release(config.servers.get(name), &model);
@@ -139,8 +142,9 @@ impl Collector {
         health
     }
 
+    /// It reads as changed if servers have published anything new since the start, however long ago that was.
     pub fn published(&self) -> watch::Receiver<Arc<Catalogue>> {
-        self.0.stores.catalogue.0.subscribe()
+        self.0.published.clone()
     }
 }
 

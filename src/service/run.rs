@@ -88,7 +88,6 @@ impl Service {
         let (site, tags) = (self.appliance.config().site.clone(), self.written.tags().len());
         info!("tagbridge {} is running for site {site}, with {tags} tags", crate::VERSION);
         let mut published = self.collector.published();
-        published.mark_changed();
         loop {
             let outcome = tokio::select! {
                 demand = supervisor.next(|| self.is_progressing()) => match demand {
