@@ -138,10 +138,9 @@ impl<'a> Plan<'a> {
         let (mut stops, mut excursions, mut excursion_totals) =
             (Longest::new(), Longest::new(), ExcursionTotals::default());
         let (mut states, mut troubled) = (Vec::new(), foldhash::HashSet::default());
+        let go_on = || if wanted() { Ok(()) } else { Err(Fault::invalid("The report was cancelled.")) };
         for &tag in tags {
-            if !wanted() {
-                return Err(Fault::invalid("The report was cancelled."));
-            }
+            go_on()?;
             let (verdict, [_, mut unknown]) = past.compare(tag, &comparison).map_err(unreadable)?;
             if matches!(verdict, crate::analysis::Verdict::Changed(_)) {
                 troubled.insert(tag.ix);
@@ -183,6 +182,7 @@ impl<'a> Plan<'a> {
             chosen.sort_by_key(|tag| tag.ix);
             let (whole, mut rows) = ([Period { window, shift: None }], Vec::new());
             for tag in chosen {
+                go_on()?;
                 rows.extend(statistics_rows(context, &mut past, tag, &whole, None, &mut completeness)?);
             }
             Ok(rows)
@@ -195,8 +195,9 @@ impl<'a> Plan<'a> {
 
         let mut changes = findings.ranked();
         completeness.cap(&mut changes, MOST_CHANGES, "changes", "find_changes lists all");
-        let changes =
-            changes.into_iter().map(|(tag, change)| ShownChange::new(context, &mut past, tag, change));
+        let changes = changes
+            .into_iter()
+            .map(|(tag, change)| go_on().and_then(|()| ShownChange::new(context, &mut past, tag, change)));
         let changes = changes.collect::<Result<_, _>>()?;
         Ok(Report {
             asset_id: self.scope.root.map(|root| root.id.to_string()),

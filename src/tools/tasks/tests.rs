@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::path::Path;
 use std::time::Instant;
 
@@ -105,4 +106,45 @@ fn a_wrong_call_fails_at_once_and_the_queue_is_bounded() {
     assert_eq!(start(&ann, json!({ "start": "-8d" })), Err(FaultKind::Invalid));
     assert_eq!((0..12).filter(|_| start(&ann, json!({})).is_ok()).count(), 8);
     assert!(start(&from("bob"), json!({})).is_ok());
+}
+
+#[test]
+fn a_report_gives_up_at_whichever_step_it_is_no_longer_wanted() {
+    let (folder, ann) = (tempfile::tempdir().unwrap(), from("ann"));
+    let toolbox = toolbox(folder.path(), &clock(), false);
+    let plant = toolbox.plant.load_full();
+    let mut context = toolbox.context(&plant, &ann, TOOL).unwrap();
+    let plan = reports::plan(&mut context, TOOL, &json!({})).unwrap();
+    let finishes = |wanted_for: u32| {
+        let steps = Cell::new(0);
+        plan.build(&context, &|| steps.replace(steps.get() + 1) < wanted_for).is_ok()
+    };
+    // The one tag is read twice: for its changes, and for its statistics.
+    assert_eq!([0, 1, 2].map(finishes), [false, false, true]);
+}
+
+#[test]
+fn a_task_that_is_cancelled_in_mid_run_stops_keeps_no_result_and_makes_way_for_the_next() {
+    let (folder, clock, ann) = (tempfile::tempdir().unwrap(), clock(), from("ann"));
+    let toolbox = toolbox(folder.path(), &clock, false);
+    let tasks = &toolbox.stores().tasks;
+    let [running, waiting, next] = [(); 3].map(|()| toolbox.start_task(&ann, TOOL, json!({})).unwrap().id);
+    // The worker's steps, so that each cancellation falls between two of them.
+    let claim = tasks.claim().unwrap().unwrap();
+    toolbox.cancel_task(&ann, &waiting).unwrap();
+    toolbox.cancel_task(&from("bob"), &running).unwrap_err();
+    let (result, used) = toolbox.carry_out(&claim).expect("neither was a cancellation of this task");
+
+    assert_eq!(toolbox.cancel_task(&ann, &running).unwrap().state, TaskState::Cancelled);
+    assert!(toolbox.carry_out(&claim).is_err_and(|fault| fault.message.contains("cancelled")));
+    tasks.end(&running, TaskState::Completed(result), &used, clock.now()).unwrap();
+
+    *tasks.has_worker.lock() = false;
+    toolbox.resume_tasks();
+    finish(&toolbox);
+    let states = [running, waiting, next].map(|id| toolbox.task(&ann, &id).unwrap().state);
+    assert!(
+        matches!(states, [TaskState::Cancelled, TaskState::Cancelled, TaskState::Completed(_)]),
+        "{states:?}"
+    );
 }

@@ -56,7 +56,10 @@ impl Toolbox {
     }
 
     /// Under the access rules of this moment. The start is on record already, and the result leaves later.
-    fn carry_out(&self, Claim { task, job, attempts, cancelled }: &Claim) -> Result<(Value, Used), Fault> {
+    pub(super) fn carry_out(
+        &self,
+        Claim { task, job, attempts, cancelled }: &Claim,
+    ) -> Result<(Value, Used), Fault> {
         if *attempts > MOST_ATTEMPTS {
             return Err(Fault::new(
                 FaultKind::Unavailable,
