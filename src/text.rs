@@ -29,6 +29,20 @@ pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
+/// Text from a file, as a message repeats it.
+pub fn quoted(text: &str) -> String {
+    between('"', text)
+}
+
+/// A caller's text, as a tool's error repeats it.
+pub fn backticked(text: &str) -> String {
+    between('`', text)
+}
+
+fn between(mark: char, text: &str) -> String {
+    format!("{mark}{}{mark}", printable(&shortened(text, 80)))
+}
+
 /// Up to `most` of the choices, the most like `typed` first, each with its likeness from 0 to 1.
 fn ranked<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, most: usize) -> Vec<(f64, &'a str)> {
     let typed = shortened(typed, 128).to_lowercase();
@@ -56,6 +70,12 @@ mod tests {
     #[test]
     fn terminal_escapes_and_line_breaks_become_text() {
         assert_eq!(printable("Kühler\u{1b}[2J\n\u{202e}"), "Kühler\\u{1b}[2J\\n\\u{202e}");
+    }
+
+    #[test]
+    fn repeated_text_is_short_and_harmless() {
+        assert_eq!(quoted("a\nb"), r#""a\nb""#);
+        assert_eq!(backticked(&"ä".repeat(81)), format!("`{}…`", "ä".repeat(80)));
     }
 
     #[test]

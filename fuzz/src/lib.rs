@@ -52,10 +52,5 @@ mod product {
 
     pub mod tools {
         pub mod times;
-
-        /// The real one needs the history store, and `times` takes only its way of quoting.
-        mod fault {
-            pub use crate::sheet::quoted;
-        }
     }
 }

@@ -19,9 +19,11 @@ pub use dates::{DateOrder, Dates, Moment};
 pub use encoding::decoded;
 pub use faults::{Faults, Misread};
 pub use numbers::{Mark, Number, Numbers};
-pub use row::{Cell, Row, key, quoted, without_unit};
+pub use row::{Cell, Row, key, without_unit};
 pub use table::{Options, Table};
 pub use write::{CsvWriter, Field, write_workbook};
+
+pub use crate::text::quoted;
 
 /// Whether a visitor of rows wants more of them.
 pub type Flow = std::ops::ControlFlow<()>;

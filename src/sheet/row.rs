@@ -4,7 +4,7 @@ use csv::StringRecord;
 use unicode_normalization::UnicodeNormalization;
 
 use super::write::is_guarded;
-use crate::text;
+use crate::text::{self, quoted};
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
@@ -122,11 +122,6 @@ pub fn without_unit(header: &str) -> (&str, Option<&str>) {
         Some((name, unit)) if !name.trim().is_empty() => (name.trim(), Some(unit.trim())),
         _ => (header, None),
     }
-}
-
-/// A cell as a message shows it.
-pub fn quoted(cell: &str) -> String {
-    format!("\"{}\"", text::printable(&text::shortened(cell, 60)))
 }
 
 #[cfg(test)]

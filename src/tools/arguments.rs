@@ -3,9 +3,9 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::fault::quoted;
 use super::registry::Object;
 use super::{Fault, FaultKind};
+use crate::text::backticked;
 
 /// For arguments whose schema sets no bound of its own.
 const LONGEST_TEXT: u64 = 1_000;
@@ -36,7 +36,7 @@ fn check_object(prefix: &str, schema: &Object, given: &Object) -> Result<Object,
     for (name, value) in given {
         let path = format!("{prefix}{name}");
         let Some(property) = properties.get(name) else {
-            let problem = format!("There is no argument {}", quoted(&path));
+            let problem = format!("There is no argument {}", backticked(&path));
             return Err(Fault::with_choices(
                 FaultKind::Invalid,
                 problem,
@@ -81,7 +81,7 @@ fn check(path: &str, schema: &Value, value: &Value) -> Result<Value, Fault> {
                 || {
                     Fault::with_choices(
                         FaultKind::Invalid,
-                        format!("`{path}` cannot be {}", quoted(text)),
+                        format!("`{path}` cannot be {}", backticked(text)),
                         text,
                         choices,
                     )
@@ -91,7 +91,7 @@ fn check(path: &str, schema: &Value, value: &Value) -> Result<Value, Fault> {
         (Some(kind @ ("integer" | "number")), Value::Number(number)) => {
             let x = number.as_f64().unwrap_or(f64::NAN);
             if kind == "integer" && x.fract() != 0.0 {
-                return Err(wrong_type(&quoted(path), kind, value));
+                return Err(wrong_type(&backticked(path), kind, value));
             }
             let (least, most) = (schema["minimum"].as_f64(), schema["maximum"].as_f64());
             if least.is_some_and(|least| x < least) || most.is_some_and(|most| x > most) {
@@ -115,15 +115,15 @@ fn check(path: &str, schema: &Value, value: &Value) -> Result<Value, Fault> {
         (Some("object"), _) if schema["properties"].is_object() => {
             let names = schema["properties"].as_object().into_iter().flat_map(Object::keys);
             let fields = names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-            Err(wrong_type(&quoted(path), &format!("object with the fields {fields}"), value))
+            Err(wrong_type(&backticked(path), &format!("object with the fields {fields}"), value))
         }
-        (Some(kind), _) => Err(wrong_type(&quoted(path), kind, value)),
+        (Some(kind), _) => Err(wrong_type(&backticked(path), kind, value)),
     }
 }
 
 fn wrong_type(what: &str, kind: &str, value: &Value) -> Fault {
     let article = if kind.starts_with(['a', 'i', 'o']) { "an" } else { "a" };
-    Fault::invalid(format!("{what} must be {article} {kind}, not {}.", quoted(&value.to_string())))
+    Fault::invalid(format!("{what} must be {article} {kind}, not {}.", backticked(&value.to_string())))
 }
 
 #[cfg(test)]

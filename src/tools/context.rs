@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::fault::quoted;
 use super::toolbox::Plant;
 use super::{Fault, FaultKind, Longest, Origin, Stores, parse_time};
 use crate::access::Visible;
 use crate::history::Reader;
 use crate::model::{Asset, AssetIx, Model, Tag};
 use crate::series::{Time, Window};
+use crate::text::backticked;
 
 pub struct Context<'a> {
     pub model: &'a Model,
@@ -56,7 +56,7 @@ impl<'a> Context<'a> {
             by_search.map(|found| &*found.asset.id).chain(by_spelling).collect();
         let choices = Vec::from_iter(choices.into_iter().take(8)).join(", ");
         let nearest = if choices.is_empty() { choices } else { format!(" Nearest first: {choices}.") };
-        let message = format!("There is no asset {}.{nearest} find_assets searches by name.", quoted(id));
+        let message = format!("There is no asset {}.{nearest} find_assets searches by name.", backticked(id));
         Err(Fault::new(FaultKind::NotFound, message))
     }
 
@@ -72,7 +72,7 @@ impl<'a> Context<'a> {
 
     pub fn tag(&self, asset: &Asset, name: &str) -> Result<&'a Tag, Fault> {
         self.model.find_tag(asset.ix, name).ok_or_else(|| {
-            let mut problem = format!("{} has no tag {}", asset.id, quoted(name));
+            let mut problem = format!("{} has no tag {}", asset.id, backticked(name));
             let below = self.model.tags_below(asset.ix).iter();
             let holders = below.filter(|tag| tag.name.eq_ignore_ascii_case(name) && self.sees(tag.asset));
             let holders: Vec<&str> = holders.map(|tag| &*tag.asset_id).take(8).collect();
@@ -150,7 +150,7 @@ impl Scope<'_> {
         let present: indexmap::IndexSet<&str> = self.tags.iter().map(|tag| &*tag.name).collect();
         let names: foldhash::HashSet<_> = names.iter().map(|name| name.trim().to_ascii_lowercase()).collect();
         if let Some(name) = names.iter().filter(|name| !present.contains(name.as_str())).min() {
-            let problem = format!("There is no tag {}{}", quoted(name), self.place());
+            let problem = format!("There is no tag {}{}", backticked(name), self.place());
             return Err(Fault::with_choices(FaultKind::NotFound, problem, name, present));
         }
         self.tags.retain(|tag| names.contains(&*tag.name));
@@ -163,7 +163,7 @@ impl Scope<'_> {
         let wanted = name.trim().to_lowercase();
         let fits = |asset: &&Asset| asset.type_name.as_ref().is_some_and(|own| own.to_lowercase() == wanted);
         if !self.assets.iter().any(fits) {
-            let problem = format!("There is no asset of type {}{}", quoted(name), self.place());
+            let problem = format!("There is no asset of type {}{}", backticked(name), self.place());
             let types = self.assets.iter().filter_map(|asset| asset.type_name.as_deref());
             return Err(Fault::with_choices(FaultKind::NotFound, problem, name, types));
         }

@@ -65,8 +65,3 @@ impl From<crate::history::Error> for Fault {
         Fault::unavailable("History could not be read", cause)
     }
 }
-
-/// A caller's text, as a message repeats it.
-pub(super) fn quoted(typed: &str) -> String {
-    format!("`{}`", crate::text::printable(&crate::text::shortened(typed, 80)))
-}

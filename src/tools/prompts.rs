@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::fault::quoted;
 use super::{Context, Fault, FaultKind, Origin, Toolbox};
 use crate::access::Caller;
 use crate::analysis::calendar::recent_shifts;
 use crate::series::Window;
+use crate::text::backticked;
 
 /// MCP allows no more in one completion.
 const MOST_COMPLETIONS: usize = 100;
@@ -97,7 +97,7 @@ impl Toolbox {
         self.governed(origin, "prompts/get", prompt.permission, &recorded, |context| {
             let names = prompt.arguments.iter().map(|argument| argument.name);
             if let Some(unknown) = arguments.keys().find(|given| !names.clone().any(|name| name == *given)) {
-                let problem = format!("There is no argument {}", quoted(unknown));
+                let problem = format!("There is no argument {}", backticked(unknown));
                 return Err(Fault::with_choices(FaultKind::Invalid, problem, unknown, names));
             }
             let given = |name: &str| arguments.get(name)?.as_str().filter(|text| !text.trim().is_empty());
@@ -155,7 +155,7 @@ impl Toolbox {
 
 fn named(name: &str) -> Result<Prompt, Fault> {
     PROMPTS.into_iter().find(|prompt| prompt.name == name).ok_or_else(|| {
-        let problem = format!("There is no prompt {}", quoted(name));
+        let problem = format!("There is no prompt {}", backticked(name));
         Fault::with_choices(FaultKind::NotFound, problem, name, PROMPTS.map(|prompt| prompt.name))
     })
 }
@@ -171,6 +171,11 @@ fn shift_window(context: &Context<'_>, name: Option<&str>) -> Result<Window, Fau
     let found = shifts.iter().find(|(shift, _)| shift.to_lowercase() == name.trim().to_lowercase());
     found.map(|(_, window)| Window::new(window.start(), window.end().min(context.now))).ok_or_else(|| {
         let names = calendar.shifts.iter().map(|shift| &*shift.name);
-        Fault::with_choices(FaultKind::NotFound, format!("There is no shift {}", quoted(name)), name, names)
+        Fault::with_choices(
+            FaultKind::NotFound,
+            format!("There is no shift {}", backticked(name)),
+            name,
+            names,
+        )
     })
 }

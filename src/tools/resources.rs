@@ -5,9 +5,9 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::json;
 
-use super::fault::quoted;
 use super::{Context, Entry, Fault, FaultKind, Origin, Toolbox, page};
 use crate::model::Asset;
+use crate::text::backticked;
 
 const HIERARCHY: &str = "tagbridge://plant";
 const ASSETS: &str = "tagbridge://assets/";
@@ -129,8 +129,10 @@ fn read(context: &mut Context<'_>, uri: &str) -> Result<Content, Fault> {
         return Ok(Content { mime_type: JSON, text: hierarchy(context).to_string() });
     }
     let unknown = || {
-        let message =
-            format!("There is no resource {}. Start from {HIERARCHY}, or list the resources.", quoted(uri));
+        let message = format!(
+            "There is no resource {}. Start from {HIERARCHY}, or list the resources.",
+            backticked(uri)
+        );
         Fault::new(FaultKind::NotFound, message)
     };
     let decoded = |part| percent_decode_str(part).decode_utf8_lossy();
@@ -144,7 +146,7 @@ fn read(context: &mut Context<'_>, uri: &str) -> Result<Content, Fault> {
     };
     let (asset, name) = (context.asset(&decoded(id))?, decoded(document));
     if !asset.documents.iter().any(|listed| **listed == *name) {
-        let problem = format!("{} has no document {}", asset.id, quoted(&name));
+        let problem = format!("{} has no document {}", asset.id, backticked(&name));
         return Err(Fault::with_choices(
             FaultKind::NotFound,
             problem,
@@ -154,7 +156,7 @@ fn read(context: &mut Context<'_>, uri: &str) -> Result<Content, Fault> {
     }
     let text = context.model.document(asset.ix, &name);
     let text = text.map_err(|cause| {
-        Fault::unavailable(&format!("The document {} could not be read", quoted(&name)), cause)
+        Fault::unavailable(&format!("The document {} could not be read", backticked(&name)), cause)
     })?;
     Ok(Content { mime_type: document_type(&name), text })
 }

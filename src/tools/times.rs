@@ -15,7 +15,7 @@ pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String
     let text = text.trim();
     let lower = text.to_ascii_lowercase();
     let relative = lower.strip_prefix("now").map(str::trim_start);
-    let unreadable = || format!("{} is not a time. Write {TIME_FORMS}", super::fault::quoted(text));
+    let unreadable = || format!("{} is not a time. Write {TIME_FORMS}", crate::text::backticked(text));
     let time = if relative == Some("") {
         now
     } else if let Some(ago) = relative.unwrap_or(&lower).strip_prefix('-') {
@@ -32,7 +32,7 @@ pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String
     };
     match SANE.contains(&time.millis()) {
         true => Ok(time),
-        false => Err(format!("{} is not between 1970 and 2200", super::fault::quoted(text))),
+        false => Err(format!("{} is not between 1970 and 2200", crate::text::backticked(text))),
     }
 }
 

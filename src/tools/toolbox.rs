@@ -9,7 +9,6 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::fault::quoted;
 use super::plant::Search;
 use super::tasks::Tasks;
 use super::{Context, Entry, Fault, FaultKind, Spec};
@@ -21,6 +20,7 @@ use crate::delivery::Deliveries;
 use crate::events::EventLog;
 use crate::history::History;
 use crate::model::Model;
+use crate::text::backticked;
 
 /// With more names than this, `tag` is plain text in a schema.
 pub const MOST_ENUMERATED_TAGS: usize = 64;
@@ -161,7 +161,7 @@ impl Toolbox {
                 let granted = granted.filter(|name| plant.rules.grant(&origin.caller, name).is_some());
                 Err(Fault::with_choices(
                     FaultKind::UnknownTool,
-                    format!("There is no tool {}", quoted(name)),
+                    format!("There is no tool {}", backticked(name)),
                     name,
                     granted,
                 ))
@@ -248,7 +248,9 @@ impl Toolbox {
         let turn = self.admit(&origin.caller)?;
         let mut touched = Touched::default();
         let done = catch_unwind(AssertUnwindSafe(|| work(&self.plant.load_full(), &mut touched)))
-            .unwrap_or_else(|_| Err(Fault::unavailable("The call failed inside tagbridge", quoted(action))));
+            .unwrap_or_else(|_| {
+                Err(Fault::unavailable("The call failed inside tagbridge", backticked(action)))
+            });
         // Given up before the sync, so that waiting calls can share it.
         drop(turn);
         let (outcome, bytes) = match &done {

@@ -114,7 +114,7 @@ fn state_named(tag: &Tag, typed: &str) -> Result<String, Fault> {
         Some(code) => Ok(tag.state_name(&Value::Int(code)).into_owned()),
         None if names.is_empty() => Ok(typed.to_owned()),
         None => {
-            let problem = format!("{} has no state {}", full_name(tag), super::fault::quoted(typed));
+            let problem = format!("{} has no state {}", full_name(tag), crate::text::backticked(typed));
             Err(Fault::with_choices(FaultKind::Invalid, problem, typed, names))
         }
     }

@@ -185,7 +185,7 @@ impl OnlyWhile {
                 let problem = format!(
                     "`only_while`: {} has no tag {}",
                     tag.asset_id,
-                    crate::tools::fault::quoted(&self.tag)
+                    crate::text::backticked(&self.tag)
                 );
                 let choices =
                     holders(tag).flat_map(|asset| model.tags_of(asset.ix)).filter(|tag| has_states(tag));

@@ -67,7 +67,7 @@ fn finished_shift(context: &Context, name: Option<&str>) -> Result<(String, crat
         (Some((shift, window)), _) => Ok((shift.to_string(), window)),
         (None, Some(name)) if names().next().is_some() => Err(Fault::with_choices(
             FaultKind::Invalid,
-            format!("There is no shift {}", super::fault::quoted(name)),
+            format!("There is no shift {}", crate::text::backticked(name)),
             name,
             names(),
         )),
@@ -122,7 +122,7 @@ pub(super) fn plan<'a>(context: &mut Context<'a>, tool: &str, given: &Value) -> 
     let Some(entry) = Entry::named(tool).filter(|_| is_long(tool)) else {
         return Err(Fault::new(
             FaultKind::UnknownTool,
-            format!("{} does not run as a task.", super::fault::quoted(tool)),
+            format!("{} does not run as a task.", crate::text::backticked(tool)),
         ));
     };
     let given = arguments::checked(entry.input_schema(), given)?;

@@ -51,7 +51,7 @@ fn unavailable(cause: anyhow::Error) -> Fault {
 fn unknown(id: &str) -> Fault {
     Fault::new(
         FaultKind::NotFound,
-        format!("There is no task {}. A task expires after 24 hours.", super::fault::quoted(id)),
+        format!("There is no task {}. A task expires after 24 hours.", crate::text::backticked(id)),
     )
 }
 
