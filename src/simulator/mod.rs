@@ -5,6 +5,7 @@ mod layout;
 mod server;
 mod signal;
 mod space;
+mod standard;
 mod structures;
 
 pub use bottling::Bottling;

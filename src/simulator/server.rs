@@ -10,21 +10,19 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use opcua::crypto::{SecurityPolicy, Thumbprint};
-use opcua::nodes::VariableBuilder;
-use opcua::server::authenticator::{AuthManager, DefaultAuthenticator, Password, UserToken};
-use opcua::server::node_manager::memory::{
-    CoreNodeManagerBuilder, InMemoryNodeManagerBuilder, SimpleNodeManager, simple_node_manager_imports,
-};
-use opcua::server::{ANONYMOUS_USER_TOKEN_ID, ServerBuilder, ServerEndpoint, ServerHandle, ServerUserToken};
 use opcua::types::{
     DataTypeId, DataValue, Error, MessageSecurityMode as Mode, NodeId, ObjectId, UserTokenPolicy, Variant,
 };
+use opcua_nodes::VariableBuilder;
+use opcua_server::authenticator::{AuthManager, DefaultAuthenticator, Password, UserToken};
+use opcua_server::node_manager::memory::{SimpleNodeManager, simple_node_manager_imports};
+use opcua_server::{ANONYMOUS_USER_TOKEN_ID, ServerBuilder, ServerEndpoint, ServerHandle, ServerUserToken};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Plant;
 use super::layout::Layout;
 use super::space::{self, APPLICATION_URI, Namespaces, Variables};
+use super::{Plant, standard};
 use crate::collect::certificates::self_signed;
 use crate::model::{Model, Node, Tag};
 use crate::series::Time;
@@ -86,6 +84,7 @@ impl Simulator {
             .node_managers()
             .get_of_type::<SimpleNodeManager>()
             .context("the simulator has no nodes")?;
+        standard::fill(&nodes, &handle, &namespaces);
         let (variables, heartbeats) = {
             let space = &mut *nodes.address_space().write();
             let variables = space::fill(space, model, &layout, &namespaces, |tag| plant.value(tag, now()))?;
@@ -147,8 +146,6 @@ fn builder(setup: &Setup<'_>, address: SocketAddr) -> ServerBuilder {
     let logins = [ANONYMOUS_USER_TOKEN_ID, users[0].0, users[1].0];
     let host = if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() };
     let mut builder = ServerBuilder::new()
-        .without_node_managers()
-        .with_node_manager(InMemoryNodeManagerBuilder::new(CoreNodeManagerBuilder))
         .application_name("tagbridge simulator")
         .application_uri(APPLICATION_URI)
         .product_uri(APPLICATION_URI)

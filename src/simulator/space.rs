@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use indexmap::IndexSet;
-use opcua::nodes::{ImportedItem, NodeSetImport, NodeSetNamespaceMapper, ObjectBuilder, VariableBuilder};
-use opcua::server::address_space::AddressSpace;
 use opcua::types::custom::DataTypeTree;
 use opcua::types::{
     ByteString, DataTypeId, EUInformation, EnumValueType, ExtensionObject, Guid, LocalizedText, NodeId,
     ObjectId, ObjectTypeId, QualifiedName, Range, VariableTypeId, Variant,
 };
+use opcua_nodes::{ImportedItem, NodeSetImport, NodeSetNamespaceMapper, ObjectBuilder, VariableBuilder};
+use opcua_server::address_space::AddressSpace;
 
 use super::layout::{Layout, Part};
+use super::standard::property;
 use super::structures::{Recipe, Types};
 use crate::model::{Identifier, Model, Namespace, Node, Tag};
 use crate::series::Value;
@@ -50,6 +51,10 @@ impl Namespaces {
         Ok(Namespaces(table))
     }
 
+    pub fn uris(&self) -> Vec<String> {
+        self.0.iter().cloned().collect()
+    }
+
     /// `None` in the standard namespace, whose nodes the server has already.
     pub fn id(&self, node: &Node) -> Option<NodeId> {
         let index = match &node.namespace {
@@ -72,7 +77,7 @@ impl NodeSetImport for Namespaces {
     }
 
     fn get_own_namespaces(&self) -> Vec<String> {
-        self.0.iter().skip(1).cloned().collect()
+        self.uris()
     }
 
     fn load<'a>(&'a self, _: &'a NodeSetNamespaceMapper) -> Box<dyn Iterator<Item = ImportedItem> + 'a> {
@@ -117,13 +122,7 @@ pub fn fill(
             .insert(space);
         if matches!(part, Part::Whole(_)) && tag.scale.is_none() {
             for (name, data_type, value) in properties(tag) {
-                VariableBuilder::new(&own_id(&format!("tags/{}/{name}", tag.ix.0)), name, name)
-                    .data_type(data_type)
-                    .value_rank(if value.is_array() { 1 } else { -1 })
-                    .value(value)
-                    .has_type_definition(VariableTypeId::PropertyType)
-                    .property_of(&id)
-                    .insert(space);
+                property(space, &id, own_id(&format!("tags/{}/{name}", tag.ix.0)), name, data_type, value);
             }
         }
         recipes.push((id, recipe));

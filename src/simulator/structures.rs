@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use opcua::nodes::{DataTypeBuilder, ObjectBuilder};
-use opcua::server::address_space::{AddressSpace, ReferenceDirection};
 use opcua::types::custom::{
     DataTypeTree, DynamicStructure, EncodingIds, ParentIds, StructTypeInfo, TypeInfo,
 };
@@ -12,6 +10,8 @@ use opcua::types::{
     Array, DataTypeDefinition, DataTypeId, ExtensionObject, NodeId, ObjectTypeId, ReferenceTypeId,
     StructureDefinition, StructureField, StructureType, Variant, VariantScalarTypeId as Scalar,
 };
+use opcua_nodes::{DataTypeBuilder, ObjectBuilder};
+use opcua_server::address_space::{AddressSpace, ReferenceDirection};
 
 use super::layout::Part;
 use crate::model::{Kind, Tag, TagIx};

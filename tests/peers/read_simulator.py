@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import json
 import sys
+import types
 
 from asyncua import Client, ua
 
@@ -30,10 +31,20 @@ async def describe(client, text):
     return found
 
 
+async def watch(client):
+    """Two readings of the server's clock, as a subscription brings them."""
+    times = asyncio.Queue()
+    handler = types.SimpleNamespace(datachange_notification=lambda _node, value, _data: times.put_nowait(value))
+    subscription = await client.create_subscription(100, handler)
+    await subscription.subscribe_data_change(await client.nodes.server.get_child(["ServerStatus", "CurrentTime"]))
+    return [await times.get(), await times.get()]
+
+
 async def main(url, *nodes):
     async with Client(url, timeout=30) as client:
         await client.load_data_type_definitions()
-        print(json.dumps([await describe(client, node) for node in nodes], default=str))
+        found = [await describe(client, node) for node in nodes]
+        print(json.dumps({"nodes": found, "clock": await asyncio.wait_for(watch(client), 30)}, default=str))
 
 
 asyncio.run(main(*sys.argv[1:]))

@@ -1,6 +1,6 @@
 use std::fs::File;
 
-use crate::support::{Process, Site, free_port, python, run, wait_for};
+use crate::support::{Process, Site, free_port, node, python, run, wait_for};
 
 const MODEL: &str = r#"timezone = "UTC"
 [assets.LINE]
@@ -37,7 +37,9 @@ fn another_makers_client_reads_every_shape_of_node_and_can_write_none() {
         "ns=2;s=Drive",
         "ns=4;g=7c9e6679-7425-40de-944b-e07fc1f90ae7",
     ];
-    let read = run(python("read_simulator.py").arg(format!("opc.tcp://{address}")).args(nodes)).json();
+    let found = run(python("read_simulator.py").arg(format!("opc.tcp://{address}")).args(nodes)).json();
+    assert!(found["clock"][0].as_str() < found["clock"][1].as_str(), "{found}");
+    let read = &found["nodes"];
     assert!((20.0..30.0).contains(&read[0]["value"].as_f64().unwrap()), "{read}");
     assert_eq!(read[0]["EngineeringUnits"]["UnitId"], 0x4d_51_48);
     assert_eq!(read[0]["EURange"]["High"], 50.0);
@@ -53,6 +55,18 @@ fn another_makers_client_reads_every_shape_of_node_and_can_write_none() {
 }
 
 #[test]
+fn node_opcuas_client_browses_from_the_root_and_subscribes() {
+    let (site, address) = (Site::new(MODEL, ""), format!("127.0.0.1:{}", free_port()));
+    let _simulator = simulate(&site, &["--models", "tag-models", "--listen", &address]);
+    let paths = ["Objects/LINE/P-1/flow", "Objects/LINE/P-1/speed", "Objects/Server/ServerStatus"];
+    let mut client = node("watch_simulator.mjs");
+    let seen = run(client.arg(format!("opc.tcp://{address}")).arg(site.path("client")).args(paths)).json();
+    assert!((20.0..30.0).contains(&seen[0][1].as_f64().unwrap()) && seen[0][0] != seen[0][1], "{seen}");
+    assert!(seen[1][1]["motor"]["speed"].as_f64().is_some_and(|speed| speed > 1000.0), "{seen}");
+    assert!(seen[2][0]["currentTime"].as_str() < seen[2][1]["currentTime"].as_str(), "{seen}");
+}
+
+#[test]
 fn a_sites_own_configuration_collects_every_tag_from_it_encrypted() {
     let server = format!(
         "[servers.line2]\nurl = 'opc.tcp://127.0.0.1:{}/plc'\nsampling = '200ms'\nusername = 'bridge'\n\
@@ -63,7 +77,7 @@ fn a_sites_own_configuration_collects_every_tag_from_it_encrypted() {
     site.write("password", "the real one");
     let (_simulator, fingerprint) = simulate(&site, &[]);
     site.cli(&["cert", "trust", "line2", "--fingerprint", &fingerprint]).passed();
-    let _bridge = site.start();
+    let bridge = site.start();
     let values = wait_for("a good value of every tag", || {
         let values = site.call("get_current_values", &[])["values"].as_array()?.clone();
         values.iter().all(|row| row["quality"] == "good").then_some(values)
@@ -75,4 +89,6 @@ fn a_sites_own_configuration_collects_every_tag_from_it_encrypted() {
     assert_eq!([&tripped["value"], &ready["value"]], ["ok", "yes"]);
     assert!(recipe["value"].is_string());
     wait_for("the flow to change", || (site.current("P-1", "flow")["value"] != flow["value"]).then_some(()));
+    assert!(!bridge.log().contains("WARN"), "{}", bridge.log());
+    assert_eq!(site.call("get_data_health", &[])["problems"], serde_json::json!([]));
 }
