@@ -7,9 +7,8 @@ use rusqlite::{Connection, OpenFlags};
 
 /// One kind of stored file.
 pub struct Format {
-    pub version: u32,
-    /// The statements that make an empty file of this version.
-    pub schema: &'static str,
+    /// For each version, from 1, the statements that make it from the one before.
+    pub versions: &'static [&'static str],
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -24,12 +23,12 @@ pub enum OpenError {
 }
 
 impl Format {
-    /// Opens the file for writing, making it if need be. A commit is on the disk when it returns.
+    /// Opens the file for writing, making or upgrading it if need be. A commit is on the disk when it returns.
     pub fn open(&self, path: &Path) -> Result<Connection, OpenError> {
         let (connection, found) = self.connect(path, OpenFlags::default())?;
         let mut setup = String::from("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;");
-        if found == 0 {
-            setup += &format!("BEGIN; {}; PRAGMA user_version = {}; COMMIT;", self.schema, self.version);
+        for (version, statements) in (1..).zip(self.versions).skip(found as usize) {
+            setup += &format!("BEGIN; {statements}; PRAGMA user_version = {version}; COMMIT;");
         }
         connection.execute_batch(&setup).map_err(|cause| OpenError::Sqlite { path: path.into(), cause })?;
         Ok(connection)
@@ -44,8 +43,9 @@ impl Format {
         let connection = Connection::open_with_flags(path, flags).map_err(failed)?;
         connection.busy_timeout(Duration::from_secs(5)).map_err(failed)?;
         let found = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
-        if found > self.version {
-            return Err(OpenError::Newer { path: path.into(), found, known: self.version });
+        let known = self.versions.len() as u32;
+        if found > known {
+            return Err(OpenError::Newer { path: path.into(), found, known });
         }
         Ok((connection, found))
     }
@@ -58,10 +58,10 @@ mod tests {
     #[test]
     fn a_newer_file_is_refused_untouched() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, schema) = (folder.path().join("a.db"), "CREATE TABLE t (x)");
-        drop(Format { version: 2, schema }.open(&path).unwrap());
+        let path = folder.path().join("a.db");
+        drop(Format { versions: &["CREATE TABLE t (x)", "CREATE TABLE u (x)"] }.open(&path).unwrap());
         let before = std::fs::read(&path).unwrap();
-        let refused = Format { version: 1, schema }.open(&path);
+        let refused = Format { versions: &["CREATE TABLE t (x)"] }.open(&path);
         assert!(matches!(refused, Err(OpenError::Newer { found: 2, known: 1, .. })));
         assert_eq!(std::fs::read(&path).unwrap(), before);
     }

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use crate::database::Format;
 
 const FORMAT: Format =
-    Format { version: 1, schema: "CREATE TABLE webhook (cursor TEXT); INSERT INTO webhook VALUES (NULL)" };
+    Format { versions: &["CREATE TABLE webhook (cursor TEXT); INSERT INTO webhook VALUES (NULL)"] };
 
 pub struct Bookmark {
     path: PathBuf,

@@ -14,15 +14,14 @@ use crate::database::{Format, OpenError};
 use crate::series::Time;
 
 const FORMAT: Format = Format {
-    version: 1,
-    schema: "
+    versions: &["
         CREATE TABLE drafts (
             id TEXT NOT NULL UNIQUE, owner TEXT NOT NULL, retry_key TEXT NOT NULL, content TEXT NOT NULL,
             created INTEGER NOT NULL, state TEXT NOT NULL DEFAULT 'waiting', attempts INTEGER NOT NULL DEFAULT 0,
             changed INTEGER NOT NULL, reference TEXT, problem TEXT, draft TEXT NOT NULL
         );
         CREATE INDEX by_retry_key ON drafts (owner, retry_key);
-        CREATE INDEX by_state ON drafts (state, attempts)",
+        CREATE INDEX by_state ON drafts (state, attempts)"],
 };
 const SELECT: &str = "SELECT draft, state, attempts, reference, problem, content FROM drafts";
 const PENDING: &str = "state IN ('waiting', 'rejected')";

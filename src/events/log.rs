@@ -7,22 +7,32 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::ledger::Line;
 use super::{Cursor, CursorKey, Event};
 use crate::config;
 use crate::database::Format;
 use crate::series::Time;
 
 const FORMAT: Format = Format {
-    version: 1,
-    schema: "CREATE TABLE events (
+    versions: &[
+        "CREATE TABLE events (
                  number INTEGER PRIMARY KEY, id TEXT NOT NULL, identity TEXT NOT NULL UNIQUE,
                  raised INTEGER NOT NULL, event TEXT NOT NULL);
              CREATE TABLE log (name INTEGER NOT NULL, newest INTEGER NOT NULL, progress TEXT);
              INSERT INTO log VALUES (abs(random() % 4294967296), 0, NULL)",
+        "CREATE TABLE cursor_key AS SELECT randomblob(32) AS secret;
+     CREATE TABLE ledgers (name TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (name, key)) WITHOUT ROWID;
+     INSERT INTO ledgers SELECT 'open', value -> 0, value -> 1 FROM log, json_each(progress, '$.plant.open');
+     INSERT INTO ledgers SELECT 'minutes', value -> 0, value -> 1 FROM log, json_each(progress, '$.throttle');
+     UPDATE log SET progress = json_remove(progress, '$.plant', '$.throttle')",
+    ],
 };
 
-/// Apart from the schema, since a file of this version is whole without it.
-const KEY: &str = "CREATE TABLE IF NOT EXISTS cursor_key AS SELECT randomblob(32) AS secret";
+/// How far the watcher has come, and what has changed in each of its ledgers.
+pub(super) struct Reached<'a> {
+    pub progress: String,
+    pub ledgers: Vec<(&'static str, &'a mut dyn Iterator<Item = serde_json::Result<Line>>)>,
+}
 
 pub struct Stored {
     pub cursor: Cursor,
@@ -72,11 +82,7 @@ impl EventLog {
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         match &mut *self.0.connection.lock() {
             Some(connection) => work(connection),
-            closed => {
-                let connection = FORMAT.open(&self.0.path)?;
-                connection.execute_batch(KEY)?;
-                work(closed.insert(connection))
-            }
+            closed => work(closed.insert(FORMAT.open(&self.0.path)?)),
         }
     }
 
@@ -126,12 +132,28 @@ impl EventLog {
         self.with(|connection| Ok(connection.query_row("SELECT progress FROM log", [], |row| row.get(0))?))
     }
 
+    /// Gives `restore` each key and value.
+    pub(super) fn ledger(
+        &self,
+        name: &str,
+        mut restore: impl FnMut(&str, &str) -> serde_json::Result<()>,
+    ) -> Result<()> {
+        self.with(|connection| {
+            let mut select = connection.prepare("SELECT key, value FROM ledgers WHERE name = ?")?;
+            select
+                .query_and_then([name], |row| {
+                    Ok(restore(row.get_ref(0)?.as_str()?, row.get_ref(1)?.as_str()?)?)
+                })?
+                .collect()
+        })
+    }
+
     /// Stores the events and the progress that they stand for as one, so that a crash neither loses nor
     /// doubles any. Drops the oldest beyond `most`, and those raised before `expired`.
     pub(super) fn append(
         &self,
         events: &[Event],
-        progress: &str,
+        Reached { progress, ledgers }: Reached,
         now: Time,
         most: u32,
         expired: Time,
@@ -147,6 +169,18 @@ impl EventLog {
                     insert.execute(params![number + 1, id, event.identity(), now.millis(), text])? as i64;
             }
             transaction.execute("UPDATE log SET newest = ?, progress = ?", params![number, progress])?;
+            for (name, lines) in ledgers {
+                let mut put =
+                    transaction.prepare_cached("INSERT OR REPLACE INTO ledgers VALUES (?, ?, ?)")?;
+                let mut delete =
+                    transaction.prepare_cached("DELETE FROM ledgers WHERE name = ? AND key = ?")?;
+                for line in lines {
+                    match line? {
+                        (key, Some(value)) => put.execute([name, &key, &value]),
+                        (key, None) => delete.execute([name, &key]),
+                    }?;
+                }
+            }
             let fresh = "SELECT number FROM events WHERE raised >= ? ORDER BY number LIMIT 1";
             let first_fresh =
                 transaction.query_row(fresh, [expired.millis()], |row| row.get(0)).optional()?;
@@ -174,12 +208,32 @@ mod tests {
             what: What::ServerBack,
         };
         let events: Vec<_> = times.iter().map(event).collect();
-        log.append(&events, "{}", events[0].time, most, Time::from_millis(expired)).unwrap();
+        let reached = Reached { progress: "{}".into(), ledgers: Vec::new() };
+        log.append(&events, reached, events[0].time, most, Time::from_millis(expired)).unwrap();
     }
 
     fn read(log: &EventLog, from: Option<Cursor>) -> (Vec<i64>, bool) {
         let (from, missed) = log.resume(from).unwrap();
         (log.after(from, 100).unwrap().iter().map(|stored| stored.event.time.millis()).collect(), missed)
+    }
+
+    #[test]
+    fn what_the_first_version_kept_in_its_progress_moves_to_the_ledgers() {
+        let folder = tempfile::tempdir().unwrap();
+        let first =
+            Format { versions: &FORMAT.versions[..1] }.open(&folder.path().join(EventLog::FILE)).unwrap();
+        let progress = r#"{"last_alarm":3,"plant":{"open":[[["P-ü","x",true],{"n":0.10}]]},"throttle":[[["Plant","alarms"],{}]]}"#;
+        first.execute("UPDATE log SET progress = ?", [progress]).unwrap();
+        let (log, mut lines) = (EventLog::new(folder.path(), None), Vec::new());
+        for name in ["open", "minutes"] {
+            log.ledger(name, |key, value| {
+                lines.push(format!("{key} {value}"));
+                Ok(())
+            })
+            .unwrap();
+        }
+        assert_eq!(lines, [r#"["P-ü","x",true] {"n":0.10}"#, r#"["Plant","alarms"] {}"#]);
+        assert_eq!(log.progress().unwrap().unwrap(), r#"{"last_alarm":3}"#);
     }
 
     #[test]

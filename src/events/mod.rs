@@ -1,6 +1,7 @@
 //! What happens in the plant, raised once and kept in order, by the same arithmetic as the tools.
 
 mod cursor;
+mod ledger;
 mod log;
 mod plant;
 #[cfg(test)]

@@ -1,12 +1,14 @@
 //! Excursions and state changes as events, found a window at a time by the tools' own arithmetic.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::throttle::{Round, pairs};
+use super::ledger::Ledger;
+use super::throttle::Round;
 use super::{Class, Event, Passed, Subject, What};
 use crate::analysis::calendar::{DAY, SECOND};
 use crate::analysis::{Excursion, Past, is_watched};
@@ -19,21 +21,19 @@ const WAIT_FOR_REASON: i64 = 5 * SECOND;
 const WEEK: i64 = 7 * DAY;
 
 /// An excursion that has started and not ended.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Open {
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Open {
     subject: Subject,
     passed: Passed,
     was_raised: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Plant {
     /// By asset id, tag name, and whether it is on the low side.
-    #[serde(with = "pairs")]
-    open: BTreeMap<(String, String, bool), Open>,
+    pub open: Ledger<(Arc<str>, Arc<str>, bool), Open>,
     /// Each state tag's last known state, if it has had one. History gives it again after a restart.
-    #[serde(skip)]
-    states: HashMap<(std::sync::Arc<str>, std::sync::Arc<str>), Option<String>>,
+    states: HashMap<(Arc<str>, Arc<str>), Option<String>>,
 }
 
 /// A tag that only gives another's reasons is reported with that one.
@@ -84,10 +84,10 @@ impl Plant {
             }
         }
         // A reload may have taken away a tag or its limits.
-        let is_gone = |(id, name, _): &(String, String, bool), _: &mut Open| {
-            !model.lookup(id, name).is_some_and(|tag| is_watched(tag) && *tag.asset_id == **id)
+        let is_gone = |(id, name, _): &(Arc<str>, Arc<str>, bool), _: &Open| {
+            !model.lookup(id, name).is_some_and(|tag| is_watched(tag) && tag.asset_id == *id)
         };
-        for (_, open) in self.open.extract_if(.., is_gone) {
+        for (_, open) in self.open.remove_if(is_gone) {
             let event = Event {
                 time: window.start(),
                 subject: open.subject,
@@ -107,15 +107,14 @@ impl Plant {
         round: &mut Round,
     ) -> Result<()> {
         let found = past.excursions(tag, window)?.found;
-        if found.is_empty() && self.open.is_empty() {
-            return Ok(());
-        }
-        let subject = subject(model, tag, tag.limits.iter().flat_map(|limits| limits.references()));
+        let subject =
+            LazyCell::new(|| subject(model, tag, tag.limits.iter().flat_map(|limits| limits.references())));
         let event = |time, what| Event { time, subject: subject.clone(), what };
         for is_low in [false, true] {
-            let key = (tag.asset_id.to_string(), tag.name.to_string(), is_low);
+            let key = (tag.asset_id.clone(), tag.name.clone(), is_low);
+            let mut still_open = None;
             let mut found = found.iter().filter(|found| found.level.is_low() == is_low).peekable();
-            if let Some(mut open) = self.open.remove(&key) {
+            if let Some(mut open) = self.open.get(&key).cloned() {
                 // Its start tells of the limits that it began under, whatever a reload has made of them since.
                 open.subject.join(&subject);
                 let event = |time, what| Event { time, subject: open.subject.clone(), what };
@@ -127,7 +126,7 @@ impl Plant {
                             let worsened = event(window.end(), What::ExcursionWorsened(open.passed.clone()));
                             round.settle(Class::Excursions, worsened, open.was_raised);
                         }
-                        self.open.insert(key.clone(), open);
+                        still_open = Some(open);
                     }
                     None => {
                         let (start, end) =
@@ -158,7 +157,7 @@ impl Plant {
                 let was_raised = round
                     .offer(Class::Excursions, event(passed.start, What::ExcursionStarted(passed.clone())));
                 if new.continues_after {
-                    self.open.insert(key.clone(), Open { subject: subject.clone(), passed, was_raised });
+                    still_open = Some(Open { subject: subject.clone(), passed, was_raised });
                 } else {
                     round.settle(
                         Class::Excursions,
@@ -167,6 +166,7 @@ impl Plant {
                     );
                 }
             }
+            self.open.set(key, still_open);
         }
         Ok(())
     }

@@ -35,13 +35,17 @@ fn random_bench(random: &mut StdRng, delay: u32) -> Bench {
 fn watched(bench: &Bench, random: &mut StdRng) -> Vec<Event> {
     let (mut plant, mut throttle, mut from, mut events) =
         (Plant::default(), Throttle::default(), 0.0, Vec::new());
+    let mut saved = std::collections::BTreeMap::new();
     while from < END {
         let to = from + [0.5, 1.0, 1.0, 2.0, 40.0][random.random_range(0..5)];
         let mut round = throttle.round(at(to), u32::MAX);
         plant.watch(&bench.model, &mut bench.past_until(at(to)), between(from, to), &mut round).unwrap();
         events.extend(round.raised);
+        saved.extend(plant.open.changes().map(Result::unwrap));
         if random.random_bool(0.1) {
-            plant = serde_json::from_str(&serde_json::to_string(&plant).unwrap()).unwrap();
+            plant = Plant::default();
+            let lines = saved.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+            lines.for_each(|(key, value)| plant.open.restore(key, value).unwrap());
         }
         from = to;
     }

@@ -1,45 +1,22 @@
 //! Holds back a flood from one asset, and says how much it held back.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use super::ledger::Ledger;
 use super::{Class, Event, Subject, What};
 use crate::analysis::calendar::MINUTE;
 use crate::series::Time;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Minute {
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Minute {
     began: Time,
     raised: u32,
     /// How many, and when the first and the last happened.
     held: Option<(u64, Time, Time)>,
 }
 
-type Minutes = BTreeMap<(Subject, Class), Minute>;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Throttle(#[serde(with = "pairs")] Minutes);
-
-/// A map whose keys are not text, as JSON.
-pub(super) mod pairs {
-    use std::collections::BTreeMap;
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<K: Serialize, V: Serialize, S: Serializer>(
-        map: &BTreeMap<K, V>,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
-        to.collect_seq(map)
-    }
-
-    pub fn deserialize<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<BTreeMap<K, V>, D::Error> {
-        Vec::deserialize(from).map(BTreeMap::from_iter)
-    }
-}
+#[derive(Default)]
+pub(super) struct Throttle(pub Ledger<(Subject, Class), Minute>);
 
 /// The events of one round of watching.
 pub(super) struct Round<'a> {
@@ -54,7 +31,7 @@ pub(super) struct Round<'a> {
 impl Throttle {
     /// Begins with a count of what was held back in each minute that is over.
     pub fn round(&mut self, now: Time, allowance: u32) -> Round<'_> {
-        let over = self.0.extract_if(.., |_, minute| !(0..MINUTE).contains(&now.millis_since(minute.began)));
+        let over = self.0.remove_if(|_, minute| !(0..MINUTE).contains(&now.millis_since(minute.began)));
         let counts = over.filter_map(|((subject, of), minute)| {
             let (count, since, time) = minute.held?;
             Some(Event { time, subject, what: What::HeldBack { of, count, since } })
@@ -75,7 +52,7 @@ impl Round<'_> {
     /// For what follows from an earlier event, and must share its fate: an end is raised if its start was.
     pub fn settle(&mut self, class: Class, event: Event, raise: bool) {
         self.eventful = true;
-        let minute = self.minute(class, &event);
+        let (mut minute, key) = (self.minute(class, &event), (event.subject.clone(), class));
         if raise {
             minute.raised += 1;
             self.raised.push(event);
@@ -83,11 +60,12 @@ impl Round<'_> {
             let (count, first, last) = minute.held.unwrap_or((0, event.time, event.time));
             minute.held = Some((count + 1, first.min(event.time), last.max(event.time)));
         }
+        self.throttle.0.set(key, Some(minute));
     }
 
-    fn minute(&mut self, class: Class, event: &Event) -> &mut Minute {
+    fn minute(&self, class: Class, event: &Event) -> Minute {
         let fresh = Minute { began: self.now, raised: 0, held: None };
-        self.throttle.0.entry((event.subject.clone(), class)).or_insert(fresh)
+        self.throttle.0.get(&(event.subject.clone(), class)).copied().unwrap_or(fresh)
     }
 }
 
@@ -109,8 +87,10 @@ mod tests {
         assert_eq!(passed, [true, true, false, false, false]);
         assert!(round.offer(Class::Alarms, event("b", 5)) && round.offer(Class::Excursions, event("a", 5)));
 
-        let mut restarted: Throttle =
-            serde_json::from_str(&serde_json::to_string(&throttle).unwrap()).unwrap();
+        let mut restarted = Throttle::default();
+        for (key, value) in throttle.0.changes().map(Result::unwrap) {
+            restarted.0.restore(&key, &value.unwrap()).unwrap();
+        }
         assert!(restarted.round(at(MINUTE - 1), 2).raised.is_empty());
         let mut round = restarted.round(at(MINUTE), 2);
         assert_eq!(

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
+use super::log::Reached;
 use super::plant::{Plant, raises_events};
 use super::throttle::{Round, Throttle};
 use super::{Class, Event, EventLog, Subject, What};
@@ -50,9 +51,15 @@ struct Progress {
     last_alarm: i64,
     /// Each with whether its loss was raised.
     lost_servers: BTreeMap<String, bool>,
+    #[serde(skip)]
     plant: Plant,
+    #[serde(skip)]
     throttle: Throttle,
 }
+
+/// The names under which the ledgers of `plant` and `throttle` are stored.
+const OPEN: &str = "open";
+const MINUTES: &str = "minutes";
 
 struct Watch {
     log: EventLog,
@@ -106,7 +113,12 @@ impl Watch {
         let mut progress = match self.progress.take() {
             Some(progress) => progress,
             None => match self.log.progress()? {
-                Some(stored) => serde_json::from_str(&stored)?,
+                Some(stored) => {
+                    let mut progress: Progress = serde_json::from_str(&stored)?;
+                    self.log.ledger(OPEN, |key, value| progress.plant.open.restore(key, value))?;
+                    self.log.ledger(MINUTES, |key, value| progress.throttle.0.restore(key, value))?;
+                    progress
+                }
                 None => Progress {
                     watched_to: now,
                     last_alarm: alarms.last_id()?,
@@ -129,13 +141,11 @@ impl Watch {
         if eventful || Instant::now() >= self.save_at {
             raised.sort_by_key(|event| event.time);
             let expired = if clock.is_sure() { now - settings.keep } else { Time::MIN };
-            self.log.append(
-                &raised,
-                &serde_json::to_string(&progress)?,
-                now,
-                settings.max_events,
-                expired,
-            )?;
+            let text = serde_json::to_string(&progress)?;
+            let (mut open, mut minutes) = (progress.plant.open.changes(), progress.throttle.0.changes());
+            let reached =
+                Reached { progress: text, ledgers: vec![(OPEN, &mut open), (MINUTES, &mut minutes)] };
+            self.log.append(&raised, reached, now, settings.max_events, expired)?;
             self.save_at = Instant::now() + QUIET_SAVE;
         }
         self.progress = Some(progress);

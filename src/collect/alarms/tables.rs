@@ -14,8 +14,7 @@ use crate::series::{Time, Window};
 const MOST_EVENTS: i64 = 500_000;
 
 pub const FORMAT: Format = Format {
-    version: 1,
-    schema: "
+    versions: &["
         CREATE TABLE events (
             id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, server TEXT NOT NULL, asset TEXT, tag TEXT,
             source TEXT NOT NULL, condition TEXT, change TEXT NOT NULL, severity INTEGER NOT NULL,
@@ -27,7 +26,7 @@ pub const FORMAT: Format = Format {
             server TEXT NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL, followed_by TEXT,
             PRIMARY KEY (server, start)
         ) WITHOUT ROWID;
-        CREATE TABLE expiry (before INTEGER NOT NULL)",
+        CREATE TABLE expiry (before INTEGER NOT NULL)"],
 };
 pub const COLUMNS: &str =
     "id, time, server, asset, tag, source, condition, change, severity, message, active, acknowledged";

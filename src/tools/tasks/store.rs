@@ -18,11 +18,10 @@ use crate::series::Time;
 use crate::tools::{Fault, FaultKind};
 
 const FORMAT: Format = Format {
-    version: 1,
-    schema: "CREATE TABLE tasks (
+    versions: &["CREATE TABLE tasks (
                  id TEXT PRIMARY KEY, tool TEXT NOT NULL, created INTEGER NOT NULL, updated INTEGER NOT NULL,
                  state TEXT NOT NULL, owner TEXT NOT NULL, working INTEGER NOT NULL, attempts INTEGER NOT NULL,
-                 job TEXT NOT NULL, used TEXT NOT NULL, result TEXT)",
+                 job TEXT NOT NULL, used TEXT NOT NULL, result TEXT)"],
 };
 
 /// For one caller, and for all.

@@ -1,0 +1,75 @@
+//! A map that outlasts a restart, and costs the disk only what has changed in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// An entry's key and value as JSON. One that is gone has no value.
+pub(super) type Line = (String, Option<String>);
+
+pub(super) struct Ledger<K, V> {
+    entries: BTreeMap<K, V>,
+    unsaved: BTreeSet<K>,
+}
+
+impl<K, V> Default for Ledger<K, V> {
+    fn default() -> Self {
+        Ledger { entries: BTreeMap::new(), unsaved: BTreeSet::new() }
+    }
+}
+
+impl<K: Ord + Clone + Serialize + DeserializeOwned, V: PartialEq + Serialize + DeserializeOwned>
+    Ledger<K, V>
+{
+    /// Takes a line that was saved.
+    pub fn restore(&mut self, key: &str, value: &str) -> serde_json::Result<()> {
+        self.entries.insert(serde_json::from_str(key)?, serde_json::from_str(value)?);
+        Ok(())
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.entries.get(key)
+    }
+
+    /// `None` removes it.
+    pub fn set(&mut self, key: K, value: Option<V>) {
+        if self.entries.get(&key) != value.as_ref() {
+            match value {
+                Some(value) => self.entries.insert(key.clone(), value),
+                None => self.entries.remove(&key),
+            };
+            self.unsaved.insert(key);
+        }
+    }
+
+    pub fn remove_if(&mut self, is_over: impl Fn(&K, &V) -> bool) -> impl Iterator<Item = (K, V)> {
+        let removed = self.entries.extract_if(.., move |key, value| is_over(key, value));
+        removed.inspect(|(key, _)| self.unsaved.extend([key.clone()]))
+    }
+
+    /// What has changed since the last call.
+    pub fn changes(&mut self) -> impl Iterator<Item = serde_json::Result<Line>> {
+        std::mem::take(&mut self.unsaved).into_iter().map(|key| {
+            Ok((serde_json::to_string(&key)?, self.entries.get(&key).map(serde_json::to_string).transpose()?))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_changed_is_saved() {
+        let mut ledger = Ledger::<u8, bool>::default();
+        (0..4).for_each(|key| ledger.set(key, Some(true)));
+        assert_eq!(ledger.changes().count(), 4);
+        [(0, Some(true)), (1, Some(false)), (9, None)]
+            .into_iter()
+            .for_each(|(key, value)| ledger.set(key, value));
+        assert_eq!(ledger.remove_if(|key, _| *key == 3).count(), 1);
+        let changes: Vec<_> = ledger.changes().map(Result::unwrap).collect();
+        assert_eq!(changes, [("1".into(), Some("false".into())), ("3".into(), None)]);
+    }
+}
