@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// What office programs make of a straight double quote.
+pub const CURLY_QUOTES: [char; 6] = ['“', '”', '„', '‟', '«', '»'];
+
 /// Characters that steer a terminal, reorder a line or cannot be seen.
 pub fn is_invisible(c: char) -> bool {
     c.is_control()

@@ -18,7 +18,8 @@ use crate::exchange::{HistoryFile, Occurrence, Outcome, Request};
 use crate::history::Imported;
 use crate::model::Model;
 use crate::service::{self, orders};
-use crate::sheet::{DateOrder, quoted};
+use crate::sheet::DateOrder;
+use crate::text::quoted;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,8 +4,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::HashMap;
 
 use crate::model::{Asset, Model, Tag, Unit};
-use crate::sheet::{Row, key, quoted, without_unit};
+use crate::sheet::{Row, key, without_unit};
 use crate::text;
+use crate::text::quoted;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {

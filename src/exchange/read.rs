@@ -61,6 +61,11 @@ impl<'m> HistoryFile<'m> {
         let headers = Headers::new(model, request.asset.as_deref(), &request.columns)?;
         let table = Table::open(path, &request.spelling, &|row| headers.known(row))?;
         let layout = headers.layout(table.header())?;
+        if let Shape::Wide(columns) = &layout.shape {
+            table.require_results(|at| {
+                columns.iter().any(|column| column.value == at || column.quality == Some(at))
+            })?;
+        }
         Ok(HistoryFile { model, request, table, layout })
     }
 

@@ -2,7 +2,8 @@
 
 use crate::model::{Kind, Tag, Unit};
 use crate::series::{Quality, Value};
-use crate::sheet::{Cell, Misread, Number, Numbers, Row, key, quoted};
+use crate::sheet::{Cell, Misread, Number, Numbers, Row, key};
+use crate::text::quoted;
 
 /// What historians and spreadsheets write where there was no value.
 const NO_VALUE: &str = "nan inf infinity na null none bad badinput nodata iotimeout commfail shutdown scanoff \

@@ -267,3 +267,12 @@ fn a_document_is_read_only_from_inside_the_folder() {
     assert!(model.document(AssetIx(0), "sop/start.md").is_err());
     assert!(Model::load(&dir).unwrap_err().to_string().contains("outside the model folder"));
 }
+
+#[test]
+fn curly_quotes_in_a_node_are_kept_and_warned_of() {
+    let text =
+        "timezone = 'UTC'\n[assets.P]\nserver = 's'\ntags.x = { node = 'ns=3;s=“DB”.“Speed”', unit = 'rpm' }";
+    let model = Model::from_toml(text).unwrap();
+    assert_eq!(model.tags()[0].node.to_string(), "ns=3;s=“DB”.“Speed”");
+    assert!(model.warnings().listed().iter().any(|warning| warning.message.contains("curly quotes")));
+}

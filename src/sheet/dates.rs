@@ -6,8 +6,9 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use self::spelling::{Spelling, spelling};
-use super::{Cell, Flow, Misread, Table, quoted};
+use super::{Cell, Flow, Misread, Table};
 use crate::series::Time;
+use crate::text::quoted;
 
 /// The order of a date that is all numbers and does not start with a full year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -23,7 +23,5 @@ pub use row::{Cell, Row, key, without_unit};
 pub use table::{Options, Table};
 pub use write::{CsvWriter, Field, write_workbook};
 
-pub use crate::text::quoted;
-
 /// Whether a visitor of rows wants more of them.
 pub type Flow = std::ops::ControlFlow<()>;

@@ -2,7 +2,8 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Cell, Flow, Misread, Table, quoted};
+use super::{Cell, Flow, Misread, Table};
+use crate::text::quoted;
 
 /// The decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

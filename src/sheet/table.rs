@@ -12,7 +12,8 @@ use super::delimited::{self, Dialect};
 use super::merged::{Filler, Merge};
 use super::uncalculated::Uncalculated;
 use super::workbook::{self, Workbook};
-use super::{DateOrder, Flow, Mark, Row, encoding, key, quoted};
+use super::{DateOrder, Flow, Mark, Row, encoding, key};
+use crate::text::quoted;
 
 /// How far down a header may be, in rows with something in them and in bytes.
 const HEADER_WITHIN_ROWS: usize = 200;

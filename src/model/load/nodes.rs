@@ -25,7 +25,13 @@ pub fn of(
     let Placed { asset, orphaned, .. } = placed[position];
     let tag = &shape.spec.name;
     match fill((*template)?, var).map(|text| (text.parse::<Node>(), text)) {
-        Ok((Ok(node), _)) => return Some(node),
+        Ok((Ok(node), text)) => {
+            if !text.is_ascii() && text.contains(crate::text::CURLY_QUOTES) {
+                let message = format_args!("the node of `{tag}` has curly quotes");
+                problems.warning(place, message, "make them straight, unless the server has them too");
+            }
+            return Some(node);
+        }
         Ok((Err(cause), text)) => problems.error(
             place,
             format_args!(

@@ -4,7 +4,8 @@ use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
 
 use crate::modelling::keys::Key;
-use crate::sheet::{Row, key, quoted, without_unit};
+use crate::sheet::{Row, key, without_unit};
+use crate::text::quoted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Column {

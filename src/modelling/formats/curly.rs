@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::model::Node;
+use crate::text::CURLY_QUOTES;
 
-const DOUBLE: [char; 6] = ['“', '”', '„', '‟', '«', '»'];
 const SINGLE: [char; 4] = ['‘', '’', '‚', '‛'];
 
 /// A pair around the whole comes off. Double ones within become straight, as Siemens names have them; a single one
@@ -15,8 +15,8 @@ pub fn undone(cell: &str) -> Cow<'_, str> {
         // The ends of `“DB”.“Speed”` are no pair.
         (!inner.contains(marks) || inner.parse::<Node>().is_ok()).then_some(inner)
     };
-    match within(&DOUBLE).or_else(|| within(&SINGLE)).unwrap_or(cell) {
-        text if text.contains(DOUBLE) => text.replace(DOUBLE, "\"").into(),
+    match within(&CURLY_QUOTES).or_else(|| within(&SINGLE)).unwrap_or(cell) {
+        text if text.contains(CURLY_QUOTES) => text.replace(CURLY_QUOTES, "\"").into(),
         text => text.into(),
     }
 }

@@ -6,7 +6,8 @@ use super::{Hints, settle};
 use crate::model::{Kind, Published, Unit};
 use crate::modelling::keys::{self, Key};
 use crate::modelling::outline::{MOST_POINTS, Outline, Point, kind_of_type};
-use crate::sheet::{Faults, Flow, Misread, Numbers, Row, Table, key, quoted};
+use crate::sheet::{Faults, Flow, Misread, Numbers, Row, Table, key};
+use crate::text::quoted;
 
 fn place(header: &Row, name: &str) -> Option<usize> {
     header.texts().position(|text| key(text) == name)

@@ -12,7 +12,8 @@ use crate::modelling::keys::{self, Key, Keys};
 use crate::modelling::names::tidy;
 use crate::modelling::notes::Topic;
 use crate::modelling::outline::{Listed, MOST_POINTS, Outline, Point, kind_of_type};
-use crate::sheet::{Faults, Flow, Misread, Numbers, Row, Table, key, quoted};
+use crate::sheet::{Faults, Flow, Misread, Numbers, Row, Table, key};
+use crate::text::quoted;
 
 pub fn read(
     table: &Table,

@@ -9,8 +9,9 @@ use super::curly;
 use crate::model::{Kind, Node, Unit};
 use crate::modelling::keys::{self, Key, Keys};
 use crate::modelling::outline::kind_of_type;
-use crate::sheet::{Cell, Misread, Numbers, Row, key, quoted, without_unit};
+use crate::sheet::{Cell, Misread, Numbers, Row, key, without_unit};
 use crate::source::parse_duration;
+use crate::text::quoted;
 
 pub struct Cells<'a> {
     pub layout: &'a Layout,

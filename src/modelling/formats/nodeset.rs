@@ -12,7 +12,7 @@ use crate::model::{Identifier, Namespace, Node, Published};
 use crate::modelling::outline::MOST_POINTS;
 use crate::modelling::space::{Class, Facts, Item, Space};
 use crate::modelling::tree;
-use crate::sheet::quoted;
+use crate::text::quoted;
 
 /// Each tag has a few properties.
 const MOST_NODES: usize = 4 * MOST_POINTS;
