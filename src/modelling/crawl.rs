@@ -92,6 +92,7 @@ pub async fn crawl(explorer: &Explorer, from: Option<Node>, reach: &Reach) -> Re
             }
         }
     }
+    drop((seen, level));
     cut_short |= found.len() > reach.most_nodes;
     found.truncate(reach.most_nodes);
 

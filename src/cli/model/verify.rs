@@ -16,6 +16,9 @@ use crate::model::{Model, Tag};
 use crate::modelling::{self, Verified};
 use crate::service::{self, orders::browse::LookUp};
 
+/// The service holds about a kilobyte for each tag that it is asked about at once.
+const TAGS_AT_A_TIME: usize = 10_000;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A NodeSet2 file, in place of the live servers
@@ -98,9 +101,12 @@ fn against_servers(config: &Config, args: &Args) -> Result<Report> {
     }
     let mut report = Report::default();
     for (server, tags) in by_server {
-        let nodes = tags.iter().map(|tag| tag.node.to_string()).collect();
-        let mut verified = match service::ask(config, LookUp { server: server.to_owned(), nodes }) {
-            Ok(found) => modelling::verify(&tags, &found),
+        let look_up = |tags: &[&Tag]| {
+            let nodes = tags.iter().map(|tag| tag.node.to_string()).collect();
+            service::ask(config, LookUp { server: server.to_owned(), nodes })
+        };
+        let mut verified = match tags.chunks(TAGS_AT_A_TIME).map(look_up).collect::<Result<Vec<_>>>() {
+            Ok(found) => modelling::verify(&tags, &Vec::from_iter(found.into_iter().flatten())),
             Err(error) => {
                 report.unreachable.push(format!("{error:#}"));
                 continue;

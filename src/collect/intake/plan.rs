@@ -88,8 +88,6 @@ impl Intake {
     /// Takes on what is new in `model`.
     pub fn adopt(&mut self, server: &Server, model: &Model) {
         self.timestamps = server.timestamps;
-        let mut handles: HashMap<Wish, usize> =
-            self.items().map(|(handle, item)| (item.wish.clone(), handle as usize)).collect();
         let mut taken = vec![false; model.tags().len()];
         for tap in self.items.iter().flatten().flat_map(|item| &item.taps) {
             model
@@ -98,11 +96,20 @@ impl Intake {
                 .for_each(|tag| taken[tag.ix.index()] = true);
         }
         let new = model.tags().iter().filter(|tag| *tag.server == server.name && !taken[tag.ix.index()]);
+        let wishes = wishes_of(server)
+            .map(|wish| (wish, None))
+            .chain(new.map(|tag| (wish_of(tag, server), Some(tag))));
+        let wishes: Vec<_> = wishes.collect();
+        // Only what is newly wished for is looked up, so a reload that adds little takes little memory.
+        let mut handles: HashMap<&Wish, Option<usize>> =
+            wishes.iter().map(|(wish, _)| (wish, None)).collect();
+        for (handle, item) in self.items() {
+            handles.get_mut(&item.wish).into_iter().for_each(|known| *known = Some(handle as usize));
+        }
+        self.items.reserve_exact(handles.values().filter(|handle| handle.is_none()).count());
         let mut added = false;
-        for (wish, tag) in
-            wishes_of(server).map(|wish| (wish, None)).chain(new.map(|tag| (wish_of(tag, server), Some(tag))))
-        {
-            let handle = *handles.entry(wish).or_insert_with_key(|wish| {
+        for &(ref wish, tag) in &wishes {
+            let handle = *handles.entry(wish).or_default().get_or_insert_with(|| {
                 self.items.push(Some(Item::new(wish.clone())));
                 self.items.len() - 1
             });
@@ -115,7 +122,6 @@ impl Intake {
             }
             added = true;
         }
-        self.items.shrink_to_fit();
         if added && self.link == Link::Down {
             self.feed.outage(self.covered, GapReason::LinkLost);
         }

@@ -1,6 +1,6 @@
 //! Orders that look around a server, with the appliance's own certificate and login.
 
-use std::io::{Read, Write};
+use std::io::{BufWriter, Read, Write};
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,9 @@ impl Order for Crawl {
         let space = space.with_context(|| {
             format!("server {} has no node {}", self.server, self.from.unwrap_or_default())
         })?;
-        Ok(output.write_all(&serde_json::to_vec(&space)?)?)
+        let mut output = BufWriter::new(output);
+        serde_json::to_writer(&mut output, &space)?;
+        Ok(output.flush()?)
     }
 }
 
