@@ -158,7 +158,7 @@ def account(site: Site, sent: list[int]) -> Counter[str]:
         edges = [millis(gap[edge]) for gap in trend["gaps"] for edge in ("start", "end")]
         copies = {value for _, value in stored[tag]}
         fates["invented"] += len(copies - set(sent))
-        # The export repeats a backfilled value at a reconnect if that was sealed before the backfill, or is not yet.
+        # A first value after connecting repeats the last backfilled one if it was sealed before the backfill came.
         for (_, earlier), (at, value) in itertools.pairwise(stored[tag]):
             if value == earlier:
                 fates["restated" if tag in WITH_HISTORY and at > value else "doubled"] += 1

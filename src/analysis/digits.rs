@@ -1,7 +1,7 @@
 //! How many digits a derived number keeps.
 
 use super::Stretch;
-use crate::series::Value;
+use crate::series::{Sample, Value};
 
 const SIGNIFICANT: i32 = 6;
 /// A double holds no more for certain.
@@ -43,6 +43,10 @@ impl Digits {
             self.decimals += 1;
             self.power *= 10.0;
         }
+    }
+
+    pub fn see_all(&mut self, samples: &[Sample]) {
+        samples.iter().filter_map(|sample| sample.value.as_ref()).for_each(|value| self.see(value));
     }
 
     /// The four samples that a stretch keeps stand for the rest.

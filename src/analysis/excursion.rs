@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::calendar::{DAY, HOUR, MINUTE};
 use super::digits::decimal_sum;
-use super::limits::is_past;
+use super::limits::Edge;
 use super::past::good;
 use super::summary::keep;
 use super::{Bounds, Extreme, LimitState, Past, Step, Stretch, Walker};
 use crate::model::{Level, Limits, Tag};
-use crate::series::{Gap, Gaps, Sample, Time, Value, Window};
+use crate::series::{Gap, Gaps, Sample, Time, Value, Window, each_hold};
 
 /// How far back to seek a moment that settles whether an excursion was under way at a window's start.
 /// Only a value that lingers in the deadband needs more than the first.
@@ -41,11 +41,25 @@ pub struct Excursions {
 
 impl Past<'_> {
     pub fn excursions(&mut self, tag: &Tag, window: Window) -> Result<Excursions> {
+        let mut found = Vec::new();
+        let gaps = self.each_excursion(tag, window, |excursion| found.push(excursion))?;
+        found.sort_by_key(|excursion| (excursion.window.start(), excursion.level.is_low()));
+        Ok(Excursions { found, gaps })
+    }
+
+    /// Hands them over in no set order, and keeps none: a tag that chatters has 100,000 in a week.
+    pub fn each_excursion(
+        &mut self,
+        tag: &Tag,
+        window: Window,
+        mut take: impl FnMut(Excursion),
+    ) -> Result<Gaps> {
         let plain = Limits::default();
         let limits = tag.limits.as_deref().unwrap_or(&plain);
         let delay = Time::default().millis_since(Time::default() - limits.delay).min(400 * DAY);
-        let mut answer = Excursions::default();
-        for look_back in LOOK_BACK {
+        let mut look_backs = LOOK_BACK.into_iter();
+        loop {
+            let look_back = look_backs.next().unwrap_or_default();
             let wide = self.widened(window, delay + look_back, delay + 1);
             let bounds = self.bounds(limits, wide)?;
             let side = |levels, beyond| Side::new(window, delay, limits.deadband, levels, beyond);
@@ -53,20 +67,15 @@ impl Past<'_> {
                 side([Level::High, Level::HighHigh], Ordering::Greater),
                 side([Level::Low, Level::LowLow], Ordering::Less),
             ];
-            let mut watch = Watch { tag, window, bounds: &bounds, sides, gaps: Gaps::default() };
+            let (is_last_try, take) = (look_backs.len() == 0, &mut take);
+            let mut watch =
+                Watch { tag, window, bounds: &bounds, sides, gaps: Gaps::default(), is_last_try, take };
             self.walk(tag, wide, &mut watch)?;
             watch.sides.iter_mut().for_each(|side| side.close(wide.end(), false));
-            let settled = watch.sides.iter().all(|side| side.settled);
-            answer = Excursions {
-                found: watch.sides.into_iter().flat_map(|side| side.found).collect(),
-                gaps: watch.gaps,
-            };
-            if settled {
-                break;
+            if watch.hand_over() {
+                return Ok(watch.gaps);
             }
         }
-        answer.found.sort_by_key(|excursion| excursion.window.start());
-        Ok(answer)
     }
 }
 
@@ -107,6 +116,8 @@ struct Side {
     beyond: Ordering,
     limits: [Option<f64>; 2],
     clear_at: Option<f64>,
+    /// The two limits, and `clear_at`.
+    edges: [Edge; 3],
     open: Option<Open>,
     /// Whether what came before the walk can no longer matter at the window's start.
     settled: bool,
@@ -124,6 +135,7 @@ impl Side {
             beyond,
             limits,
             clear_at: None,
+            edges: [Edge::new(None, beyond); 3],
             open: None,
             settled: false,
             found,
@@ -137,19 +149,19 @@ impl Side {
             let inward = if self.beyond == Ordering::Greater { -self.deadband } else { self.deadband };
             self.clear_at = limits[0].or(limits[1]).map(|limit| decimal_sum(limit, inward));
             self.limits = limits;
+            self.edges = [limits[0], limits[1], self.clear_at].map(|limit| Edge::new(limit, self.beyond));
         }
     }
 
-    #[inline]
-    fn place(&self, tag: &Tag, value: &Value) -> Place {
-        let is_past = |limit: Option<f64>| limit.is_some_and(|limit| is_past(value, limit, self.beyond));
-        let abnormal = self.beyond == Ordering::Greater && tag.is_abnormal(value);
-        let past = [abnormal || is_past(self.limits[0]), is_past(self.limits[1])];
-        Place { past, clear: past == [false; 2] && !is_past(self.clear_at) }
+    #[inline(always)]
+    fn place(&self, value: &Value, is_abnormal: bool) -> Place {
+        let [inner, outer, unclear] = self.edges.map(|edge| edge.is_passed_by(value));
+        let past = [inner | (is_abnormal & (self.beyond == Ordering::Greater)), outer];
+        Place { past, clear: !(past[0] | past[1] | unclear) }
     }
 
     /// The value was at `place` throughout `during`, and furthest out at `peak_at`.
-    #[inline]
+    #[inline(always)]
     fn stay(&mut self, during: Window, place: Place, peak: &Value, peak_at: Time) {
         if place.clear {
             return self.close(during.start(), true);
@@ -183,23 +195,46 @@ impl Side {
         }
     }
 
+    /// Takes good numbers that fill `window`, which no edge of the one asked for cuts. Neighbours in one
+    /// place go as one.
+    fn follow(&mut self, samples: &[Sample], window: Window) {
+        let mut values = samples.iter().filter_map(|sample| Some((sample.time, sample.value.as_ref()?)));
+        let Some((_, first)) = values.next().filter(|_| self.clear_at.is_some()) else {
+            return self.close(window.start(), true);
+        };
+        let (mut from, mut place, mut peak) =
+            (window.start(), self.place(first, false), (window.start(), first));
+        for (time, value) in values {
+            let next = self.place(value, false);
+            if next != place {
+                self.stay(Window::new(from, time), place, peak.1, peak.0);
+                (from, place, peak) = (time, next, (time, value));
+            } else if !place.clear && value.compare(peak.1) == Some(self.beyond) {
+                peak = (time, value);
+            }
+        }
+        self.stay(Window::new(from, window.end()), place, peak.1, peak.0);
+    }
+
     /// `seen` is false where the record ends, rather than the excursion.
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, end: Time, seen: bool) {
         self.settled |= end <= self.window.start();
-        let Some(Open { start, lasted: Some(lasted), worst, peak: Some(peak), .. }) = self.open.take() else {
-            return;
-        };
-        let Some(window) = Window::new(start, end).overlap(self.window) else { return };
-        let (rank, limit) = worst.unwrap_or(lasted);
-        self.found.push(Excursion {
-            level: if limit.is_some() { self.levels[rank].into() } else { LimitState::Abnormal },
-            limit,
-            window,
-            peak,
-            began_before: start < self.window.start(),
-            continues_after: end > self.window.end() || end == self.window.end() && !seen,
-        });
+        if let Some(Open { start, lasted: Some(lasted), worst, ref mut peak, .. }) = self.open
+            && let Some(window) = Window::new(start, end).overlap(self.window)
+            && let Some(peak) = peak.take()
+        {
+            let (rank, limit) = worst.unwrap_or(lasted);
+            self.found.push(Excursion {
+                level: if limit.is_some() { self.levels[rank].into() } else { LimitState::Abnormal },
+                limit,
+                window,
+                peak,
+                began_before: start < self.window.start(),
+                continues_after: end > self.window.end() || end == self.window.end() && !seen,
+            });
+        }
+        self.open = None;
     }
 
     /// The one place that stands for a whole stretch, with its furthest value, if the order of the samples
@@ -207,8 +242,9 @@ impl Side {
     fn settles<'a>(&self, tag: &Tag, stretch: &'a Stretch) -> Option<(Place, &'a Extreme)> {
         let (min, max) = (stretch.summary.min.as_ref()?, stretch.summary.max.as_ref()?);
         let (near, far) = if self.beyond == Ordering::Greater { (min, max) } else { (max, min) };
-        let (mildest, worst) = (self.place(tag, &near.value), self.place(tag, &far.value));
-        let uncut = self.window.covers(stretch.window) || self.window.overlap(stretch.window).is_none();
+        let place = |extreme: &Extreme| self.place(&extreme.value, tag.is_abnormal(&extreme.value));
+        let (mildest, worst) = (place(near), place(far));
+        let uncut = !self.window.cuts(stretch.window);
         let fits = match &self.open {
             _ if mildest == worst => worst.clear || uncut,
             // Nothing can begin. Before the window it matters that the value came clear, but not when.
@@ -221,16 +257,27 @@ impl Side {
     }
 }
 
-struct Watch<'a> {
+struct Watch<'a, F> {
     tag: &'a Tag,
     window: Window,
     /// Those that are not yet over.
     bounds: &'a [Step<Option<Bounds>>],
     sides: [Side; 2],
     gaps: Gaps,
+    is_last_try: bool,
+    take: F,
 }
 
-impl Watch<'_> {
+impl<F: FnMut(Excursion)> Watch<'_, F> {
+    /// False, with nothing handed over, while a longer look back could still change what was found.
+    fn hand_over(&mut self) -> bool {
+        let is_sure = self.is_last_try || self.sides.iter().all(|side| side.settled);
+        if is_sure {
+            self.sides.iter_mut().for_each(|side| side.found.drain(..).for_each(&mut self.take));
+        }
+        is_sure
+    }
+
     #[inline]
     fn reach(&mut self, time: Time) {
         while let [over, rest @ ..] = self.bounds
@@ -241,7 +288,7 @@ impl Watch<'_> {
     }
 }
 
-impl Walker for Watch<'_> {
+impl<F: FnMut(Excursion)> Walker for Watch<'_, F> {
     fn stretch(&mut self, stretch: &Stretch) -> bool {
         self.reach(stretch.window.start());
         let Some(step) = self.bounds.first().filter(|step| step.window.covers(stretch.window)) else {
@@ -278,13 +325,36 @@ impl Walker for Watch<'_> {
                 Ok(Some(bounds)) => {
                     for side in &mut self.sides {
                         side.apply(bounds);
-                        side.stay(shared, side.place(self.tag, value), value, shared.start());
+                        side.stay(
+                            shared,
+                            side.place(value, self.tag.is_abnormal(value)),
+                            value,
+                            shared.start(),
+                        );
                     }
                 }
                 Ok(None) => self.sides.iter_mut().for_each(|side| side.close(shared.start(), true)),
                 Err(reason) => self.gap(Gap { window: shared, reason: *reason }),
             }
         }
+    }
+
+    fn holds(&mut self, samples: &[Sample], window: Window) {
+        self.reach(window.start());
+        let throughout = self.bounds.first().filter(|step| step.window.covers(window));
+        let is_plain = self.tag.abnormal.is_empty()
+            && !self.window.cuts(window)
+            && samples.iter().all(|sample| sample.good_number().is_some());
+        match throughout.map(|step| &step.value) {
+            Some(Ok(Some(bounds))) if is_plain => {
+                for side in &mut self.sides {
+                    side.apply(bounds);
+                    side.follow(samples, window);
+                }
+            }
+            _ => each_hold(samples, window).for_each(|(sample, during)| self.hold(sample, during)),
+        }
+        self.hand_over();
     }
 
     fn gap(&mut self, gap: Gap) {

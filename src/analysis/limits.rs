@@ -56,10 +56,31 @@ impl From<Level> for LimitState {
 /// The limits in force, indexed by [`Level`].
 pub type Bounds = [Option<f64>; 4];
 
-/// Equal is within the limit.
-#[inline]
-pub(super) fn is_past(value: &Value, limit: f64, beyond: Ordering) -> bool {
-    value.compare_to_limit(limit) == Some(beyond)
+/// A limit, ready to be held against many values.
+#[derive(Clone, Copy)]
+pub(super) struct Edge {
+    /// -1 for a low limit, by which it and the values are turned round.
+    sign: f64,
+    double: f64,
+    single: f32,
+}
+
+impl Edge {
+    /// Nothing passes a limit of `None`.
+    pub(super) fn new(limit: Option<f64>, beyond: Ordering) -> Edge {
+        let sign = f64::from(beyond as i8);
+        let double = limit.map_or(f64::INFINITY, |limit| sign * limit);
+        Edge { sign, double, single: double as f32 }
+    }
+
+    /// At the value's own precision, so that a 32-bit 0.3 equals a limit of 0.3. Equal is within the limit.
+    #[inline(always)]
+    pub(super) fn is_passed_by(self, value: &Value) -> bool {
+        match *value {
+            Value::F32(x) => self.sign * f64::from(x) > self.single.into(),
+            _ => value.number().is_some_and(|x| self.sign * x > self.double),
+        }
+    }
 }
 
 fn held_limit(value: &Value, offset: f64) -> Option<f64> {
@@ -97,7 +118,8 @@ pub fn limit_state(
                 Some(Limit::Held { tag, offset }) => held_limit(&good_value_of(model.tag(tag))?, offset)?,
             };
             value.number()?;
-            if is_past(value, limit, if level.is_high() { Ordering::Greater } else { Ordering::Less }) {
+            let beyond = if level.is_high() { Ordering::Greater } else { Ordering::Less };
+            if Edge::new(Some(limit), beyond).is_passed_by(value) {
                 state = level.into();
             }
         }
@@ -155,4 +177,18 @@ fn narrowed<T: Copy>(
         }
     }
     changed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_that_reads_as_the_limit_is_not_past_it() {
+        for beyond in [Ordering::Greater, Ordering::Less] {
+            let edge = Edge::new(Some(0.3), beyond);
+            assert!(!edge.is_passed_by(&Value::F32(0.3)) && !edge.is_passed_by(&Value::F64(0.3)));
+            assert_eq!(edge.is_passed_by(&Value::F32(0.3f32.next_up())), beyond == Ordering::Greater);
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::series::{Sample, Time, Value, Window};
+use crate::series::{Sample, Time, Value, Window, each_hold};
 
 /// The first time within the window at which a least or greatest value was in force.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -27,6 +27,36 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Of holds that fill `window`, if all are good numbers. It is several times quicker than adding each.
+    pub fn of(samples: &[Sample], window: Window) -> Option<Summary> {
+        let first = samples.first()?;
+        let origin = first.good_number()?;
+        let (mut least, mut greatest) = ((origin, first), (origin, first));
+        // Distances from one of the values are small enough for their squares not to cancel.
+        let (mut sum, mut squares) = (0.0, 0.0);
+        for (sample, during) in each_hold(samples, window) {
+            let x = sample.good_number()?;
+            if x <= least.0 && compare(sample, least.1) == Some(Ordering::Less) {
+                least = (x, sample);
+            }
+            if x >= greatest.0 && compare(sample, greatest.1) == Some(Ordering::Greater) {
+                greatest = (x, sample);
+            }
+            let weighed = (x - origin) * during.millis() as f64;
+            (sum, squares) = (sum + weighed, squares + weighed * (x - origin));
+        }
+        let (shift, at) = (sum / window.millis() as f64, |sample: &Sample| sample.time.max(window.start()));
+        let extreme = |sample: &Sample| Some(Extreme { value: sample.value.clone()?, at: at(sample) });
+        squares.is_finite().then(|| Summary {
+            samples: samples.len() as u64 - u64::from(first.time < window.start()),
+            good_millis: window.millis(),
+            min: extreme(least.1),
+            max: extreme(greatest.1),
+            mean: origin + shift,
+            m2: (squares - sum * shift).max(0.0),
+        })
+    }
+
     /// Adds the next hold. One that is not good adds nothing.
     #[inline]
     pub fn hold(&mut self, sample: &Sample, during: Window) {
@@ -84,6 +114,10 @@ impl Summary {
     }
 }
 
+fn compare(sample: &Sample, other: &Sample) -> Option<Ordering> {
+    sample.value.as_ref()?.compare(other.value.as_ref()?)
+}
+
 #[inline]
 pub(super) fn keep(extreme: &mut Option<Extreme>, value: &Value, at: Time, beyond: Ordering) {
     if extreme.as_ref().is_none_or(|held| value.compare(&held.value) == Some(beyond)) {
@@ -105,52 +139,17 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    /// The stretch of a single hold, if that is a good number.
-    pub fn of(sample: &Sample, during: Window) -> Option<Stretch> {
-        sample.good_value()?.number()?;
-        let mut summary = Summary::default();
-        summary.hold(sample, during);
+    /// Of holds that fill `window`, if all are good numbers.
+    pub fn of(samples: &[Sample], window: Window) -> Option<Stretch> {
+        let (summary, first, last) = (Summary::of(samples, window)?, samples.first()?, samples.last()?);
+        let never_fell = samples.is_sorted_by(|before, after| compare(after, before) != Some(Ordering::Less));
+        let rise = last.good_number()? - samples[samples.len().saturating_sub(2)].good_number()?;
         Some(Stretch {
-            window: during,
+            window,
             summary,
-            first: sample.clone(),
-            last: sample.clone(),
-            last_rise: Some(0.0),
+            first: first.clone(),
+            last: last.clone(),
+            last_rise: never_fell.then_some(rise),
         })
-    }
-
-    /// Lengthens it by the hold that follows. False, with nothing changed, if that is not a good number.
-    #[inline]
-    pub fn hold(&mut self, sample: &Sample, during: Window) -> bool {
-        if sample.good_value().and_then(Value::number).is_none() {
-            return false;
-        }
-        self.summary.hold(sample, during);
-        self.step_to(sample);
-        self.window = Window::new(self.window.start(), during.end());
-        true
-    }
-
-    /// Lengthens it by the stretch that follows.
-    pub fn join(&mut self, later: &Stretch) {
-        self.summary.merge(&later.summary);
-        self.step_to(&later.first);
-        if later.last.time != later.first.time {
-            self.last_rise = self.last_rise.and(later.last_rise);
-            self.last = later.last.clone();
-        }
-        self.window = Window::new(self.window.start(), later.window.end());
-    }
-
-    #[inline]
-    fn step_to(&mut self, sample: &Sample) {
-        if sample.time == self.last.time {
-            return;
-        }
-        if let (Some(_), Some(before), Some(after)) = (self.last_rise, &self.last.value, &sample.value) {
-            let fell = after.compare(before) == Some(Ordering::Less);
-            self.last_rise = after.number().zip(before.number()).map(|(a, b)| a - b).filter(|_| !fell);
-        }
-        self.last = sample.clone();
     }
 }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::past::good;
 use super::{Digits, Past, Step, Stretch, Summary, Walker};
 use crate::model::{Kind, Tag};
-use crate::series::{Gap, Gaps, Sample, Time, Value, Window};
+use crate::series::{Gap, Gaps, Sample, Time, Value, Window, during, each_hold};
 
 /// Time that counts towards one period. A list of parts is in time order, and none overlaps another.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,6 +124,27 @@ impl Walker for Tallier<'_> {
             if self.tag.kind == Kind::State {
                 self.count_state(part.period, value, shared.millis());
             }
+        }
+    }
+
+    fn holds(&mut self, mut samples: &[Sample], window: Window) {
+        let mut from = window.start();
+        while from < window.end() {
+            self.reach(from);
+            let part = self.parts.first().copied();
+            let inside = part.filter(|part| part.window.start() <= from);
+            let until = inside.map(|part| part.window.end()).or(part.map(|part| part.window.start()));
+            let piece = Window::new(from, until.unwrap_or(Time::MAX).min(window.end()));
+            let holding = during(samples, piece);
+            let at_once = inside.filter(|_| self.tag.kind != Kind::State);
+            match at_once.and_then(|part| Some((part.period, Summary::of(holding, piece)?))) {
+                Some((period, summary)) => {
+                    self.tallies.periods[period].summary.merge(&summary);
+                    self.tallies.digits.see_all(holding);
+                }
+                None => each_hold(holding, piece).for_each(|(sample, during)| self.hold(sample, during)),
+            }
+            (from, samples) = (piece.end(), &samples[holding.len() - 1..]);
         }
     }
 

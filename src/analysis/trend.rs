@@ -58,14 +58,16 @@ impl Walker for Both<'_> {
     }
 
     fn hold(&mut self, sample: &Sample, during: Window) {
-        self.buckets.hold(sample, during);
-        // A backfill can show that a first value after connecting was an earlier sample going on.
-        let is_old = sample.time < during.start();
-        let goes_on = |last: &Sample| last.time == sample.time || is_old && last.reads_like(sample);
-        match &mut self.raw {
-            Some(raw) if raw.last().is_some_and(goes_on) => {}
-            Some(raw) if raw.len() < self.most_points => raw.push(sample.clone()),
-            _ => self.raw = None,
+        self.holds(std::slice::from_ref(sample), during);
+    }
+
+    fn holds(&mut self, samples: &[Sample], window: Window) {
+        self.buckets.holds(samples, window);
+        let Some(raw) = &mut self.raw else { return };
+        let new = &samples[usize::from(raw.last().is_some_and(|last| samples[0].continues(last, window)))..];
+        match raw.len() + new.len() <= self.most_points {
+            true => raw.extend_from_slice(new),
+            false => self.raw = None,
         }
     }
 

@@ -40,7 +40,7 @@ impl<F: FnMut(&Sample, Option<Time>)> Rows<F> {
 impl<F: FnMut(&Sample, Option<Time>)> Walker for Rows<F> {
     fn hold(&mut self, sample: &Sample, during: Window) {
         let time = match &mut self.pending {
-            Some((pending, end)) if *end == during.start() && pending.time >= sample.time => {
+            Some((pending, end)) if *end == during.start() && sample.continues(pending, during) => {
                 return *end = during.end();
             }
             None if during.start() == self.start => sample.time,

@@ -8,9 +8,9 @@ use super::layers::Layers;
 use super::mask::Mask;
 use super::segment::Encoder;
 use super::store::Store;
-use super::track::{Sink, during, put_in_order};
+use super::track::{Sink, put_in_order};
 use crate::model::Tag;
-use crate::series::{GapReason, Sample, Time, Window};
+use crate::series::{GapReason, Sample, Time, Window, during};
 
 /// With this many samples waiting, the caller stores them itself.
 const MOST_WAITING: usize = 200_000;

@@ -1,5 +1,6 @@
 //! Which stored series belong to which tag, and what their raw values mean.
 
+use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -52,6 +53,13 @@ pub fn scaled(raw: &Sample, scale: Option<&Scale>) -> Sample {
     let value =
         raw.value.as_ref().map(|value| scale.map_or_else(|| value.clone(), |scale| scale.apply(value)));
     Sample { value, ..*raw }
+}
+
+pub fn all_scaled<'a>(raw: &'a [Sample], scale: Option<&Scale>) -> Cow<'a, [Sample]> {
+    match scale {
+        None => raw.into(),
+        Some(scale) => raw.iter().map(|sample| scaled(sample, Some(scale))).collect(),
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

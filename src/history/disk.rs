@@ -12,7 +12,7 @@ use super::tests::power::{Change, Changes};
 use super::{Error, wire};
 
 /// The format of every file in the folder.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const HEADER: usize = 16;
 
 /// The first eight bytes of a file, which say what it is.

@@ -6,8 +6,8 @@ use super::Error;
 use super::catalog::{Catalog, MeaningId, SeriesId, scaled};
 use super::layers::Layers;
 use super::segment::Offer;
-use super::track::{Sink, during};
-use crate::series::{GapReason, Sample, Time, Window};
+use super::track::Sink;
+use crate::series::{GapReason, Sample, Time, Window, during};
 
 /// Time without data.
 struct Hole {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::catalog::{Catalog, MeaningId, Record, scaled};
+use super::catalog::{Catalog, MeaningId, Record, all_scaled, scaled};
 use super::layers::Layers;
 use super::segment::Offer;
 use super::store::{Store, View};
-use super::track::{Sink, each_hold};
+use super::track::Sink;
 use super::{DAY, Error, HOUR};
 use crate::analysis::{Stretch, Walker};
 use crate::model::Tag;
@@ -192,12 +192,8 @@ impl Sink for Presenter<'_> {
     }
 
     fn holds(&mut self, samples: &[Sample], meaning: MeaningId, window: Window) {
-        let holds = each_hold(samples, window);
         match self.conversion(meaning).inspect(|scale| self.walker.scale(*scale)) {
-            Ok(None) => holds.for_each(|(sample, during)| self.walker.hold(sample, during)),
-            Ok(Some(scale)) => {
-                holds.for_each(|(raw, during)| self.walker.hold(&scaled(raw, Some(&scale)), during))
-            }
+            Ok(scale) => self.walker.holds(&all_scaled(samples, scale.as_ref()), window),
             Err(reason) => self.walker.gap(Gap { window, reason }),
         }
     }

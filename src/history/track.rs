@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::catalog::MeaningId;
 use super::segment::Offer;
-use crate::series::{GapReason, Sample, Time, Window};
+use crate::series::{GapReason, Sample, Time, Window, during};
 
 /// Receives a series as pieces in time order. Values are raw.
 pub trait Sink {
@@ -28,20 +28,6 @@ pub fn put_in_order<T>(rows: &mut Vec<T>, time: impl Fn(&T) -> Time) -> u64 {
     rows.sort_by_key(&time);
     rows.dedup_by_key(|row| time(row));
     (count - rows.len()) as u64
-}
-
-/// Those of some holding samples that are in force during `part`.
-pub fn during(samples: &[Sample], part: Window) -> &[Sample] {
-    let first = samples.partition_point(|sample| sample.time <= part.start()).saturating_sub(1);
-    &samples[first..samples.partition_point(|sample| sample.time < part.end())]
-}
-
-/// Each of some holding samples, with the time for which it holds.
-pub fn each_hold(samples: &[Sample], window: Window) -> impl Iterator<Item = (&Sample, Window)> {
-    samples.iter().enumerate().map(move |(at, sample)| {
-        let end = samples.get(at + 1).map_or(window.end(), |next| next.time);
-        (sample, Window::new(sample.time.max(window.start()), end))
-    })
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -86,6 +86,17 @@ impl Sample {
         self.value.as_ref().filter(|_| self.quality() == Quality::Good)
     }
 
+    #[inline]
+    pub fn good_number(&self) -> Option<f64> {
+        let x = match self.value {
+            // Asking for the commonest types first spares a jump through a table.
+            Some(Value::F32(x)) => x.into(),
+            Some(Value::F64(x)) => x,
+            ref other => other.as_ref()?.number()?,
+        };
+        (x.is_finite() && self.status.quality() == Quality::Good).then_some(x)
+    }
+
     /// The value, if it may be shown: the 0 that comes with a bad status never is.
     pub fn shown_value(&self) -> Option<&Value> {
         self.value.as_ref().filter(|_| self.quality() != Quality::Bad)

@@ -160,6 +160,11 @@ impl Window {
         self.start <= other.start && other.end <= self.end
     }
 
+    /// Whether a part of `other` lies inside this, and a part outside.
+    pub fn cuts(self, other: Window) -> bool {
+        !self.covers(other) && self.overlap(other).is_some()
+    }
+
     /// The time that lies in both, if there is any.
     pub fn overlap(self, other: Window) -> Option<Window> {
         let shared = Window::new(self.start.max(other.start), self.end.min(other.end));

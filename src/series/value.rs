@@ -51,20 +51,11 @@ impl Value {
     }
 
     /// Orders two numbers, keeping apart 64-bit integers that would round to the same double.
-    #[inline]
+    #[inline(always)]
     pub fn compare(&self, other: &Value) -> Option<Ordering> {
         match self.number()?.partial_cmp(&other.number()?)? {
             Ordering::Equal => Some(self.integer().cmp(&other.integer())),
             order => Some(order),
-        }
-    }
-
-    /// Compares at the value's own precision, so that a 32-bit 0.3 equals a limit of 0.3.
-    #[inline]
-    pub fn compare_to_limit(&self, limit: f64) -> Option<Ordering> {
-        match *self {
-            Value::F32(x) => x.partial_cmp(&(limit as f32)),
-            _ => self.number()?.partial_cmp(&limit),
         }
     }
 
@@ -119,10 +110,5 @@ mod tests {
     #[test]
     fn neighbouring_large_integers_are_told_apart() {
         assert_eq!(Value::Int((1 << 60) + 1).compare(&Value::UInt(1 << 60)), Some(Ordering::Greater));
-    }
-
-    #[test]
-    fn a_float_that_reads_as_the_limit_is_not_past_it() {
-        assert_eq!(Value::F32(0.3).compare_to_limit(0.3), Some(Ordering::Equal));
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::past::STRETCH_MILLIS;
 use super::{Past, Stretch, Walker};
 use crate::model::{Model, Tag};
-use crate::series::{Gap, GapReason, Sample, Time, Value, Window};
+use crate::series::{Gap, GapReason, Sample, Time, Value, Window, during};
 
 /// A midnight in UTC.
 const ORIGIN: i64 = 1_798_761_600_000;
@@ -72,18 +72,9 @@ fn offer(samples: &[Sample], window: Window, walker: &mut dyn Walker) {
     while start < window.end() {
         let next = start.plus_millis(STRETCH_MILLIS - start.millis().rem_euclid(STRETCH_MILLIS));
         let piece = Window::new(start, next.min(window.end()));
-        let hold = |n: usize| {
-            let held =
-                Window::new(samples.get(n)?.time, samples.get(n + 1).map_or(Time::MAX, |next| next.time));
-            Some((&samples[n], held.overlap(piece)?))
-        };
-        let holds: Vec<_> =
-            (samples.partition_point(|sample| sample.time <= start) - 1..).map_while(hold).collect();
-        let stretch = Stretch::of(holds[0].0, holds[0].1).and_then(|mut stretch| {
-            holds[1..].iter().all(|(sample, during)| stretch.hold(sample, *during)).then_some(stretch)
-        });
-        if !stretch.is_some_and(|stretch| walker.stretch(&stretch)) {
-            holds.iter().for_each(|(sample, during)| walker.hold(sample, *during));
+        let holding = during(samples, piece);
+        if !Stretch::of(holding, piece).is_some_and(|stretch| walker.stretch(&stretch)) {
+            walker.holds(holding, piece);
         }
         start = next;
     }

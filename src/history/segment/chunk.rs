@@ -3,19 +3,13 @@
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use pco::data_types::Number;
-use pco::{ChunkConfig, DeltaSpec, ModeSpec};
 use serde::{Deserialize, Serialize};
 
+use super::column::Column;
 use crate::history::catalog::MeaningId;
 use crate::history::track::{Filling, Run, Track};
 use crate::history::wire::{self, Corrupt};
 use crate::series::{GapReason, Sample, Status, Time, Value, Window};
-
-/// Fewer numbers than this take less room without pco's tables.
-const WORTH_COMPRESSING: usize = 24;
-/// On recorded sensors, half the work of pco's default for 1% more bytes.
-const LEVEL: usize = 6;
 
 #[derive(Serialize, Deserialize)]
 struct Chunk {
@@ -55,31 +49,6 @@ enum Type {
     Text,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Column<T> {
-    Plain(Vec<T>),
-    Pco(Vec<u8>),
-}
-
-impl<T: Number> Column<T> {
-    fn new(numbers: Vec<T>, config: &ChunkConfig) -> Column<T> {
-        let worth_it = numbers.len() >= WORTH_COMPRESSING;
-        match worth_it.then(|| pco::standalone::simple_compress(&numbers, config)) {
-            Some(Ok(bytes)) => Column::Pco(bytes),
-            _ => Column::Plain(numbers),
-        }
-    }
-
-    fn numbers(self) -> Result<std::vec::IntoIter<T>, Corrupt> {
-        Ok(match self {
-            Column::Plain(numbers) => numbers.into_iter(),
-            Column::Pco(bytes) => {
-                pco::standalone::simple_decompress(&bytes).map_err(|_| Corrupt)?.into_iter()
-            }
-        })
-    }
-}
-
 impl Times {
     fn new(times: Vec<i64>) -> Times {
         let (first, step) = match times[..] {
@@ -90,10 +59,7 @@ impl Times {
         if times.windows(2).all(|pair| pair[1] - pair[0] == step) {
             return Times::Even { first, step };
         }
-        let config = ChunkConfig::default()
-            .with_mode_spec(ModeSpec::Classic)
-            .with_delta_spec(DeltaSpec::TryConsecutive(1));
-        Times::Uneven(Column::new(times, &config))
+        Times::Uneven(Column::rising(times))
     }
 }
 
@@ -126,14 +92,13 @@ pub fn encode(track: &Track) -> Vec<u8> {
             StoredRun::Held { meaning: *meaning, samples: samples.len() as u32 }
         }
     };
-    let config = ChunkConfig::default().with_compression_level(LEVEL);
     wire::bytes_of(&Chunk {
         runs: track.runs.iter().map(|run| (run.window.millis(), stored(run))).collect(),
         times: Times::new(track.samples.iter().map(|sample| sample.time.millis_since(start)).collect()),
         marks,
-        wholes: Column::new(wholes, &config),
-        singles: Column::new(singles, &config),
-        doubles: Column::new(doubles, &config),
+        wholes: Column::new(wholes),
+        singles: Column::of_floats(singles),
+        doubles: Column::of_floats(doubles),
         texts: texts.into_iter().collect(),
     })
 }
@@ -154,33 +119,45 @@ pub fn decode(mut bytes: &[u8], start: Time, track: &mut Track) -> Result<(), Co
         track.runs.push(Run { window: Window::new(from, from.plus_millis(millis)), filling });
         from = from.plus_millis(millis);
     }
-    let mut times = match chunk.times {
-        Times::Even { first, step } => {
-            Vec::from_iter((0..count as i64).map(|n| first + n * step)).into_iter()
-        }
+    let times = match chunk.times {
+        Times::Even { first, step } => (0..count as i64).map(|n| first + n * step).collect(),
         Times::Uneven(column) => column.numbers()?,
     };
-    let (mut wholes, mut singles, mut doubles) =
-        (chunk.wholes.numbers()?, chunk.singles.numbers()?, chunk.doubles.numbers()?);
-    track.samples.reserve(times.len());
+    let (wholes, singles, doubles) =
+        (chunk.wholes.numbers()?, chunk.singles.floats()?, chunk.doubles.floats()?);
+    let (mut times, mut wholes, mut singles, mut doubles) =
+        (&times[..], &wholes[..], &singles[..], &doubles[..]);
     for (in_a_row, kind, status) in chunk.marks {
-        for _ in 0..in_a_row {
-            let mut whole = || wholes.next().ok_or(Corrupt);
-            let value = match kind {
-                Type::Missing => None,
-                Type::Bool => Some(Value::Bool(whole()? != 0)),
-                Type::Int => Some(Value::Int(whole()?)),
-                Type::UInt => Some(Value::UInt(whole()?.cast_unsigned())),
-                Type::F32 => Some(Value::F32(singles.next().ok_or(Corrupt)?)),
-                Type::F64 => Some(Value::F64(doubles.next().ok_or(Corrupt)?)),
-                Type::Text => Some(Value::Text(chunk.texts.get(whole()? as usize).ok_or(Corrupt)?.clone())),
-            };
-            track.samples.push(Sample {
-                time: start.plus_millis(times.next().ok_or(Corrupt)?),
-                value,
-                status,
-            });
-        }
+        let times = times.split_off(..in_a_row as usize).ok_or(Corrupt)?;
+        let alike = Alike { samples: &mut track.samples, start, times, status };
+        match kind {
+            Type::Missing => alike.add(&mut &times[..], |_| None),
+            Type::Bool => alike.add(&mut wholes, |n| Some(Value::Bool(n != 0))),
+            Type::Int => alike.add(&mut wholes, |n| Some(Value::Int(n))),
+            Type::UInt => alike.add(&mut wholes, |n| Some(Value::UInt(n.cast_unsigned()))),
+            Type::F32 => alike.add(&mut singles, |x| Some(Value::F32(x))),
+            Type::F64 => alike.add(&mut doubles, |x| Some(Value::F64(x))),
+            Type::Text => alike.add(&mut wholes, |n| chunk.texts.get(n as usize).cloned().map(Value::Text)),
+        }?;
     }
     if track.samples.len() == count { Ok(()) } else { Err(Corrupt) }
+}
+
+/// Samples in a row with one type and status.
+struct Alike<'a> {
+    samples: &'a mut Vec<Sample>,
+    start: Time,
+    times: &'a [i64],
+    status: Status,
+}
+
+impl Alike<'_> {
+    /// Takes their values from the front of `column`.
+    fn add<T: Copy>(self, column: &mut &[T], value: impl Fn(T) -> Option<Value>) -> Result<(), Corrupt> {
+        let Alike { samples, start, times, status } = self;
+        let numbers = column.split_off(..times.len()).ok_or(Corrupt)?;
+        let sample = |(at, n): (&i64, &T)| Sample { time: start.plus_millis(*at), value: value(*n), status };
+        samples.extend(times.iter().zip(numbers).map(sample));
+        Ok(())
+    }
 }

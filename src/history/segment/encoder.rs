@@ -8,9 +8,9 @@ use super::writer::{Unpublished, Writer};
 use super::{Body, Offer, chunk, summary};
 use crate::history::catalog::{Catalog, MeaningId, SeriesId};
 use crate::history::store::Store;
-use crate::history::track::{Filling, Sink, Track, during};
+use crate::history::track::{Filling, Sink, Track};
 use crate::history::{Error, HOUR, QUARTER, next_multiple};
-use crate::series::{GapReason, Sample, Time, Window};
+use crate::series::{GapReason, Sample, Time, Window, during};
 
 /// No block has more samples, so that reading a part of one stays quick.
 const MOST_SAMPLES: usize = 16_384;
@@ -18,9 +18,14 @@ const MOST_SAMPLES: usize = 16_384;
 const FEW_SAMPLES: usize = 8;
 const CHECK_ROOM_EVERY: u64 = 256 << 10;
 
-/// Blocks end where buckets and shifts do, in every time zone, once they are large enough to compress.
-fn ends_block(time: Time, samples: usize) -> bool {
-    time.millis() % QUARTER == 0 && samples >= 400 || time.millis() % HOUR == 0 && samples >= 120
+/// A block costs about 200 bytes before its first sample, so none ends by choice with fewer.
+const ENOUGH_SAMPLES: usize = 300;
+
+/// Blocks end where buckets and shifts do: a quick tag's at quarter hours, which suit every time zone, and a
+/// slow one's at hours.
+fn ends_block(block: Window, samples: usize) -> bool {
+    let is_quick = samples as i64 * QUARTER >= ENOUGH_SAMPLES as i64 * block.millis();
+    samples >= ENOUGH_SAMPLES && block.end().millis() % if is_quick { QUARTER } else { HOUR } == 0
 }
 
 pub struct Encoder<'a> {
@@ -105,7 +110,7 @@ impl<'a> Encoder<'a> {
 
     /// The next moment after `from` at which a block could end, if it has at most this many samples.
     fn next_stop(&self, from: Time, samples: usize) -> Time {
-        if ends_block(Time::default(), samples) {
+        if samples >= ENOUGH_SAMPLES {
             next_multiple(from, QUARTER)
         } else {
             self.span.map_or(Time::MAX, |span| next_multiple(from, span))
@@ -114,7 +119,7 @@ impl<'a> Encoder<'a> {
 
     fn reached(&mut self, time: Time) {
         let samples = self.block.samples.len();
-        if ends_block(time, samples)
+        if self.block.window().is_some_and(|block| ends_block(Window::new(block.start(), time), samples))
             || samples >= MOST_SAMPLES
             || self.span.is_some_and(|span| time.millis() % span == 0)
         {
@@ -129,7 +134,7 @@ impl Sink for Encoder<'_> {
         let window = offer.stretch.window;
         self.span.is_none()
             && self.block.runs.is_empty()
-            && ends_block(window.end(), offer.stretch.summary.samples as usize)
+            && ends_block(window, offer.stretch.summary.samples as usize)
             && offer
                 .segment
                 .read(offer.chunk)

@@ -4,8 +4,10 @@
 //! lists that series' blocks with their summaries.
 
 mod chunk;
+mod column;
 mod cursor;
 mod encoder;
+mod grid;
 mod summary;
 mod writer;
 

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Extreme, Stretch, Summary};
-use crate::history::catalog::{Catalog, MeaningId, scaled};
-use crate::history::track::{Filling, Run, Track, each_hold};
+use crate::history::catalog::{Catalog, MeaningId, all_scaled};
+use crate::history::track::{Filling, Run, Track};
 use crate::history::wire::{self, Corrupt};
 use crate::series::{Sample, Status, Value, Window};
 
@@ -26,10 +26,7 @@ struct Stored {
 pub fn encode(track: &Track, catalog: &Catalog) -> Option<Vec<u8>> {
     let [Run { window, filling: Filling::Held { meaning, .. } }] = track.runs[..] else { return None };
     let scale = catalog.meaning(meaning)?.scale;
-    let mut holds =
-        each_hold(&track.samples, window).map(|(raw, during)| (scaled(raw, scale.as_ref()), during));
-    let mut stretch = holds.next().and_then(|(first, during)| Stretch::of(&first, during))?;
-    holds.all(|(sample, during)| stretch.hold(&sample, during)).then_some(())?;
+    let stretch = Stretch::of(&all_scaled(&track.samples, scale.as_ref()), window)?;
     let extreme = |extreme: Extreme| (extreme.at.millis_since(window.start()), extreme.value);
     let sample =
         |sample: Sample| Some((sample.time.millis_since(window.start()), sample.value?, sample.status));

@@ -6,6 +6,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
+use crate::history::disk::VERSION;
 use crate::history::{Error, wire};
 
 const STEP: Duration = Duration::from_secs(10);
@@ -87,7 +88,7 @@ fn one_bad_block_costs_only_its_own_time_and_an_import_mends_it() {
     let (bench, _feed) = filled();
     flip(&files_in(&bench.folder(), ".segment")[0], 20);
     assert_eq!(bench.store.check().unwrap().damaged.len(), 1);
-    assert_eq!(bench.gaps(0, between(-3_000, 0)), [(-3_000, -1_800, GapReason::Damaged)]);
+    assert_eq!(bench.gaps(0, between(-3_000, 0)), [(-3_000, -2_700, GapReason::Damaged)]);
     assert_eq!(bench.gaps(1, between(-3_000, 0)), []);
     bench.import((-3_000..=0).map(|second| (0, serial(at(second).plus_millis(-1)))));
     assert_eq!(lost(&bench, "mended"), 0);
@@ -122,13 +123,16 @@ fn a_newer_file_of_any_kind_is_refused_with_the_folder_untouched() {
     for ending in [".segment", ".journal", "catalog.b", "manifest.a"] {
         let file = files_in(&bench.folder(), ending).remove(0);
         let original = fs::read(&file).unwrap();
-        let mut newer = [&original[..8], &2_u32.to_le_bytes()].concat();
+        let mut newer = [&original[..8], &(VERSION + 1).to_le_bytes()].concat();
         wire::add_checksum(&mut newer, 0);
         fs::write(&file, [&newer, &original[16..]].concat()).unwrap();
         let before = contents();
         let refused =
             Store::open(Folder::new(&bench.folder()), &bench.limits, bench.clock.clone(), &bench.model, true);
-        assert!(matches!(refused, Err(Error::Newer { found: 2, known: 1, .. })), "{ending}");
+        assert!(
+            matches!(refused, Err(Error::Newer { found, known: VERSION, .. }) if found == VERSION + 1),
+            "{ending}"
+        );
         assert!(contents() == before, "{ending}");
         fs::write(&file, original).unwrap();
     }

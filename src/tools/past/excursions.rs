@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Seconds, SharedGap, SharedGaps, unit_of, unreadable};
-use crate::analysis::{Excursion, LimitState, is_watched};
+use crate::analysis::{Excursion, LimitState, Past, is_watched};
 use crate::model::Tag;
-use crate::series::Time;
+use crate::series::{Gaps, Time, Window};
 use crate::tools::listing::bad_cursor;
 use crate::tools::{Completeness, Context, Fault, Longest, Reading, Tool};
 
@@ -85,22 +85,20 @@ impl Tool for GetLimitExcursions {
         let (mut past, mut gaps, mut earliest) =
             (context.past(&watched), SharedGaps::default(), BTreeMap::new());
         let (mut totals, mut remaining) = (ExcursionTotals::default(), 0);
+        let mut past_the_page = (Time::MAX, 0);
         for (n, tag) in watched.iter().enumerate() {
-            let found = past.excursions(tag, window).map_err(unreadable)?;
-            gaps.add(tag, &found.gaps);
-            totals.add(&found.found);
-            for excursion in found.found {
+            let unknown = totals.count(&mut past, tag, window, |excursion| {
                 // A tag can be past a high limit and a low one at once, if a controller holds them.
                 let place = (excursion.window.start(), 2 * n + usize::from(excursion.level.is_low()));
                 remaining += usize::from(place >= from);
-                let last = earliest.keys().next_back().filter(|_| earliest.len() > MOST_EXCURSIONS);
-                if place >= from && last.is_none_or(|last| place < *last) {
+                if place < past_the_page && place >= from {
                     earliest.insert(place, (*tag, excursion));
                     if earliest.len() > MOST_EXCURSIONS + 1 {
-                        earliest.pop_last();
+                        past_the_page = earliest.pop_last().map_or(place, |(last, _)| last);
                     }
                 }
-            }
+            })?;
+            gaps.add(tag, &unknown);
         }
         let mut completeness = Completeness::default();
         if let Some((time, n)) = earliest.keys().nth(MOST_EXCURSIONS) {
@@ -128,11 +126,21 @@ fn place(cursor: &str) -> Option<(Time, usize)> {
 }
 
 impl ExcursionTotals {
-    /// Counts one tag.
-    pub fn add(&mut self, excursions: &[Excursion]) {
+    /// Adds one tag's excursions, and shows `each` every one. Returns when they are unknown.
+    pub fn count(
+        &mut self,
+        past: &mut Past,
+        tag: &Tag,
+        window: Window,
+        mut each: impl FnMut(Excursion),
+    ) -> Result<Gaps, Fault> {
         self.tags_with_limits += 1;
-        self.total_excursions += excursions.len();
-        self.total_seconds.0 += excursions.iter().map(|excursion| excursion.window.millis()).sum::<i64>();
+        let take = |excursion: Excursion| {
+            self.total_excursions += 1;
+            self.total_seconds.0 += excursion.window.millis();
+            each(excursion);
+        };
+        past.each_excursion(tag, window, take).map_err(unreadable)
     }
 }
 

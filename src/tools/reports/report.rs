@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::calendar::Period;
-use crate::analysis::{Comparison, Segment, is_watched};
+use crate::analysis::{Comparison, Excursion, Segment, is_watched};
 use crate::model::{Kind, Tag, same_state};
 use crate::series::{Time, Window};
 use crate::tools::past::{
@@ -74,26 +74,31 @@ impl<T> Of<T> {
 /// The longest of many, in bounded memory.
 struct Longest<'a, T> {
     kept: Vec<(Window, &'a Tag, T)>,
+    /// What is shorter than this can no longer be among them.
+    least_millis: i64,
     count: usize,
     millis: i64,
 }
 
 impl<'a, T> Longest<'a, T> {
     fn new() -> Self {
-        Longest { kept: Vec::new(), count: 0, millis: 0 }
+        Longest { kept: Vec::new(), least_millis: 0, count: 0, millis: 0 }
     }
 
     fn push(&mut self, window: Window, tag: &'a Tag, item: T) {
         (self.count, self.millis) = (self.count + 1, self.millis + window.millis());
-        self.kept.push((window, tag, item));
+        if window.millis() >= self.least_millis {
+            self.kept.push((window, tag, item));
+        }
         if self.kept.len() > 4 * MOST_ROWS {
             self.trim();
         }
     }
 
     fn trim(&mut self) {
-        self.kept.sort_by_key(|(window, ..)| Reverse(window.millis()));
+        self.kept.sort_by_key(|(window, ..)| (Reverse(window.millis()), window.start()));
         self.kept.truncate(MOST_ROWS);
+        self.least_millis = self.kept.get(MOST_ROWS - 1).map_or(0, |(window, ..)| window.millis());
     }
 
     /// In order of time.
@@ -147,14 +152,10 @@ impl<'a> Plan<'a> {
             }
             findings.add(tag, verdict);
             if is_watched(tag) {
-                let found = past.excursions(tag, window).map_err(unreadable)?;
-                excursion_totals.add(&found.found);
-                troubled.extend(found.found.first().map(|_| tag.ix));
-                found
-                    .found
-                    .into_iter()
-                    .for_each(|excursion| excursions.push(excursion.window, tag, excursion));
-                unknown = found.gaps;
+                let before = excursions.count;
+                let keep = |excursion: Excursion| excursions.push(excursion.window, tag, excursion);
+                unknown = excursion_totals.count(&mut past, tag, window, keep)?;
+                troubled.extend((excursions.count > before).then_some(tag.ix));
             }
             gaps.add(tag, &unknown);
             if !tag.kind.is_numeric()
