@@ -12,9 +12,9 @@ from rig import load, sensors
 from rig.doors import stamp
 from rig.figures import heading, machine, milliseconds, row
 from rig.load import LoadServer
-from rig.processes import folder_bytes, require, usage, wait_for
+from rig.processes import require, usage
 from rig.site import Site
-from versus.collect import MB, check_ours, measure
+from versus.collect import MB, check_ours, measure, sealed_bytes_a_sample
 
 COLUMNS = load.TAGS_PER_ASSET
 
@@ -35,10 +35,7 @@ def collect(tags: int, minutes: float, recording: Path | None) -> None:
         edge.wait()
         server.process.kill()
         row(f"{work}: ms to start after a kill", milliseconds(site.start))
-        wait_for("sealing", lambda: len(list((site.data / "history").glob("*.journal"))) <= 1)
-        site.stop()
-        samples = int(site.cli("history", "check").split(" sealed samples")[0].split()[-1])
-        row(f"{work}: bytes a sample in the history folder", folder_bytes(site.data / "history") / samples)
+        row(f"{work}: bytes stored a sample", sealed_bytes_a_sample(site))
 
 
 def import_days(site: Site, asset: str, days: int) -> tuple[float, float, int]:

@@ -74,8 +74,16 @@ def check_ours(door: Door, run: Run) -> None:
     require(widened < len(rows) / 2, f"{widened} tags have other extremes than the server sent")
 
 
-def ours(tags: int, options: Options, asking: bool = False) -> tuple[Run, int, list[float]]:
-    """Also the bytes stored, and the time of each call made meanwhile."""
+def sealed_bytes_a_sample(site: Site) -> float:
+    """Of the whole history folder. Call it on a service that has just started, with its server gone; it stops it."""
+    wait_for("sealing", lambda: len(list((site.data / "history").glob("*.journal"))) <= 1, 600)
+    site.stop()
+    samples = int(site.cli("history", "check").split(" sealed samples")[0].split()[-1])
+    return folder_bytes(site.data / "history") / samples
+
+
+def ours(tags: int, options: Options, asking: bool = False) -> tuple[Run, float, list[float]]:
+    """Also the bytes stored for a sample, and the time of each call made meanwhile."""
     progress(f"tagbridge collects {tags:,} tags")
     with Site() as site:
         server = LoadServer(site, tags, sensors.recording(options.csv) if options.csv else ())
@@ -91,12 +99,14 @@ def ours(tags: int, options: Options, asking: bool = False) -> tuple[Run, int, l
                 calls.append(milliseconds(lambda: door.call("get_tag_trend", asset_id=asset, tag=tag, **window)))
 
         run = measure(server, [edge], options.minutes, ask)
-        stored = folder_bytes(site.data)
         check_ours(door, run)
-        return run, stored, calls
+        site.stop()
+        server.process.kill()
+        site.start()
+        return run, sealed_bytes_a_sample(site), calls
 
 
-def peer(options: Options) -> Run:
+def peer(options: Options) -> tuple[Run, float]:
     progress(f"node-opcua and VictoriaMetrics collect {options.tags:,} tags")
     with Workspace() as space:
         server = LoadServer(space, options.tags, sensors.recording(options.csv) if options.csv else ())
@@ -111,15 +121,17 @@ def peer(options: Options) -> Run:
             got = counts.get(number), greatest.get(number, math.nan)
             arrived = got[0] == sent.changes and math.isclose(got[1], sent.greatest, rel_tol=1e-6)
             require(arrived, f"tag {number}: the server sent {sent}, and the peer holds {got}")
-        return run
+        node.kill()
+        return run, victoria.bytes_a_sample()
 
 
 def beside_the_peer(options: Options) -> None:
-    them, (us, _, _) = peer(options), ours(options.tags, options)
+    (them, their_bytes), (us, our_bytes, _) = peer(options), ours(options.tags, options)
     work = f"Collect {options.tags:,} tags for {options.minutes:g} min"
     compare(f"{work}: CPU s per million values", *(run.cpu_seconds / run.values * 1e6 for run in (us, them)))
     compare(f"{work}: peak resident MB", us.peak_bytes / MB, them.peak_bytes / MB)
     row(f"{work}: values, all stored", us.values, them.values, "")
+    compare(f"{work}: bytes stored a sample", our_bytes, their_bytes)
     compare(f"{work}: bytes written a value", *(run.written_bytes / run.values for run in (us, them)))
 
 
@@ -130,7 +142,7 @@ def alone(tags: int, options: Options, asking: bool) -> None:
     row(f"{work}: % of a core", 100 * run.cpu_seconds / run.seconds, "", "")
     row(f"{work}: peak resident MB", run.peak_bytes / MB, "", "")
     row(f"{work}: GB written a day", run.written_bytes / run.seconds * 86400 / 1e9, "", "")
-    row(f"{work}: bytes a value in the data folder, with the journal", stored / run.values, "", "")
+    row(f"{work}: bytes stored a sample", stored, "", "")
     if calls:
         row(f"{work}: a trend to now each second, 95th percentile ms", percentile(calls, 95), "", "")
 

@@ -79,10 +79,8 @@ def store(name: str, times: list[int], series: list[list[float]]) -> None:
             back = json.loads(text)
             sent = dict(zip(times, series[int(back["metric"]["tag"])]))
             rounded += sum(sent[at] != value for at, value in zip(back["timestamps"], back["values"]))
-        victoria.stop()
-        theirs = folder_bytes(victoria.data / "data") + folder_bytes(victoria.data / "indexdb")
-    samples = len(times) * len(series)
-    compare(f"Disk for {name} as {len(series)} tags: bytes a sample", ours / samples, theirs / samples)
+        theirs = victoria.bytes_a_sample()
+    compare(f"Disk for {name} as {len(series)} tags: bytes a sample", ours / len(times) / len(series), theirs)
     row("The same: samples that read back changed", 0, rounded, "")
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from rig import install
 from rig.doors import Connection
-from rig.processes import Workspace, free_port, wait_for, wait_for_port
+from rig.processes import Workspace, folder_bytes, free_port, wait_for, wait_for_port
 
 
 class Victoria:
@@ -31,11 +31,18 @@ class Victoria:
 
         def stored() -> bool:
             self.connection.fetch("/internal/force_flush")
-            return self._gauge('vm_rows{type="storage/') == total
+            return self._samples() == total
 
         wait_for("VictoriaMetrics to store every value", stored)
+        self._merge()
+
+    def _merge(self) -> None:
+        self.connection.fetch("/internal/force_flush")
         self.connection.fetch("/internal/force_merge")
         wait_for("its merges", lambda: self._gauge("vm_active_force_merges") == 0)
+
+    def _samples(self) -> float:
+        return self._gauge('vm_rows{type="storage/')
 
     def _gauge(self, prefix: str) -> float:
         lines = self.connection.fetch("/metrics").decode().splitlines()
@@ -49,6 +56,10 @@ class Victoria:
         series: Any = json.loads(self.ask("query", query=query, time=f"{at_ms / 1000:.3f}"))["data"]["result"]
         return {int(one["metric"]["tag"]): float(one["value"][1]) for one in series}
 
-    def stop(self) -> None:
+    def bytes_a_sample(self) -> float:
+        """Of its data and index, merged as far as it will. This stops it."""
+        self._merge()
+        samples = self._samples()
         self.process.send_signal(signal.SIGINT)
         self.process.wait()
+        return (folder_bytes(self.data / "data") + folder_bytes(self.data / "indexdb")) / samples

@@ -10,18 +10,19 @@ from rig.load import LoadServer
 from rig.processes import usage
 from rig.site import Site
 
-from .plant import LIMITS, PUMP
-from .stored import calls, command_ms, reload_ms, tools
+from .plant import PUMP
+from .stored import EVERY_TOOL, calls, command_ms, reload_ms, tools
 
+# One tag in 97 wanders about this limit, and the rest stay below it.
+LIMITS = "{ high = 248 }"
 CALLERS = 32
 QUARTER_HOUR = 900
-UNLIMITED = "[limits]\ncalls_per_second = 1000000\n"
 
 
 def collecting(tags: int) -> None:
     """Asks late in a quarter hour, when the most data is in the journal and not yet sealed."""
     with Site() as site:
-        site.configure(load.model(tags, limits=LIMITS) + PUMP, LoadServer(site, tags), more=UNLIMITED)
+        site.configure(load.model(tags, limits=LIMITS) + PUMP, LoadServer(site, tags), more=EVERY_TOOL)
         site.start()
         started = time.time()
         time.sleep(600)

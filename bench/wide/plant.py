@@ -1,16 +1,22 @@
 """A site with history up to now, of one of the sizes that the survey covers."""
 
+import csv
 import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from rig import load, sensors
 from rig.doors import stamp
+from rig.site import Site
 
 DAY = 86_400_000
-LIMITS = "{ high = 58 }"
+# The first area, which calls ask about, has a sample every second for this long: the longest window, and a day.
+DENSE_DAYS = 8
+# Its assets share this many sets of readings.
+WIDE_FILES = 3
+LIMITS = "{ high = 56 }"
 # The asset that single-asset calls ask about. Its analog tags change every second, and one chatters.
 PUMP = f"""
 [assets.PUMP]
@@ -26,14 +32,28 @@ tags.state = {{ node = "i=2259", kind = "state", states = {{ 0 = "stopped", 1 = 
 class Size:
     tags: int
     days: int
-    # Between the samples of every tag but the pump's. At 1 s, the larger sizes would be billions of rows to import.
+    # Between the samples of tags that the calls do not ask about. At 1 s those would be billions of rows to import.
     seconds: int
 
     def model(self) -> str:
         return load.model(self.tags, limits=LIMITS) + PUMP
 
-    def history(self) -> Iterator[str]:
+    def fill(self, site: Site) -> float:
+        """Imports one file for the site, whose milliseconds it returns, then one for each asset of the first area."""
         now = int(time.time()) * 1000
+        dense_from = now - min(self.days, DENSE_DAYS) * DAY
+        took = site.import_history(self._long_form(now, dense_from))
+        times = [stamp(at) for at in range(dense_from, now, 1000)]
+        files = [site.dir / f"wide-{n}.csv" for n in range(WIDE_FILES)]
+        for n, file in enumerate(files):
+            rows = zip(times, *(sensors.noisy(n * 100 + tag) for tag in range(load.TAGS_PER_ASSET)))
+            with file.open("w") as out:
+                csv.writer(out).writerows(chain([["time", *(f"t{n}" for n in range(load.TAGS_PER_ASSET))]], rows))
+        for asset in range(min(self.tags, load.TAGS_PER_AREA) // load.TAGS_PER_ASSET):
+            site.cli("history", "import", files[asset % WIDE_FILES], "--asset", f"A-{asset}")
+        return took
+
+    def _long_form(self, now: int, dense_from: int) -> Iterator[str]:
         start = now - self.days * DAY
         flow, generator = sensors.noisy(1), random.Random(2)
         for at in range(max(start, now - 35 * DAY), now, 1000):
@@ -48,7 +68,7 @@ class Size:
                 [f",{','.join(load.name_of(n))},{value}\n" for value in islice(sensors.noisy(n), 50)] for n in numbers
             ]
             pool = [["", *readings] for readings in zip(*columns)]
-            for at in range(start, now, self.seconds * 1000):
+            for at in range(start, now if first else dense_from, self.seconds * 1000):
                 yield stamp(at).join(generator.choice(pool))
 
 

@@ -1,14 +1,16 @@
 """Every tool, page and command, on imported history."""
 
+import os
 import signal
 import subprocess
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rig.doors import Connection, Stdio, json_headers
 from rig.figures import heading, milliseconds, percentile, row, timings
-from rig.processes import folder_bytes, usage, wait_for
+from rig.processes import folder_bytes, free_port, usage, wait_for, wait_for_port
 from rig.site import Site
 
 from .doors import Command, Rest, console
@@ -16,18 +18,28 @@ from .plant import SIZES
 
 Call = tuple[str, str, dict[str, Any]]
 
-PAGES = ["", "/search?query=pump", "/asset?id=PUMP", "/asset?id=AREA-0", "/now", "/health", "/audit"]
+EVERY_TOOL = """[events]
+[limits]
+calls_per_second = 1000000
+[[access]]
+agent = "*"
+assets = ["*"]
+tools = ["create_work_request_draft"]
+"""
+PAGES = ["", "/search?q=pump", "/asset?id=PUMP", "/asset?id=AREA-0", "/now", "/health", "/audit"]
 COMMANDS = [
     "check",
     "status",
     "doctor",
     "cert show",
-    "model export",
     "model diff tag-models tag-models",
     "history export --asset A-0 --start=-24h --end now",
     "history check",
     "audit show",
     "audit verify",
+    "drafts list",
+    "model export --out model.csv",
+    "cert renew",
 ]
 
 
@@ -45,6 +57,7 @@ def calls(days: int) -> list[Call]:
         ("an asset", "get_current_values", pump),
         ("an area, 4 h ago", "get_current_values", area | {"at": "-4h"}),
         ("a tag, 7 d", "get_tag_trend", pump | week | {"tag": "flow"}),
+        ("a tag, 7 d, 2,000 points", "get_tag_trend", pump | week | {"tag": "flow", "max_points": 2000}),
         ("a tag, 8 h", "get_tag_trend", pump | shift | {"tag": "flow"}),
         ("an asset, 7 d", "get_tag_statistics", pump | week),
         ("an asset by hour, first page", "get_tag_statistics", hourly(days)),
@@ -54,10 +67,13 @@ def calls(days: int) -> list[Call]:
         ("an area, 7 d", "get_limit_excursions", area | week),
         ("an asset, 7 d", "get_state_timeline", pump | week),
         ("an area, 8 h", "find_changes", area | shift),
+        ("an area, 2 h", "find_changes", area | {"start": "-2h", "end": "now"}),
         ("an area, 8 h", "build_shift_report", area | shift),
         ("an asset, 7 d", "build_condition_report", {"asset_id": "A-0"} | week),
         ("the site, 7 d", "get_alarm_events", week),
         ("the site", "get_data_health", {}),
+        ("the site", "get_events", {}),
+        ("an asset, 8 h", "create_work_request_draft", pump | shift | {"summary": "The flow wanders."}),
     ]
 
 
@@ -90,17 +106,51 @@ def reload_ms(site: Site) -> float:
     return milliseconds(reload)
 
 
+def settle(site: Site) -> None:
+    """Lets the service merge what the imports left, then puts the data out of the kernel's cache."""
+    edge = site.start()
+
+    def is_idle() -> bool:
+        before = usage(edge).cpu_seconds
+        time.sleep(3)
+        return usage(edge).cpu_seconds - before < 0.3
+
+    wait_for("merging to end", is_idle, 900)
+    site.stop()
+    for path in filter(Path.is_file, site.data.rglob("*")):
+        with path.open() as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def without_a_site(site: Site) -> list[tuple[str, float]]:
+    """The commands that need no data folder. It reads the list that `model export` wrote."""
+    port = free_port()
+
+    def run(words: str) -> None:
+        subprocess.run([*site.program, *words.split()], cwd=site.dir, check=True, capture_output=True)
+
+    def simulate() -> None:
+        words = f"simulate --models tag-models --pki simulator --listen 127.0.0.1:{port}"
+        site.spawn("simulator", [*site.program, *words.split()])
+        wait_for_port(port)
+
+    commands = ["model import model.csv --out imported", "model schema", "init first", "demo --once"]
+    figures = [(f"`{words}`", milliseconds(partial(run, words))) for words in commands]
+    return [*figures, ("`simulate`, until it listens", milliseconds(simulate))]
+
+
 def survey(name: str) -> None:
     size = SIZES[name]
     print(f"\n## {size.tags:,} tags with {size.days} days of history, a sample every {size.seconds} s")
     with Site() as site:
-        site.configure(size.model(), link=True, more='[history]\nkeep = "400d"\n')
+        site.configure(size.model(), link=True, more='[history]\nkeep = "400d"\n' + EVERY_TOOL)
         other: list[tuple[str, float]] = []
         if size.days:
-            imported = site.import_history(size.history())
+            imported = size.fill(site)
             other += [("`history import`", imported), ("MB stored", folder_bytes(site.data) / 1e6)]
         other.append(("`call`, with no service", command_ms(site, "call describe_asset asset_id=PUMP")))
         site.start_relay()
+        settle(site)
         other.append(("`run`, until it listens", milliseconds(site.start)))
         stdio = site.spawn("stdio", site.command("stdio"), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         doors = {"`[http]`": site.http(), "REST": Rest(site), "Link": site.link(), "stdio": Stdio(stdio)}
@@ -111,6 +161,8 @@ def survey(name: str) -> None:
         other.append(("Peak resident MB, after the tools", usage(site.edge).peak_bytes / 1e6))
 
         fetches = {"`tools/list`": partial(site.http().request, "tools/list")}
+        fetches["`resources/read` of the plant"] = partial(site.http().request, "resources/read", uri="tagbridge://plant")
+        fetches["`prompts/get`"] = partial(site.http().request, "prompts/get", name="shift_handover")
         fetches["`/metrics`"] = partial(Connection(site.url, json_headers(site.token)).fetch, "/metrics")
         pages = console(site)
         fetches |= {f"`/console{page}`": partial(pages.fetch, page) for page in PAGES}
@@ -120,6 +172,7 @@ def survey(name: str) -> None:
         other.append(("Peak resident MB, after all this", usage(site.edge).peak_bytes / 1e6))
         other.append(("Stop", milliseconds(site.stop)))
         other.append(("`restore`", command_ms(site, "restore backup.tar --replace")))
+        other += without_a_site(site)
         heading("Work", "ms")
         for what, figure in other:
             row(what, figure)
