@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::column::Column;
+use super::times::Times;
 use crate::history::catalog::MeaningId;
 use crate::history::track::{Filling, Run, Track};
 use crate::history::wire::{self, Corrupt};
@@ -15,7 +16,6 @@ use crate::series::{GapReason, Sample, Status, Time, Value, Window};
 struct Chunk {
     /// Each with its length in milliseconds.
     runs: Vec<(i64, StoredRun)>,
-    /// From the start of the first run.
     times: Times,
     /// How many samples in a row have this type and status.
     marks: Vec<(u32, Type, Status)>,
@@ -32,12 +32,6 @@ enum StoredRun {
     Held { meaning: MeaningId, samples: u32 },
 }
 
-#[derive(Serialize, Deserialize)]
-enum Times {
-    Even { first: i64, step: i64 },
-    Uneven(Column<i64>),
-}
-
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Type {
     Missing,
@@ -49,22 +43,7 @@ enum Type {
     Text,
 }
 
-impl Times {
-    fn new(times: Vec<i64>) -> Times {
-        let (first, step) = match times[..] {
-            [] => (0, 0),
-            [first] => (first, 0),
-            [first, second, ..] => (first, second - first),
-        };
-        if times.windows(2).all(|pair| pair[1] - pair[0] == step) {
-            return Times::Even { first, step };
-        }
-        Times::Uneven(Column::rising(times))
-    }
-}
-
-pub fn encode(track: &Track) -> Vec<u8> {
-    let start = track.window().map_or(Time::default(), Window::start);
+pub fn encode(track: &Track, times: Times) -> Vec<u8> {
     let (mut wholes, mut singles, mut doubles) = (Vec::new(), Vec::new(), Vec::new());
     let (mut texts, mut marks) = (IndexSet::new(), Vec::<(u32, Type, Status)>::new());
     fn add<T>(column: &mut Vec<T>, number: T, kind: Type) -> Type {
@@ -94,7 +73,7 @@ pub fn encode(track: &Track) -> Vec<u8> {
     };
     wire::bytes_of(&Chunk {
         runs: track.runs.iter().map(|run| (run.window.millis(), stored(run))).collect(),
-        times: Times::new(track.samples.iter().map(|sample| sample.time.millis_since(start)).collect()),
+        times,
         marks,
         wholes: Column::new(wholes),
         singles: Column::of_floats(singles),
@@ -103,8 +82,8 @@ pub fn encode(track: &Track) -> Vec<u8> {
     })
 }
 
-/// Fills `track` with a chunk whose checksum has been verified.
-pub fn decode(mut bytes: &[u8], start: Time, track: &mut Track) -> Result<(), Corrupt> {
+/// Fills `track` with a chunk whose checksum has been verified, as has that of its beat.
+pub fn decode(mut bytes: &[u8], beat: &[u8], start: Time, track: &mut Track) -> Result<(), Corrupt> {
     let chunk: Chunk = wire::take(&mut bytes)?;
     track.clear();
     let (mut from, mut count) = (start, 0);
@@ -119,17 +98,14 @@ pub fn decode(mut bytes: &[u8], start: Time, track: &mut Track) -> Result<(), Co
         track.runs.push(Run { window: Window::new(from, from.plus_millis(millis)), filling });
         from = from.plus_millis(millis);
     }
-    let times = match chunk.times {
-        Times::Even { first, step } => (0..count as i64).map(|n| first + n * step).collect(),
-        Times::Uneven(column) => column.numbers()?,
-    };
+    let times = chunk.times.millis(start, count, beat)?;
     let (wholes, singles, doubles) =
         (chunk.wholes.numbers()?, chunk.singles.floats()?, chunk.doubles.floats()?);
     let (mut times, mut wholes, mut singles, mut doubles) =
         (&times[..], &wholes[..], &singles[..], &doubles[..]);
     for (in_a_row, kind, status) in chunk.marks {
         let times = times.split_off(..in_a_row as usize).ok_or(Corrupt)?;
-        let alike = Alike { samples: &mut track.samples, start, times, status };
+        let alike = Alike { samples: &mut track.samples, times, status };
         match kind {
             Type::Missing => alike.add(&mut &times[..], |_| None),
             Type::Bool => alike.add(&mut wholes, |n| Some(Value::Bool(n != 0))),
@@ -146,7 +122,6 @@ pub fn decode(mut bytes: &[u8], start: Time, track: &mut Track) -> Result<(), Co
 /// Samples in a row with one type and status.
 struct Alike<'a> {
     samples: &'a mut Vec<Sample>,
-    start: Time,
     times: &'a [i64],
     status: Status,
 }
@@ -154,9 +129,9 @@ struct Alike<'a> {
 impl Alike<'_> {
     /// Takes their values from the front of `column`.
     fn add<T: Copy>(self, column: &mut &[T], value: impl Fn(T) -> Option<Value>) -> Result<(), Corrupt> {
-        let Alike { samples, start, times, status } = self;
+        let Alike { samples, times, status } = self;
         let numbers = column.split_off(..times.len()).ok_or(Corrupt)?;
-        let sample = |(at, n): (&i64, &T)| Sample { time: start.plus_millis(*at), value: value(*n), status };
+        let sample = |(at, n): (&i64, &T)| Sample { time: Time::from_millis(*at), value: value(*n), status };
         samples.extend(times.iter().zip(numbers).map(sample));
         Ok(())
     }

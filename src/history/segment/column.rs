@@ -5,10 +5,11 @@ use pco::{ChunkConfig, DeltaSpec, ModeSpec};
 use serde::{Deserialize, Serialize};
 
 use super::grid::{Float, Grid};
-use crate::history::wire::Corrupt;
+use crate::history::wire::{self, Corrupt};
 
 /// Fewer numbers than this take less room without pco's tables.
 const WORTH_COMPRESSING: usize = 24;
+const SURELY_WORTH_IT: usize = 200;
 /// On recorded sensors, half the work of pco's default for 1% more bytes.
 const LEVEL: usize = 6;
 
@@ -32,7 +33,7 @@ fn config() -> ChunkConfig {
     ChunkConfig::default().with_compression_level(LEVEL)
 }
 
-impl<T: Number> Column<T> {
+impl<T: Number + Serialize> Column<T> {
     pub fn new(numbers: Vec<T>) -> Column<T> {
         Column::with(numbers, &config())
     }
@@ -44,11 +45,13 @@ impl<T: Number> Column<T> {
     }
 
     fn with(numbers: Vec<T>, config: &ChunkConfig) -> Column<T> {
-        let worth_it = numbers.len() >= WORTH_COMPRESSING;
-        match worth_it.then(|| pco::standalone::simple_compress(&numbers, config)) {
-            Some(Ok(bytes)) => Column::Pco(bytes),
-            _ => Column::Plain(numbers),
+        if numbers.len() < WORTH_COMPRESSING {
+            return Column::Plain(numbers);
         }
+        let packed = pco::standalone::simple_compress(&numbers, config).ok();
+        let is_smaller =
+            |bytes: &Vec<u8>| numbers.len() > SURELY_WORTH_IT || bytes.len() < wire::bytes_of(&numbers).len();
+        packed.filter(is_smaller).map_or(Column::Plain(numbers), Column::Pco)
     }
 
     pub fn numbers(self) -> Result<Vec<T>, Corrupt> {
@@ -60,7 +63,7 @@ impl<T: Number> Column<T> {
     }
 }
 
-impl<T: Float> Column<T> {
+impl<T: Float + Serialize> Column<T> {
     pub fn of_floats(floats: Vec<T>) -> Column<T> {
         let Some(grid) =
             Some(&floats).filter(|all| all.len() >= WORTH_COMPRESSING).and_then(|all| Grid::of(all))
@@ -94,7 +97,6 @@ mod tests {
     use serde::de::DeserializeOwned;
 
     use super::*;
-    use crate::history::wire;
 
     /// In bits a value, having checked that every bit comes back.
     fn stored<T: Float + Serialize + DeserializeOwned>(floats: &[T]) -> f64 {

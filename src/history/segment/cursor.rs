@@ -67,22 +67,24 @@ impl SegmentCursor {
     fn walk_block(&mut self, at: usize, part: Window, sink: &mut dyn Sink) -> Result<(), Error> {
         let (segment, (window, position)) = (&*self.segment, self.directory.blocks[at]);
         let listing: Listing = segment.parsed(wire::take(&mut &self.directory.bytes[position..]))?;
-        if let Body::Apart { chunk, summary } = listing.body
+        let (beat, chunk, summary) = match listing.body {
+            Body::Inline(bytes) => (None, Err(bytes), &[][..]),
+            Body::Apart { chunk, summary } => (None, Ok(chunk), summary),
+            Body::OnBeat { beat, chunk, summary } => (Some(beat), Ok(chunk), summary),
+        };
+        if let Ok(chunk) = chunk
             && part == window
             && !summary.is_empty()
         {
             let (meaning, stretch) = segment.parsed(summary::decode(summary, window))?;
-            if sink.block(&Offer { stretch, meaning, segment, chunk, summary }) {
+            if sink.block(&Offer { stretch, meaning, segment, beat, chunk, summary }) {
                 return Ok(());
             }
         }
         if self.track.window() != Some(window) {
-            let decoded = match listing.body {
-                Body::Inline(bytes) => chunk::decode(bytes, window.start(), &mut self.track),
-                Body::Apart { chunk, .. } => {
-                    chunk::decode(&segment.read(chunk)?, window.start(), &mut self.track)
-                }
-            };
+            let beat = beat.map_or(Ok(Vec::new()), |beat| segment.read(beat))?;
+            let bytes = chunk.map_or_else(|inline| Ok(inline.to_vec()), |apart| segment.read(apart))?;
+            let decoded = chunk::decode(&bytes, &beat, window.start(), &mut self.track);
             segment.parsed(decoded).inspect_err(|_| self.track.clear())?;
         }
         self.track.walk(part, sink);

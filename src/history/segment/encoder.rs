@@ -1,12 +1,15 @@
 //! Cutting series into blocks, and blocks into new segments.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use super::writer::{Unpublished, Writer};
-use super::{Body, Offer, chunk, summary};
+use foldhash::HashMap;
+
+use super::output::Output;
+use super::times::{Beats, Times};
+use super::writer::Unpublished;
+use super::{Body, Extent, Offer, chunk, summary};
 use crate::history::catalog::{Catalog, MeaningId, SeriesId};
+use crate::history::manifest::FileId;
 use crate::history::store::Store;
 use crate::history::track::{Filling, Sink, Track};
 use crate::history::{Error, HOUR, QUARTER, next_multiple};
@@ -15,8 +18,8 @@ use crate::series::{GapReason, Sample, Time, Window, during};
 /// No block has more samples, so that reading a part of one stays quick.
 const MOST_SAMPLES: usize = 16_384;
 /// A block with no more samples stands in the directory, with no summary.
-const FEW_SAMPLES: usize = 8;
-const CHECK_ROOM_EVERY: u64 = 256 << 10;
+const FEW_SAMPLES: usize = 23;
+const LONGEST_INLINE: usize = 256;
 
 /// A block costs about 200 bytes before its first sample, so none ends by choice with fewer.
 const ENOUGH_SAMPLES: usize = 300;
@@ -29,29 +32,25 @@ fn ends_block(block: Window, samples: usize) -> bool {
 }
 
 pub struct Encoder<'a> {
-    store: &'a Store,
     catalog: Arc<Catalog>,
-    /// If given, there is a segment for each period of this many milliseconds, a multiple of a quarter hour.
-    span: Option<i64>,
-    writers: BTreeMap<i64, Writer>,
-    files: Unpublished,
+    output: Output<'a>,
     block: Track,
-    /// Bytes written since the disk was last seen to have room.
-    unchecked: u64,
+    beats: Beats,
+    /// Where each beat went that came with a copied block, by where it was.
+    copied_beats: HashMap<(FileId, u64), Extent>,
     failure: Option<Error>,
 }
 
 impl<'a> Encoder<'a> {
+    /// With a `span`, a multiple of a quarter hour, there is a segment for each period of that many milliseconds.
     pub fn new(store: &'a Store, span: Option<i64>) -> Encoder<'a> {
-        let (catalog, files) = (store.catalog(), Unpublished::none(&store.folder));
+        let (block, beats, copied_beats) = Default::default();
         Encoder {
-            store,
-            catalog,
-            span,
-            writers: BTreeMap::new(),
-            files,
-            block: Track::default(),
-            unchecked: 0,
+            catalog: store.catalog(),
+            output: Output::new(store, span),
+            block,
+            beats,
+            copied_beats,
             failure: None,
         }
     }
@@ -60,52 +59,56 @@ impl<'a> Encoder<'a> {
     pub fn end_series(&mut self, series: SeriesId) -> Result<(), Error> {
         self.end_block();
         self.failure.take().map_or(Ok(()), Err)?;
-        self.store.go_on()?;
-        self.writers.values_mut().try_for_each(|writer| writer.end_series(series))
+        self.output.end_series(series)
     }
 
-    pub fn finish(mut self) -> Result<Unpublished, Error> {
-        for writer in self.writers.into_values() {
-            self.files.segments.push(writer.finish()?);
-        }
-        Ok(self.files)
+    pub fn finish(self) -> Result<Unpublished, Error> {
+        self.output.finish()
     }
 
     fn end_block(&mut self) {
         if self.block.runs.last().is_some_and(|run| run.filling == Filling::Gap(GapReason::NotCollected)) {
             self.block.runs.pop();
         }
-        let Some(window) = self.block.window() else { return };
-        let chunk = chunk::encode(&self.block);
-        let inline = self.block.samples.len() <= FEW_SAMPLES && chunk.len() <= 256;
-        let summary = (!inline).then(|| summary::encode(&self.block, &self.catalog).unwrap_or_default());
-        self.write(window, &chunk, summary.as_deref());
+        if let (Some(window), None) = (self.block.window(), &self.failure) {
+            self.failure = self.write_block(window).err();
+        }
         self.block.clear();
     }
 
-    /// With no `summary`, not even an empty one, the chunk goes inline.
-    fn write(&mut self, window: Window, chunk: &[u8], summary: Option<&[u8]>) {
-        let mut write = || {
-            self.unchecked += chunk.len() as u64;
-            if self.unchecked >= CHECK_ROOM_EVERY {
-                self.unchecked = 0;
-                self.store.room_for(CHECK_ROOM_EVERY)?;
+    fn write_block(&mut self, window: Window) -> Result<(), Error> {
+        let (writer, block) = (self.output.writer(window)?, &self.block);
+        if block.samples.len() <= FEW_SAMPLES {
+            let chunk = chunk::encode(block, Times::of(&block.samples, window.start()));
+            if chunk.len() <= LONGEST_INLINE {
+                writer.list(window, Body::Inline(&chunk));
+                return Ok(());
             }
-            let period = self.span.map_or(0, |span| window.start().millis().div_euclid(span));
-            let writer = match self.writers.entry(period) {
-                Entry::Occupied(writer) => writer.into_mut(),
-                Entry::Vacant(place) => place.insert(Writer::create(&mut self.files, self.store.next_id())?),
-            };
-            let body = match summary {
-                Some(summary) => Body::Apart { chunk: writer.append(chunk)?, summary },
-                None => Body::Inline(chunk),
-            };
-            writer.list(window, body);
-            Ok(())
-        };
-        if self.failure.is_none() {
-            self.failure = write().err();
         }
+        let (times, beat) = self.beats.fit(&block.samples, window.start(), |beat| writer.append(beat))?;
+        let chunk = writer.append(&chunk::encode(block, times))?;
+        writer.list(
+            window,
+            Body::apart(beat, chunk, &summary::encode(block, &self.catalog).unwrap_or_default()),
+        );
+        Ok(())
+    }
+
+    /// False if the block cannot be read.
+    fn copy_block(
+        &mut self,
+        Offer { stretch, segment, beat, chunk, summary, .. }: &Offer,
+    ) -> Result<bool, Error> {
+        let Ok(chunk) = segment.read(*chunk) else { return Ok(false) };
+        let (writer, origin) =
+            (self.output.writer(stretch.window)?, |beat: Extent| (segment.id, beat.offset));
+        if let Some(beat) = beat.filter(|beat| !self.copied_beats.contains_key(&origin(*beat))) {
+            let Ok(bytes) = segment.read(beat) else { return Ok(false) };
+            self.copied_beats.insert(origin(beat), writer.append(&bytes)?);
+        }
+        let (beat, chunk) = (beat.map(|beat| self.copied_beats[&origin(beat)]), writer.append(&chunk)?);
+        writer.list(stretch.window, Body::apart(beat, chunk, summary));
+        Ok(true)
     }
 
     /// The next moment after `from` at which a block could end, if it has at most this many samples.
@@ -113,7 +116,7 @@ impl<'a> Encoder<'a> {
         if samples >= ENOUGH_SAMPLES {
             next_multiple(from, QUARTER)
         } else {
-            self.span.map_or(Time::MAX, |span| next_multiple(from, span))
+            self.output.span.map_or(Time::MAX, |span| next_multiple(from, span))
         }
     }
 
@@ -121,7 +124,7 @@ impl<'a> Encoder<'a> {
         let samples = self.block.samples.len();
         if self.block.window().is_some_and(|block| ends_block(Window::new(block.start(), time), samples))
             || samples >= MOST_SAMPLES
-            || self.span.is_some_and(|span| time.millis() % span == 0)
+            || self.output.span.is_some_and(|span| time.millis() % span == 0)
         {
             self.end_block();
         }
@@ -132,14 +135,13 @@ impl Sink for Encoder<'_> {
     /// A block that would come out the same is copied.
     fn block(&mut self, offer: &Offer) -> bool {
         let window = offer.stretch.window;
-        self.span.is_none()
+        self.output.span.is_none()
             && self.block.runs.is_empty()
             && ends_block(window, offer.stretch.summary.samples as usize)
-            && offer
-                .segment
-                .read(offer.chunk)
-                .map(|chunk| self.write(window, &chunk, Some(offer.summary)))
-                .is_ok()
+            && self.copy_block(offer).unwrap_or_else(|error| {
+                self.failure = Some(error);
+                true
+            })
     }
 
     fn holds(&mut self, mut samples: &[Sample], meaning: MeaningId, window: Window) {

@@ -8,7 +8,9 @@ mod column;
 mod cursor;
 mod encoder;
 mod grid;
+mod output;
 mod summary;
+mod times;
 mod writer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -62,6 +64,14 @@ enum Body<'a> {
     Inline(&'a [u8]),
     /// The summary is empty if there is none.
     Apart { chunk: Extent, summary: &'a [u8] },
+    /// The same, for a chunk whose times follow a beat.
+    OnBeat { beat: Extent, chunk: Extent, summary: &'a [u8] },
+}
+
+impl<'a> Body<'a> {
+    fn apart(beat: Option<Extent>, chunk: Extent, summary: &'a [u8]) -> Body<'a> {
+        beat.map_or(Body::Apart { chunk, summary }, |beat| Body::OnBeat { beat, chunk, summary })
+    }
 }
 
 /// A block in which every value is a good number.
@@ -69,6 +79,7 @@ pub struct Offer<'a> {
     pub stretch: Stretch,
     pub meaning: MeaningId,
     segment: &'a Segment,
+    beat: Option<Extent>,
     chunk: Extent,
     summary: &'a [u8],
 }

@@ -1,6 +1,7 @@
 //! The store as a whole, on a manual clock and without its threads, so that every run is the same.
 
 mod backfill;
+mod beats;
 mod brute_force;
 mod clocks;
 mod damage;
