@@ -112,6 +112,7 @@ impl Import {
             return Err(Error::NoClock);
         }
         let alone = store.rearranging.lock();
+        store.room_for(0)?;
         store.save()?;
         let (mut stored, mut encoder) = (store.view().layers(), Encoder::new(&store, Some(self.span())));
         let mut places: Vec<_> = (0..self.targets.len()).collect();
