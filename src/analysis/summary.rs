@@ -118,7 +118,7 @@ fn compare(sample: &Sample, other: &Sample) -> Option<Ordering> {
     sample.value.as_ref()?.compare(other.value.as_ref()?)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn keep(extreme: &mut Option<Extreme>, value: &Value, at: Time, beyond: Ordering) {
     if extreme.as_ref().is_none_or(|held| value.compare(&held.value) == Some(beyond)) {
         *extreme = Some(Extreme { value: value.clone(), at });
