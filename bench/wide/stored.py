@@ -161,7 +161,9 @@ def survey(name: str) -> None:
         other.append(("Peak resident MB, after the tools", usage(site.edge).peak_bytes / 1e6))
 
         fetches = {"`tools/list`": partial(site.http().request, "tools/list")}
-        fetches["`resources/read` of the plant"] = partial(site.http().request, "resources/read", uri="tagbridge://plant")
+        fetches["`resources/read` of the plant"] = partial(
+            site.http().request, "resources/read", uri="tagbridge://plant"
+        )
         fetches["`prompts/get`"] = partial(site.http().request, "prompts/get", name="shift_handover")
         fetches["`/metrics`"] = partial(Connection(site.url, json_headers(site.token)).fetch, "/metrics")
         pages = console(site)
