@@ -140,7 +140,8 @@ impl History {
     }
 
     /// Takes raw samples from a server's own history, complete for `covered`; the first may be older.
-    /// They fill only gaps, and are stored within a few seconds.
+    /// They fill only gaps, and are stored within a few seconds. If `covered` reaches a millisecond past a
+    /// gap, a first value there that repeats the last of them is no new sample.
     pub fn backfill(&self, tag: &Tag, covered: Window, samples: Vec<Sample>) -> Result<(), Error> {
         self.store.backfill(tag, covered, samples)
     }
