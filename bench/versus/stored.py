@@ -6,11 +6,11 @@ import math
 import os
 import subprocess
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import cycle, groupby, islice
-from statistics import median
+from itertools import cycle, groupby, islice, pairwise
+from statistics import mean, median
 from typing import Any
 
 from rig import install, load, sensors
@@ -48,12 +48,22 @@ def changes(values: Iterable[float]) -> list[float]:
     return [value for value, _ in groupby(values)]
 
 
+def entropy_bytes(values: list[float]) -> float:
+    """Of a value or of its step from the last, whichever is less. No store can know the frequencies beforehand."""
+
+    def of(symbols: list[float]) -> float:
+        return sum(n * math.log2(len(symbols) / n) for n in Counter(symbols).values()) / len(symbols) / 8
+
+    return min(of(values), of([round(after - before, 9) for before, after in pairwise(values)]))
+
+
 def disk(options: Options) -> None:
     columns = [list(c) for c in zip(*sensors.recording(options.csv))] if options.csv else [one_tag(options, 10_000)]
     elapsed = sensors.elapsed_ms(options.csv) if options.csv else range(0, 10_000_000, 1000)
     start = days_ago(2 + elapsed[-1] // DAY)
     times = [start + since for since in elapsed]
     name = options.csv.name if options.csv else "noise"
+    row(f"The noise in {name}: bytes of entropy a sample", mean(map(entropy_bytes, columns)), "", "")
     store(name, times, columns)
     # Each copy of a column starts elsewhere in it.
     starts = (n * 37 % len(times) for n in range(DISK_TAGS))

@@ -55,13 +55,13 @@ def calls(days: int) -> list[Call]:
         ("a search", "find_assets", {"query": "cooling fan 42"}),
         ("an asset", "describe_asset", pump),
         ("an asset", "get_current_values", pump),
-        ("an area, 4 h ago", "get_current_values", area | {"at": "-4h"}),
+        ("an area, 4 h ago, first page", "get_current_values", area | {"at": "-4h"}),
         ("a tag, 7 d", "get_tag_trend", pump | week | {"tag": "flow"}),
         ("a tag, 7 d, 2,000 points", "get_tag_trend", pump | week | {"tag": "flow", "max_points": 2000}),
         ("a tag, 8 h", "get_tag_trend", pump | shift | {"tag": "flow"}),
         ("an asset, 7 d", "get_tag_statistics", pump | week),
         ("an asset by hour, first page", "get_tag_statistics", hourly(days)),
-        ("an area, 7 d", "get_tag_statistics", area | week),
+        ("an area, 7 d, first page", "get_tag_statistics", area | week),
         ("a chattering tag, 8 h", "get_limit_excursions", pump | shift),
         ("a chattering tag, 7 d", "get_limit_excursions", pump | week),
         ("an area, 7 d", "get_limit_excursions", area | week),
@@ -158,6 +158,8 @@ def survey(name: str) -> None:
         tools(site, calls(size.days), doors | {"`call`": Command(site)})
         rows = site.http().rows("statistics", "get_tag_statistics", tags=["t0"], **hourly(size.days))
         other.append(("A tag's statistics by hour, every page", milliseconds(lambda: list(rows))))
+        rows = site.http().rows("statistics", "get_tag_statistics", asset_id="AREA-0", start="-167h", end="now")
+        other.append(("An area's statistics for 7 days, every page", milliseconds(lambda: list(rows))))
         other.append(("Peak resident MB, after the tools", usage(site.edge).peak_bytes / 1e6))
 
         fetches = {"`tools/list`": partial(site.http().request, "tools/list")}
