@@ -122,9 +122,12 @@ def trend(options: Options) -> None:
 
         direct = median(timings(lambda: http.raw("get_tag_trend", asked), 300))
         relayed = median(timings(lambda: link.raw("get_tag_trend", asked), 300))
+        before = asked | {"start": stamp(start - 7 * DAY), "end": stamp(start), "max_points": 1}
+        empty = median(timings(lambda: http.raw("get_tag_trend", before), 300))
         peer_ms = median(timings(lambda: victoria.ask("query_range", **query), 300))
     compare("A 7-day trend of a 1 Hz tag on `[http]`: median ms", direct, peer_ms)
-    compare("The same through relay and broker: median ms", relayed, peer_ms)
+    compare("The same for a week with no data: median ms", empty, peer_ms)
+    compare("The full week through relay and broker: median ms", relayed, peer_ms)
 
 
 def night(options: Options) -> None:
