@@ -13,6 +13,8 @@ PARTS = {
     "night": stored.night,
     "collect": collect.beside_the_peer,
     "small": collect.small,
+    "slow": collect.slow,
+    "quick": collect.quick,
     "capacity": collect.capacity,
 }
 

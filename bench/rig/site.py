@@ -32,7 +32,9 @@ class Site(Workspace):
         self.write("bench.token", self.token)
         self.write("link.key", base64.b64encode(os.urandom(32)).decode())
 
-    def configure(self, model: str, server: LoadServer | None = None, link: bool = False, more: str = "") -> None:
+    def configure(
+        self, model: str, server: LoadServer | None = None, link: bool = False, more: str = "", sampling: str = "1s"
+    ) -> None:
         """With `[http]` and a rule that allows everything. `more` is further TOML tables.
 
         The server `load` is `server`, encrypted and trusted, or else a port on which nothing listens.
@@ -40,6 +42,7 @@ class Site(Workspace):
         self.write("tag-models/plant.toml", model)
         text = 'site = "bench"\ndata_dir = "data"\nmodels = "tag-models"\n'
         text += f'[servers.load]\nurl = "{server.url if server else f"opc.tcp://127.0.0.1:{free_port()}"}"\n'
+        text += f'sampling = "{sampling}"\n'
         text += f'[http]\nlisten = "127.0.0.1:{self.http_port}"\n[auth.tokens]\nbench = "bench.token"\n'
         text += '[[access]]\nagent = "*"\nassets = ["*"]\ntools = ["*", "audit", "metrics"]\n'
         if link:

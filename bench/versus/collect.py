@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -39,13 +40,13 @@ class Run:
 
 def measure(server: LoadServer, processes: list[Process], minutes: float, meanwhile: Callable[[], object]) -> Run:
     """From the time that every tag is being sampled."""
-    sampled: set[int] = set()
+    changes: Counter[int] = Counter()
 
     def all_are_sampled() -> bool:
         # Not all at once: a recorded sensor may stand still for a while.
         tags = server.mark().tags
-        sampled.update(number for number, tag in enumerate(tags) if tag.changes > 1)
-        return len(sampled) == len(tags)
+        changes.update({number: tag.changes for number, tag in enumerate(tags)})
+        return min(changes.values()) > 1
 
     wait_for("every tag to be sampled", all_are_sampled, 600, every=5)
     # The first value holds only from the moment that the client has it.
@@ -82,12 +83,12 @@ def sealed_bytes_a_sample(site: Site) -> float:
     return folder_bytes(site.data / "history") / samples
 
 
-def ours(tags: int, options: Options, asking: bool = False) -> tuple[Run, float, list[float]]:
+def ours(tags: int, options: Options, asking: bool = False, sampling: str = "1s") -> tuple[Run, float, list[float]]:
     """Also the bytes stored for a sample, and the time of each call made meanwhile."""
     progress(f"tagbridge collects {tags:,} tags")
     with Site() as site:
         server = LoadServer(site, tags, sensors.recording(options.csv) if options.csv else ())
-        site.configure(load.model(tags), server)
+        site.configure(load.model(tags), server, sampling=sampling)
         edge, door = site.start(), site.http()
         calls: list[float] = []
         numbers = count(step=7919)
@@ -135,9 +136,9 @@ def beside_the_peer(options: Options) -> None:
     compare(f"{work}: bytes written a value", *(run.written_bytes / run.values for run in (us, them)))
 
 
-def alone(tags: int, options: Options, asking: bool) -> None:
-    run, stored, calls = ours(tags, options, asking)
-    work = f"Collect {tags:,} tags for {options.minutes:g} min"
+def alone(tags: int, options: Options, asking: bool = False, sampling: str = "1s") -> None:
+    run, stored, calls = ours(tags, options, asking, sampling)
+    work = f"Collect {tags:,} tags every {sampling} for {options.minutes:g} min"
     row(f"{work}: values a second, all stored", run.values / run.seconds, "", "")
     row(f"{work}: % of a core", 100 * run.cpu_seconds / run.seconds, "", "")
     row(f"{work}: peak resident MB", run.peak_bytes / MB, "", "")
@@ -148,7 +149,15 @@ def alone(tags: int, options: Options, asking: bool) -> None:
 
 
 def small(options: Options) -> None:
-    alone(1000, options, asking=False)
+    alone(1000, options)
+
+
+def slow(options: Options) -> None:
+    alone(10_000, options, sampling="10s")
+
+
+def quick(options: Options) -> None:
+    alone(1000, options, sampling="100ms")
 
 
 def capacity(options: Options) -> None:
