@@ -31,7 +31,7 @@ fn a_backup_of_a_running_box_makes_a_new_box_the_same_one() {
     assert!(new.cli(&["audit", "show", "--json"]).passed().contains("get_current_values"));
     // It connects with no new trust.
     let _service = new.start();
-    let trend = wait_for("new history", || Some(trend(&new)).filter(|it| serials(it).last() > Some(&last)));
+    let trend = trend_past(&new, last);
     assert!(serials(&trend).contains(&first));
     assert_eq!(reasons(&trend), ["appliance_down"]);
     new.call("get_alarm_events", &["start=-1h", "end=now"]);

@@ -35,8 +35,7 @@ fn kills_at_random_moments_lose_nothing_older_than_two_seconds_and_double_nothin
     }
     let mut service = site.start();
     wait_to_pass(&site, newest);
-    let trend =
-        wait_for("the newest values", || Some(trend(&site)).filter(|it| serials(it).last() > Some(&newest)));
+    let trend = trend_past(&site, newest);
     let stored = serials(&trend);
     assert!(stored.is_sorted_by(|a, b| a < b), "{stored:?}");
     assert!(

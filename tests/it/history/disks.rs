@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::process::Command;
 
 use super::*;
-use crate::support::{run, wait_until};
+use crate::support::run;
 
 /// Runs tagbridge where `mount` has been done.
 fn after_mounting(site: &Site, mount: &str, words: &[&str]) -> Command {
@@ -49,8 +49,7 @@ fn on_a_full_disk_tools_answer_and_recording_resumes_unaided() {
     assert!(site.cli(&["history", "import", "late.csv"]).failed_with(1).contains("Free some space"));
 
     fs::remove_file(&filler).unwrap();
-    let trend =
-        wait_for("new history", || Some(trend(&site)).filter(|it| serials(it).last() > Some(&during)));
+    let trend = trend_past(&site, during);
     assert_eq!(reasons(&trend), ["storage_full"]);
     assert!(serials(&trend).contains(&first));
     site.cli(&["history", "check"]).passed();

@@ -9,7 +9,7 @@ mod released;
 use serde_json::{Value, json};
 
 use crate::support::plant::Plant;
-use crate::support::{Site, wait_for};
+use crate::support::{Site, wait_for, wait_until};
 
 const MODEL: &str = "timezone = 'UTC'
 [assets.P]
@@ -36,6 +36,13 @@ fn wait_to_pass(site: &Site, least: i64) -> i64 {
 #[track_caller]
 fn trend(site: &Site) -> Value {
     site.call("get_tag_trend", &["asset_id=P", "tag=serial", "start=-15m", "end=now", "max_points=2000"])
+}
+
+/// Once it shows a later serial. A call that straddles the first message after a start has its end fixed before that
+/// message and its data read after it, so it may close with a gap.
+fn trend_past(site: &Site, serial: i64) -> Value {
+    wait_until("new history", || serials(&trend(site)).last() > Some(&serial));
+    trend(site)
 }
 
 /// A restart may be quicker than the counter. The value found again at the gap's end is then no new one.
