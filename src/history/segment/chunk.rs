@@ -103,6 +103,7 @@ pub fn decode(mut bytes: &[u8], beat: &[u8], start: Time, track: &mut Track) -> 
         (chunk.wholes.numbers()?, chunk.singles.floats()?, chunk.doubles.floats()?);
     let (mut times, mut wholes, mut singles, mut doubles) =
         (&times[..], &wholes[..], &singles[..], &doubles[..]);
+    let text = |position: i64| chunk.texts.get(position as usize);
     for (in_a_row, kind, status) in chunk.marks {
         let times = times.split_off(..in_a_row as usize).ok_or(Corrupt)?;
         let alike = Alike { samples: &mut track.samples, times, status };
@@ -113,7 +114,8 @@ pub fn decode(mut bytes: &[u8], beat: &[u8], start: Time, track: &mut Track) -> 
             Type::UInt => alike.add(&mut wholes, |n| Some(Value::UInt(n.cast_unsigned()))),
             Type::F32 => alike.add(&mut singles, |x| Some(Value::F32(x))),
             Type::F64 => alike.add(&mut doubles, |x| Some(Value::F64(x))),
-            Type::Text => alike.add(&mut wholes, |n| chunk.texts.get(n as usize).cloned().map(Value::Text)),
+            Type::Text if wholes.iter().take(times.len()).any(|n| text(*n).is_none()) => Err(Corrupt),
+            Type::Text => alike.add(&mut wholes, |n| text(n).cloned().map(Value::Text)),
         }?;
     }
     if track.samples.len() == count { Ok(()) } else { Err(Corrupt) }
@@ -134,5 +136,21 @@ impl Alike<'_> {
         let sample = |(at, n): (&i64, &T)| Sample { time: Time::from_millis(*at), value: value(*n), status };
         samples.extend(times.iter().zip(numbers).map(sample));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chunk_that_lacks_one_of_its_texts_is_corrupt() {
+        let (start, mut track) = (Time::default(), Track::default());
+        let samples = [Sample::good(start, Value::Text("Batch 7".into()))];
+        track.extend(&samples, 0, Window::new(start, start.plus_millis(1)));
+        let bytes = encode(&track, Times::of(&samples, start));
+        assert_eq!(decode(&bytes, &[], start, &mut track), Ok(()));
+        let lacking = Chunk { texts: Vec::new(), ..wire::take(&mut &bytes[..]).unwrap() };
+        assert_eq!(decode(&wire::bytes_of(&lacking), &[], start, &mut track), Err(Corrupt));
     }
 }
