@@ -268,11 +268,9 @@ impl Walker for Counter<'_> {
             return false;
         };
         let next = Part::from(self.parts, stretch.window.start()).first();
-        let is_cut =
-            |part: &Part| part.window.start() < stretch.window.end() && !part.window.covers(stretch.window);
         let only_rises =
             self.fall.is_none() && (self.previous.is_none() || (first - self.high).number() >= 0.0);
-        if next.is_some_and(is_cut) || !only_rises {
+        if next.is_some_and(|part| part.window.cuts(stretch.window)) || !only_rises {
             return false;
         }
         self.hold(&stretch.first, stretch.window);

@@ -27,7 +27,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Of holds that fill `window`, if all are good numbers. It is several times quicker than adding each.
+    /// Of holds that fill `window`, if all are good numbers. It is quicker than adding each.
     pub fn of(samples: &[Sample], window: Window) -> Option<Summary> {
         let first = samples.first()?;
         let origin = first.good_number()?;

@@ -90,7 +90,7 @@ struct Watch<'a, F> {
     take: F,
 }
 
-impl<F: FnMut(Excursion)> Watch<'_, F> {
+impl<'a, F: FnMut(Excursion)> Watch<'a, F> {
     /// False, with nothing handed over, while a longer look back could still change what was found.
     fn hand_over(&mut self) -> bool {
         let is_sure = self.is_last_try || self.sides.iter().all(|side| side.settled);
@@ -98,6 +98,12 @@ impl<F: FnMut(Excursion)> Watch<'_, F> {
             self.sides.iter_mut().for_each(|side| side.found.drain(..).for_each(&mut self.take));
         }
         is_sure
+    }
+
+    /// The limits, if they stay the same for all of `window`.
+    fn bounds_throughout(&mut self, window: Window) -> Option<&'a Step<Option<Bounds>>> {
+        self.reach(window.start());
+        self.bounds.first().filter(|step| step.window.covers(window))
     }
 
     #[inline]
@@ -112,10 +118,7 @@ impl<F: FnMut(Excursion)> Watch<'_, F> {
 
 impl<F: FnMut(Excursion)> Walker for Watch<'_, F> {
     fn stretch(&mut self, stretch: &Stretch) -> bool {
-        self.reach(stretch.window.start());
-        let Some(step) = self.bounds.first().filter(|step| step.window.covers(stretch.window)) else {
-            return false;
-        };
+        let Some(step) = self.bounds_throughout(stretch.window) else { return false };
         let Ok(Some(bounds)) = &step.value else {
             self.hold(&stretch.first, stretch.window);
             return true;
@@ -162,12 +165,10 @@ impl<F: FnMut(Excursion)> Walker for Watch<'_, F> {
     }
 
     fn holds(&mut self, samples: &[Sample], window: Window) {
-        self.reach(window.start());
-        let throughout = self.bounds.first().filter(|step| step.window.covers(window));
         let is_plain = self.tag.abnormal.is_empty()
             && !self.window.cuts(window)
             && samples.iter().all(|sample| sample.good_number().is_some());
-        match throughout.map(|step| &step.value) {
+        match self.bounds_throughout(window).map(|step| &step.value) {
             Some(Ok(Some(bounds))) if is_plain => {
                 for side in &mut self.sides {
                     side.apply(bounds);
