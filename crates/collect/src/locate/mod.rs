@@ -12,11 +12,34 @@ mod remembered;
 use decide::{Decision, decide_by_id, decide_by_path};
 use foldhash::HashMap;
 pub use location::{FOLLOWED, Location, NotLocated};
+use opcua::types::{NodeId, StatusCode};
 pub use readers::{AddressReader, Readers, needs_locating, readers};
 use remembered::{RememberedNode, RememberedNodes};
 use tagbridge_model::{Address, BrowsePath};
-use tagbridge_opcua::session::{NamespacePins, Namespaces, ServerTarget, Session};
+use tagbridge_opcua::session::{NamespacePins, Namespaces, NodeName, PathEnd, ServerTarget, Session};
 use tagbridge_opcua::wire::RequestError;
+
+/// Bounds the names that are held at once. The folders above the nodes are browsed again for each part.
+const NAMES_AT_A_TIME: usize = 2000;
+
+/// An address, and what the server has said of it so far.
+struct AddressLookup<'a> {
+    address: &'a Address,
+    readers: &'a [AddressReader],
+    /// The node id that the address gives, and what the server now calls that node.
+    named: Option<(NodeId, Result<NodeName, StatusCode>)>,
+}
+
+impl AddressLookup<'_> {
+    /// A path is followed for a tag that gives one, and for an id that no longer has its remembered name.
+    fn path_to_follow(&self, remembered: &RememberedNodes) -> Option<BrowsePath> {
+        if let Address::Path(path) = self.address {
+            return Some(path.clone());
+        }
+        let (known, (_, name)) = (remembered.for_readers(self.address, self.readers)?, self.named.as_ref()?);
+        (known.from_objects && !known.is_named(name)).then(|| known.path.clone())
+    }
+}
 
 /// One session's view of a server, for locating addresses.
 pub struct Locator<'a> {
@@ -35,11 +58,10 @@ impl Locator<'_> {
         wanted: impl Fn(&Address) -> bool,
     ) -> Result<HashMap<Address, Location>, RequestError> {
         let mut remembered = self.load().await;
-        let before = remembered.clone();
         let wanted: Vec<_> = readers.iter().filter(|(address, _)| wanted(address)).collect();
         let located = self.locate_with(&wanted, &mut remembered).await?;
         remembered.retain(|address| readers.contains_key(address));
-        if remembered != before {
+        if remembered.has_changed() {
             self.target.files.try_save(&remembered).await;
         }
         Ok(located)
@@ -69,44 +91,54 @@ impl Locator<'_> {
         wanted: &[(&Address, &Vec<AddressReader>)],
         remembered: &mut RememberedNodes,
     ) -> Result<HashMap<Address, Location>, RequestError> {
-        let id_of = |address: &Address| self.namespaces.resolve(address.node()?, self.pins);
-        let ids: Vec<_> = wanted.iter().filter_map(|(address, _)| id_of(address)).collect();
-        let names: HashMap<_, _> = ids.iter().zip(self.session.names_of(&ids).await?).collect();
-
-        // A path is followed for each tag that gives one, and for each id that no longer has its remembered name.
-        let path_to_follow = |(address, readers): &(&Address, &Vec<AddressReader>)| match address {
-            Address::Path(path) => Some(path.names()),
-            Address::Node(_) => {
-                let (known, name) = (remembered.for_readers(address, readers)?, names.get(&id_of(address)?)?);
-                (known.from_objects && !known.is_named(name)).then(|| known.path.names())
-            }
-        };
-        let (positions, paths): (Vec<_>, Vec<_>) =
-            wanted.iter().enumerate().filter_map(|(at, each)| Some((at, path_to_follow(each)?))).unzip();
-        let ends: HashMap<_, _> =
-            positions.into_iter().zip(self.session.follow_paths(&paths).await?).collect();
-
-        let mut located = HashMap::default();
-        for (at, (address, readers)) in wanted.iter().enumerate() {
-            let (known, end) = (remembered.for_readers(address, readers), ends.get(&at));
-            let id = id_of(address);
-            let decision = match (address, end, id.as_ref().and_then(|id| Some((id, names.get(id)?)))) {
-                (Address::Path(path), Some(end), _) => decide_by_path(path, end),
-                (_, _, Some((id, name))) => decide_by_id(id, name, known, end, readers, self.target.standby),
-                _ => Err(NotLocated::NoNamespace),
-            };
-            let renumbered_at = match &decision {
-                Ok(decision) => {
-                    let entry = self.entry(decision, known, readers);
-                    remembered.insert(address, entry).renumbered_at
+        let mut located = HashMap::with_capacity_and_hasher(wanted.len(), Default::default());
+        // Paths are followed together at the end, so that a folder is browsed once however many pass through it.
+        let (mut waiting, mut paths) = (Vec::new(), Vec::new());
+        for part in wanted.chunks(NAMES_AT_A_TIME) {
+            let ids: Vec<_> = part.iter().map(|(address, _)| self.id_of(address)).collect();
+            let mut names =
+                self.session.names_of(&Vec::from_iter(ids.iter().flatten().cloned())).await?.into_iter();
+            for (&(address, readers), id) in part.iter().zip(ids) {
+                let lookup =
+                    AddressLookup { address, readers, named: id.and_then(|id| Some((id, names.next()?))) };
+                match lookup.path_to_follow(remembered) {
+                    Some(path) => {
+                        waiting.push(lookup);
+                        paths.push(path.names());
+                    }
+                    None => _ = located.insert(address.clone(), self.decide(lookup, None, remembered)),
                 }
-                Err(_) => None,
-            };
-            let node = decision.map(|decision| decision.node);
-            let followed = id.zip(node.as_ref().ok()).is_some_and(|(written, found)| written != *found);
-            located.insert((*address).clone(), Location { node, followed, renumbered_at });
+            }
+        }
+        for (lookup, end) in waiting.into_iter().zip(self.session.follow_paths(&paths).await?) {
+            located.insert(lookup.address.clone(), self.decide(lookup, Some(&end), remembered));
         }
         Ok(located)
+    }
+
+    fn id_of(&self, address: &Address) -> Option<NodeId> {
+        self.namespaces.resolve(address.node()?, self.pins)
+    }
+
+    /// `end` is where [`AddressLookup::path_to_follow`] has led.
+    fn decide(
+        &self,
+        lookup: AddressLookup,
+        end: Option<&PathEnd>,
+        remembered: &mut RememberedNodes,
+    ) -> Location {
+        let AddressLookup { address, readers, named } = lookup;
+        let known = remembered.for_readers(address, readers);
+        let decision = match (address, end, &named) {
+            (Address::Path(path), Some(end), _) => decide_by_path(path, end),
+            (_, _, Some((id, name))) => decide_by_id(id, name, known, end, readers, self.target.standby),
+            _ => Err(NotLocated::NoNamespace),
+        };
+        let entry = decision.as_ref().ok().map(|decision| self.entry(decision, known, readers));
+        let renumbered_at = entry.and_then(|entry| remembered.insert(address, entry).renumbered_at);
+        let node = decision.map(|decision| decision.node);
+        let followed = named.zip(node.as_ref().ok()).is_some_and(|((written, _), found)| written != *found);
+        Location { node, followed, renumbered_at }
     }
 
     fn entry(

@@ -11,9 +11,14 @@ use tagbridge_opcua::state_files::StateFile;
 
 use super::readers::AddressReader;
 
-/// By the text of the address.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct RememberedNodes(BTreeMap<String, RememberedNode>);
+#[derive(Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RememberedNodes {
+    /// By the text of the address.
+    nodes: BTreeMap<String, RememberedNode>,
+    #[serde(skip)]
+    changed: bool,
+}
 
 impl StateFile for RememberedNodes {
     const FILE: &str = "nodes.json";
@@ -37,16 +42,25 @@ impl RememberedNodes {
     /// What is remembered holds only for the tags that had the address then. After a download, someone may
     /// correct the model so that `temperature` has the id that `speed` had, and it must not follow the speed.
     pub fn for_readers(&self, address: &Address, readers: &[AddressReader]) -> Option<&RememberedNode> {
-        let known = self.0.get(&address.to_string()).filter(|known| !known.path.as_str().is_empty());
+        let known = self.nodes.get(&address.to_string()).filter(|known| !known.path.as_str().is_empty());
         known.filter(|known| readers.iter().any(|reader| known.is_read_by(reader)))
     }
 
     pub fn insert(&mut self, address: &Address, node: RememberedNode) -> &RememberedNode {
-        self.0.entry(address.to_string()).insert_entry(node).into_mut()
+        let address = address.to_string();
+        self.changed |= self.nodes.get(&address) != Some(&node);
+        self.nodes.entry(address).insert_entry(node).into_mut()
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Address) -> bool) {
-        self.0.retain(|address, _| address.parse().is_ok_and(|address| keep(&address)));
+        let before = self.nodes.len();
+        self.nodes.retain(|address, _| address.parse().is_ok_and(|address| keep(&address)));
+        self.changed |= self.nodes.len() != before;
+    }
+
+    /// Whether it differs from what was loaded.
+    pub fn has_changed(&self) -> bool {
+        self.changed
     }
 }
 
