@@ -129,7 +129,7 @@ fn every_command_in_the_manual_parses() {
     let mut tried = 0;
     for (page, block) in blocks("sh") {
         for line in block.replace("\\\n", " ").lines() {
-            let line = line.trim_start_matches("sudo ").replace("cargo run --release -- ", "tagbridge ");
+            let line = line.trim_start_matches("sudo ").replace("cargo run -- ", "tagbridge ");
             if line.starts_with("tagbridge ") {
                 let words = shlex::split(&line).unwrap().into_iter();
                 let words = words.take_while(|word| !word.starts_with(['|', '>', '<', '&']));
