@@ -9,7 +9,7 @@ use tagbridge_core::series::Time;
 
 use super::ConfigFile;
 use super::output::{self, say};
-use crate::service::Report;
+use crate::service::StatusReport;
 use crate::service::commands::status::Status;
 
 /// The fields of a report that hold a time.
@@ -57,7 +57,7 @@ fn spell_times(json: &mut Value, zone: &TimeZone) {
     }
 }
 
-fn print(report: &Report, zone: &TimeZone) -> std::io::Result<()> {
+fn print(report: &StatusReport, zone: &TimeZone) -> std::io::Result<()> {
     let minute = |time: Time| time.in_zone(zone).chars().take(16).collect::<String>().replace('T', " ");
     let running =
         report.running_since.map_or("not running".into(), |since| format!("running since {}", minute(since)));

@@ -23,7 +23,7 @@ pub use appliance::Appliance;
 pub use command::{ControlCommand, Streams, system_user};
 pub use control::{ask, send};
 pub use folder::Folder;
-pub use report::Report;
+pub use report::StatusReport;
 pub use run::run;
 pub use setup::read_secrets;
 pub use supervisor::{SignalRequest, Supervisor};

@@ -7,14 +7,14 @@ use tagbridge_opcua::state_files;
 use tracing::{info, warn};
 
 use super::Appliance;
-use super::discovery::Found;
+use super::discovery::NewObjects;
 
 /// Keeps each audit record well below the size at which its arguments are shortened.
 const ASSETS_IN_A_RECORD: usize = 16;
 
 /// The model with the new assets, once they are on the audit log and in the data folder. `None` if nothing is new,
 /// or if they cannot be added, which `status` then explains.
-pub(super) fn record(appliance: &Appliance, model: &Model, found: &Found) -> Option<Model> {
+pub(super) fn record(appliance: &Appliance, model: &Model, found: &NewObjects) -> Option<Model> {
     let outcome = try_record(appliance, model, found);
     let problem = outcome.as_ref().err().map(|cause| {
         let cause = format!("{cause:#}");
@@ -29,7 +29,7 @@ pub(super) fn record(appliance: &Appliance, model: &Model, found: &Found) -> Opt
     outcome.ok().flatten()
 }
 
-fn try_record(appliance: &Appliance, model: &Model, found: &Found) -> anyhow::Result<Option<Model>> {
+fn try_record(appliance: &Appliance, model: &Model, found: &NewObjects) -> anyhow::Result<Option<Model>> {
     let Some((model, added)) = model.with_objects(&found.server, &found.paths)? else { return Ok(None) };
     let described = |Match { path, asset_id, .. }: &Match| {
         let type_name = model.find_asset(asset_id).and_then(|asset| asset.type_name.as_deref());

@@ -17,7 +17,7 @@ const WARN_BEFORE_EXPIRY: std::time::Duration = std::time::Duration::from_secs(6
 const MAX_TAGS_NAMED: usize = 5;
 
 #[derive(Serialize, Deserialize)]
-pub struct Report {
+pub struct StatusReport {
     pub version: String,
     pub site: String,
     pub now: Time,
@@ -51,11 +51,11 @@ pub struct Certificate {
     pub expires: Time,
 }
 
-impl Report {
+impl StatusReport {
     /// A store that cannot be opened is one of its problems, not an error.
-    pub fn of(appliance: &Appliance) -> anyhow::Result<Report> {
+    pub fn of(appliance: &Appliance) -> anyhow::Result<StatusReport> {
         let (config, model) = (appliance.config(), appliance.model()?);
-        let mut report = Report {
+        let mut report = StatusReport {
             version: tagbridge_core::VERSION.into(),
             site: config.site.clone(),
             now: appliance.clock().now(),

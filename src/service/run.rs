@@ -14,7 +14,7 @@ use tagbridge_tools::events::Watcher;
 use tracing::{error, info, warn};
 
 use super::appliance::filled_in;
-use super::discovery::{Discovery, Found};
+use super::discovery::{Discovery, NewObjects};
 use super::frontends::Frontends;
 use super::setup::Setup;
 use super::{Appliance, Folder, SignalRequest, Supervisor, control, retention};
@@ -194,7 +194,7 @@ impl Service {
     }
 
     /// Adds an asset for each object that a type's `match` has found.
-    async fn add_objects(&mut self, found: Found) -> anyhow::Result<()> {
+    async fn add_objects(&mut self, found: NewObjects) -> anyhow::Result<()> {
         let Some(model) = tokio::task::block_in_place(|| {
             super::new_objects::record(&self.appliance, &self.written, &found)
         }) else {

@@ -20,11 +20,11 @@ pub fn client(to: &Url, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Re
     builder.build().context("cannot set up an HTTP client")
 }
 
-pub async fn body(mut response: Response, most_bytes: usize) -> anyhow::Result<Vec<u8>> {
+pub async fn body(mut response: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         body.extend_from_slice(&chunk);
-        ensure!(body.len() <= most_bytes, "the answer is larger than {most_bytes} bytes");
+        ensure!(body.len() <= max_bytes, "the answer is larger than {max_bytes} bytes");
     }
     Ok(body)
 }

@@ -197,7 +197,7 @@ impl Import {
 
     /// The longest span whose segments are not too large.
     fn span(&self) -> i64 {
-        let (bytes_a_day, largest) = (3 * self.staging.most_in_a_day(), self.store.largest_file());
+        let (bytes_a_day, largest) = (3 * self.staging.max_bytes_a_day(), self.store.largest_file());
         self.store.spans().find(|span| bytes_a_day / (DAY / span) as u64 <= largest).unwrap_or(QUARTER)
     }
 }

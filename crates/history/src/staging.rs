@@ -105,7 +105,7 @@ impl Staging {
     }
 
     /// How many rows the fullest day has.
-    pub fn most_in_a_day(&self) -> u64 {
+    pub fn max_bytes_a_day(&self) -> u64 {
         let mut counts = self.spilled.clone();
         for (day, (_, count)) in self.tags.iter().flat_map(|tag| &tag.days) {
             *counts.entry(*day).or_default() += count;

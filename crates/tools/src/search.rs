@@ -32,7 +32,7 @@ pub struct Search {
     parents: Vec<Option<AssetIx>>,
 }
 
-pub struct Found<'a> {
+pub struct AssetMatch<'a> {
     pub asset: &'a Asset,
     /// The tag whose raw name the query is.
     pub tag: Option<TagIx>,
@@ -138,7 +138,7 @@ impl Search {
 
     /// Returns the assets of `among` that match the query, best first. `among` must be in the model's order. Nothing outside
     /// `among` bears on the result, so it tells nothing of hidden assets.
-    pub fn find<'a>(&self, query: &str, among: impl IntoIterator<Item = &'a Asset>) -> Vec<Found<'a>> {
+    pub fn find<'a>(&self, query: &str, among: impl IntoIterator<Item = &'a Asset>) -> Vec<AssetMatch<'a>> {
         let among: Vec<&Asset> = among.into_iter().collect();
         // A whole node id is found by its identifier.
         let query = query.split_once(";s=").map_or(query, |(_, identifier)| identifier);
@@ -163,7 +163,7 @@ impl Search {
         let fitting =
             fitting.filter(|(_, tally)| tally.is_own && tally.matched == best && 2 * best >= typed.len());
         let mut found: Vec<_> =
-            fitting.map(|(asset, Tally { score, tag, .. })| Found { asset, tag, score }).collect();
+            fitting.map(|(asset, Tally { score, tag, .. })| AssetMatch { asset, tag, score }).collect();
         found.sort_by(|a, b| b.score.total_cmp(&a.score));
         found
     }

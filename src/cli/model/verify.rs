@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct VerifyOutput {
     #[serde(flatten)]
     verified: Verified,
     /// For each server that could not be checked, the reason.
@@ -62,7 +62,7 @@ pub fn run(args: &Args, config: &ConfigFile) -> Result<ExitCode> {
             against_servers(&config, args)?
         }
     };
-    let Report { verified: Verified { tags, problems }, unreachable } = &report;
+    let VerifyOutput { verified: Verified { tags, problems }, unreachable } = &report;
     let failed =
         problems.iter().filter(|problem| problem.verdict == Severity::Error).count() + unreachable.len();
     if args.json {
@@ -80,7 +80,7 @@ pub fn run(args: &Args, config: &ConfigFile) -> Result<ExitCode> {
     Ok(output::verdict(failed == 0))
 }
 
-fn against_file(model: &Model, server: Option<&str>, file: &Path) -> Result<Report> {
+fn against_file(model: &Model, server: Option<&str>, file: &Path) -> Result<VerifyOutput> {
     let on_server = |tag: &&Tag| {
         tag.server()
             .is_some_and(|own| server.is_none_or(|server| own.is_empty() || own.eq_ignore_ascii_case(server)))
@@ -94,10 +94,10 @@ fn against_file(model: &Model, server: Option<&str>, file: &Path) -> Result<Repo
     let space = tag_models::read_node_set(file)?;
     let mut verified = tag_models::verify(&tags, &space.look_up(&tags));
     verified.suggest(&tags, &space);
-    Ok(Report { verified, unreachable: Vec::new() })
+    Ok(VerifyOutput { verified, unreachable: Vec::new() })
 }
 
-fn against_servers(config: &Config, args: &Args) -> Result<Report> {
+fn against_servers(config: &Config, args: &Args) -> Result<VerifyOutput> {
     let model = config.load_model()?;
     let only = args.server.as_deref().map(|name| crawl::server_named(config, name)).transpose()?;
     let mut by_server: IndexMap<&str, Vec<&Tag>> = IndexMap::new();
@@ -106,7 +106,7 @@ fn against_servers(config: &Config, args: &Args) -> Result<Report> {
             by_server.entry(server).or_default().push(tag);
         }
     }
-    let mut report = Report::default();
+    let mut report = VerifyOutput::default();
     for (server, tags) in by_server {
         let mut verified = match verify_on(config, &model, server, &tags, args.accept_renames) {
             Ok(verified) => verified,

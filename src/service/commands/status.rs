@@ -3,18 +3,18 @@
 use serde::{Deserialize, Serialize};
 use tagbridge_core::diagnostic::Diagnostic;
 
-use crate::service::{Appliance, ControlCommand, Report, Streams, doctor};
+use crate::service::{Appliance, ControlCommand, StatusReport, Streams, doctor};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status;
 
 impl ControlCommand for Status {
     const NAME: &'static str = "status";
-    type Reply = Report;
+    type Reply = StatusReport;
 
-    fn run(self, appliance: &Appliance, _: Streams) -> anyhow::Result<Report> {
+    fn run(self, appliance: &Appliance, _: Streams) -> anyhow::Result<StatusReport> {
         appliance.notices.refresh();
-        Report::of(appliance)
+        StatusReport::of(appliance)
     }
 }
 

@@ -30,7 +30,7 @@ const MAX_WAIT: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_secs(1);
 
 /// Objects of one server that match, and that the model lacks.
-pub struct Found {
+pub struct NewObjects {
     pub server: String,
     pub paths: Vec<BrowsePath>,
 }
@@ -94,7 +94,7 @@ impl Notices {
 /// Dropping it ends the tasks.
 pub struct Discovery {
     model: watch::Sender<Arc<Model>>,
-    found: tokio::sync::Mutex<mpsc::Receiver<Found>>,
+    found: tokio::sync::Mutex<mpsc::Receiver<NewObjects>>,
     _tasks: JoinSet<()>,
 }
 
@@ -130,7 +130,7 @@ impl Discovery {
     }
 
     /// `None` if there is no server.
-    pub async fn next(&self) -> Option<Found> {
+    pub async fn next(&self) -> Option<NewObjects> {
         self.found.lock().await.recv().await
     }
 }
@@ -142,7 +142,7 @@ struct Task {
     model: watch::Receiver<Arc<Model>>,
     collector: Collector,
     notices: Arc<Notices>,
-    found: mpsc::Sender<Found>,
+    found: mpsc::Sender<NewObjects>,
 }
 
 impl Task {
@@ -206,7 +206,7 @@ impl Task {
         paths.retain(|path| model.lacks_object(&self.server, path));
         if !paths.is_empty() {
             // This fails only while the service stops or reloads, and the next search finds them again.
-            let _ = self.found.send(Found { server: self.server.clone(), paths }).await;
+            let _ = self.found.send(NewObjects { server: self.server.clone(), paths }).await;
         }
     }
 

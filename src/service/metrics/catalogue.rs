@@ -7,10 +7,10 @@ use tagbridge_history::{HistoryHealth, RecordingState};
 use tagbridge_tools::Calls;
 use tagbridge_tools::access::AuditHealth;
 
-use crate::service::Report;
+use crate::service::StatusReport;
 
 pub(super) struct Snapshot {
-    pub report: Report,
+    pub report: StatusReport,
     pub lag_millis: i64,
     pub calls: Calls,
     pub audit: AuditHealth,

@@ -20,7 +20,7 @@ use tagbridge_tools::access::{Caller, TraceId};
 use tagbridge_tools::{Origin, ToolError, ToolErrorKind};
 
 use self::catalogue::{Labels, METRICS, Snapshot};
-use super::{Appliance, Report};
+use super::{Appliance, StatusReport};
 
 const NAME: &str = "metrics";
 
@@ -61,7 +61,7 @@ fn scrape(appliance: &Appliance, origin: &Origin) -> Result<String, ToolError> {
         }
         let complete_until = context.complete_until(context.visible_tags());
         let seen = Snapshot {
-            report: Report::of(appliance).map_err(unavailable)?,
+            report: StatusReport::of(appliance).map_err(unavailable)?,
             lag_millis: context.now.millis_since(complete_until).max(0),
             calls: toolbox.calls(),
             audit: toolbox.stores().audit.health(),

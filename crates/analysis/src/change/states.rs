@@ -78,7 +78,7 @@ impl HistoryQuery<'_> {
         let window_ratio = window_millis as f64 / baseline_millis as f64;
 
         let gained = after.iter().filter(|_| !always_new).filter_map(|(state, now)| {
-            let (share, onset, least_score) = match before.get(state) {
+            let (share, onset, min_score) = match before.get(state) {
                 None if before.len() >= MAX_STATES => return None,
                 None => (0.0, now.first, 5.0),
                 Some(then) => {
@@ -92,7 +92,7 @@ impl HistoryQuery<'_> {
             let shares = [share, now.share];
             let evidence =
                 Evidence::States { baseline: Arc::clone(commonest), observed: Arc::clone(state), shares };
-            let score = least_score + 15.0 * (now.share - share);
+            let score = min_score + 15.0 * (now.share - share);
             Some(Change::new(ChangeKind::State, evidence, onset, score))
         });
         let change = gained.rev().max_by(|a, b| a.score.total_cmp(&b.score));

@@ -10,7 +10,7 @@ use tagbridge_opcua::wire::{RawResponse, RequestError, time_of, without_flags};
 use tokio::time::Instant;
 
 use super::session_loop::{SessionEnd, SessionLoop};
-use crate::state::{Notification, Order, Refusal, is_unsupported, notifications};
+use crate::state::{MessageOrder, Notification, Refusal, is_unsupported, notifications};
 
 const MAX_ACKNOWLEDGEMENTS: usize = 100;
 /// Within a large message, actions are applied this many at a time, so that they stay in the processor's cache.
@@ -72,14 +72,14 @@ impl SessionLoop<'_> {
             return Ok(0);
         };
         let order = sequence.receive(message.sequence_number, is_keep_alive);
-        let missing = if let Order::After(missing) = &order { &missing[..] } else { &[] };
+        let missing = if let MessageOrder::After(missing) = &order { &missing[..] } else { &[] };
         for number in missing {
             self.republish(id, *number).await?;
         }
-        if order == Order::AfterMany {
+        if order == MessageOrder::AfterMany {
             self.task.state.lose_message(id);
         }
-        if order != Order::Repeated {
+        if order != MessageOrder::Repeated {
             self.deliver(id, message, answer, response.more_notifications)?;
         }
         if let Some(subscription) = self.task.state.subscription(id) {

@@ -38,7 +38,7 @@ use opcua::types::StatusCode;
 pub use polling::Poll;
 use polling::PollGroup;
 pub use problems::{TagFault, events_warning, polling_warning, skew_warning};
-pub use sequence::Order;
+pub use sequence::MessageOrder;
 pub use subscription::{Group, Placement, Publishing, Subscription, place};
 use tagbridge_core::health::Counters;
 use tagbridge_core::series::{GapReason, Time};

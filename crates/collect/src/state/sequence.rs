@@ -9,7 +9,7 @@ pub struct Sequence {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Order {
+pub enum MessageOrder {
     Expected,
     /// This message has already been received.
     Repeated,
@@ -31,17 +31,17 @@ impl Sequence {
     }
 
     /// A keep-alive carries the number of the next message, and does not use it up.
-    pub fn receive(&mut self, number: u32, is_keep_alive: bool) -> Order {
+    pub fn receive(&mut self, number: u32, is_keep_alive: bool) -> MessageOrder {
         if self.has_had(number) {
-            return if is_keep_alive { Order::Expected } else { Order::Repeated };
+            return if is_keep_alive { MessageOrder::Expected } else { MessageOrder::Repeated };
         }
         let missing = std::iter::successors(Some(self.next), |number| Some(successor(*number)));
         let order = match number.wrapping_sub(self.next) {
-            0 => Order::Expected,
+            0 => MessageOrder::Expected,
             1..=MAX_TO_RECOVER if number != 0 => {
-                Order::After(missing.take_while(|lost| *lost != number).collect())
+                MessageOrder::After(missing.take_while(|lost| *lost != number).collect())
             }
-            _ => Order::AfterMany,
+            _ => MessageOrder::AfterMany,
         };
         self.next = if is_keep_alive { number.max(1) } else { successor(number) };
         order
@@ -57,20 +57,20 @@ mod tests {
         let mut sequence = Sequence::NEW;
         assert_eq!(
             [sequence.receive(1, true), sequence.receive(1, false)],
-            [Order::Expected, Order::Expected]
+            [MessageOrder::Expected, MessageOrder::Expected]
         );
-        assert_eq!(sequence.receive(4, true), Order::After(vec![2, 3]));
+        assert_eq!(sequence.receive(4, true), MessageOrder::After(vec![2, 3]));
         assert_eq!(
             [sequence.receive(3, false), sequence.receive(4, false)],
-            [Order::Repeated, Order::Expected]
+            [MessageOrder::Repeated, MessageOrder::Expected]
         );
-        assert_eq!(sequence.receive(1000, false), Order::AfterMany);
+        assert_eq!(sequence.receive(1000, false), MessageOrder::AfterMany);
     }
 
     #[test]
     fn numbers_wrap_past_zero() {
         let mut sequence = Sequence { next: u32::MAX };
-        assert_eq!(sequence.receive(2, false), Order::After(vec![u32::MAX, 1]));
-        assert_eq!(sequence.receive(u32::MAX, false), Order::Repeated);
+        assert_eq!(sequence.receive(2, false), MessageOrder::After(vec![u32::MAX, 1]));
+        assert_eq!(sequence.receive(u32::MAX, false), MessageOrder::Repeated);
     }
 }

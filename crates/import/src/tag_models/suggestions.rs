@@ -28,7 +28,7 @@ fn last_name(text: &str) -> String {
     key(text.rsplit(['.', '/', ':']).next().unwrap_or(text))
 }
 
-/// A rename changes one stretch of a name, and seldom its numbers: FT-2301.PV is not TT-2303.PV.
+/// A rename changes one part of a name, and seldom its numbers: FT-2301.PV is not TT-2303.PV.
 fn likeness(old: &str, new: &str) -> f64 {
     let head = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
     let tail = old.bytes().rev().zip(new.bytes().rev()).take_while(|(a, b)| a == b).count();

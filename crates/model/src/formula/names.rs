@@ -81,7 +81,7 @@ impl<'a> Checker<'a> {
     fn tag(&self, tag: &Tag, span: &Span) -> Checked<Typed> {
         if tag.formula().is_some_and(Formula::is_unchecked) {
             let mut error =
-                self.error(span, format!("`{}` has a mistake of its own", tag.name), "mend that first");
+                self.error(span, format!("`{}` has a mistake of its own", tag.name), "correct that first");
             error.waits_for = Some(tag.ix);
             return Err(error);
         }

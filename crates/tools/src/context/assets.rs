@@ -5,7 +5,7 @@ use tagbridge_history::renames::Renames;
 use tagbridge_model::{Asset, AssetIx, Kind, Tag, TagIx};
 
 use super::{Context, NO_SUCH_ASSET, Scope};
-use crate::search::Found;
+use crate::search::AssetMatch;
 use crate::{ToolError, ToolErrorKind};
 
 impl<'a> Context<'a> {
@@ -94,7 +94,11 @@ impl<'a> Context<'a> {
     }
 
     /// The assets of `among` that match the query, best first.
-    pub(crate) fn search(&self, query: &str, among: impl IntoIterator<Item = &'a Asset>) -> Vec<Found<'a>> {
+    pub(crate) fn search(
+        &self,
+        query: &str,
+        among: impl IntoIterator<Item = &'a Asset>,
+    ) -> Vec<AssetMatch<'a>> {
         self.plant.search().find(query, among)
     }
 

@@ -107,7 +107,7 @@ pub(super) fn modelled_tags<'a>(scope: &Scope<'a>) -> Result<Vec<&'a Tag>, ToolE
     tags_in(scope, "analog, counter or state", |tag| tag.kind != Kind::Text)
 }
 
-pub(super) struct Found<'a> {
+pub(super) struct FoundAnomalies<'a> {
     /// In time order.
     pub anomalies: Vec<Anomaly<'a>>,
     pub notes: Vec<String>,
@@ -148,7 +148,7 @@ pub(super) fn search<'a>(
     baseline: Option<Window>,
     window: Window,
     check_cancelled: &dyn Fn() -> Result<(), ToolError>,
-) -> Result<Found<'a>, ToolError> {
+) -> Result<FoundAnomalies<'a>, ToolError> {
     let (mut query, mut comparison) = (context.query(tags), Comparison::new(baseline, window));
     let (groups, mut gaps, mut results) = (groups(context, tags), SharedGaps::default(), Vec::new());
     for (state, own) in &groups {
@@ -196,7 +196,7 @@ pub(super) fn search<'a>(
     if anomalies.is_empty() && used > 0 {
         notes.push("No anomaly means that the window was like the baseline. A fault that the baseline already had is not seen.".to_owned());
     }
-    Ok(Found {
+    Ok(FoundAnomalies {
         anomalies,
         notes,
         baseline: comparison.baseline(),

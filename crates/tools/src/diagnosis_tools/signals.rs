@@ -118,7 +118,7 @@ pub(super) fn checked_tags<'a>(scope: &Scope<'a>) -> Result<Vec<&'a Tag>, ToolEr
     tags_in(scope, "analog", |tag| tag.kind == Kind::Analog)
 }
 
-pub(super) struct Found<'a> {
+pub(super) struct SignalFindings<'a> {
     /// By kind, and within a kind in the model's order.
     pub findings: Vec<FindingOutput>,
     pub notes: Vec<String>,
@@ -145,7 +145,7 @@ pub(super) fn check<'a>(
     tags: &[&'a Tag],
     window: Window,
     check_cancelled: &dyn Fn() -> Result<(), ToolError>,
-) -> Result<Found<'a>, ToolError> {
+) -> Result<SignalFindings<'a>, ToolError> {
     let (mut query, mut check) = (context.query(tags), SignalCheck::new(window, tags.len()));
     let (mut states, mut gaps, mut findings) = (StateTags::default(), SharedGaps::default(), Vec::new());
     let mut unchecked = BTreeMap::<Unchecked, Vec<&Tag>>::new();
@@ -180,7 +180,7 @@ pub(super) fn check<'a>(
         findings.into_iter().map(|(tag, finding, digits)| show(context, tag, finding, digits)),
     );
     findings.sort_by_key(|finding| finding.kind);
-    Ok(Found { findings, notes, checked, gaps })
+    Ok(SignalFindings { findings, notes, checked, gaps })
 }
 
 fn show(context: &Context, tag: &Tag, finding: SignalFinding, digits: Digits) -> FindingOutput {

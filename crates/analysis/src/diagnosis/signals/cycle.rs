@@ -72,7 +72,7 @@ fn cycle_in(cells: &Cells, resolution: f64, fourier: &mut Fourier) -> Result<Opt
         return Ok(None);
     };
 
-    // The amplitude at that period in each stretch of two cycles.
+    // The amplitude at that period in each interval of two cycles.
     let length = (2.0 * period_cells).round() as usize;
     let amplitude = |chunk: &[f64]| {
         let centre = mean(chunk.iter().copied());
@@ -129,19 +129,20 @@ pub(super) fn find(
             let mut since = cells.cells[cycle.cells.start].window.start();
             let period_millis = cycle.period_cells * cells.step as f64;
             if recent.is_some() && cycle.cells.start == 0 {
-                // It began earlier, where it shows as movement within stretches of the whole window's cells.
+                // It began earlier, where it shows as movement within intervals of the whole window's cells.
                 let before = &whole.cells[..whole.cells.partition_point(|cell| cell.window.start() < since)];
-                let stretches = before.rchunks((period_millis / whole.step as f64).ceil() as usize + 1);
-                let moves = |stretch: &&[Cell]| {
+                let intervals = before.rchunks((period_millis / whole.step as f64).ceil() as usize + 1);
+                let moves = |interval: &&[Cell]| {
                     let (centre, present) = (
-                        mean(stretch.iter().map(|cell| cell.mean)),
-                        stretch.iter().any(|cell| cell.is_present()),
+                        mean(interval.iter().map(|cell| cell.mean)),
+                        interval.iter().any(|cell| cell.is_present()),
                     );
                     let variance =
-                        mean(stretch.iter().map(|cell| cell.stddev.powi(2) + (cell.mean - centre).powi(2)));
+                        mean(interval.iter().map(|cell| cell.stddev.powi(2) + (cell.mean - centre).powi(2)));
                     !present || variance.sqrt() >= 0.5 * cycle.amplitude
                 };
-                since = stretches.take_while(moves).last().map_or(since, |stretch| stretch[0].window.start());
+                since =
+                    intervals.take_while(moves).last().map_or(since, |interval| interval[0].window.start());
             }
             let until = cells.cells.get(cycle.cells.end).map(|cell| cell.window.start());
             let fault = SignalFault::Oscillating {

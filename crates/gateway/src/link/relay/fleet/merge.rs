@@ -18,14 +18,14 @@ pub(super) struct Rule {
     /// The list that is ranked and paged.
     pub rows: &'static str,
     pub page: usize,
-    order: Order,
+    order: RowOrder,
     /// Further lists, which are joined.
     lists: &'static [&'static str],
     /// Numbers, or objects of numbers, which are added up.
     sums: &'static [&'static str],
 }
 
-enum Order {
+enum RowOrder {
     Site,
     /// Each site's best match first, then each site's second best, and so on.
     BestMatch,
@@ -35,12 +35,12 @@ enum Order {
 }
 
 pub(super) const RULES: [Rule; 6] = [
-    Rule { tool: "find_assets", rows: "assets", page: 50, order: Order::BestMatch, lists: &[], sums: &[] },
+    Rule { tool: "find_assets", rows: "assets", page: 50, order: RowOrder::BestMatch, lists: &[], sums: &[] },
     Rule {
         tool: "get_current_values",
         rows: "values",
         page: 200,
-        order: Order::Site,
+        order: RowOrder::Site,
         lists: &["not_judged"],
         sums: &[],
     },
@@ -48,7 +48,7 @@ pub(super) const RULES: [Rule; 6] = [
         tool: "get_data_health",
         rows: "problems",
         page: 100,
-        order: Order::Site,
+        order: RowOrder::Site,
         lists: &["servers"],
         sums: &["tags"],
     },
@@ -56,16 +56,23 @@ pub(super) const RULES: [Rule; 6] = [
         tool: "get_limit_excursions",
         rows: "excursions",
         page: 200,
-        order: Order::Start,
+        order: RowOrder::Start,
         lists: &["gaps", "notes"],
         sums: &["tags_with_limits", "total_excursions", "total_seconds"],
     },
-    Rule { tool: "calculate", rows: "rows", page: 40, order: Order::Measure, lists: &["notes"], sums: &[] },
+    Rule {
+        tool: "calculate",
+        rows: "rows",
+        page: 40,
+        order: RowOrder::Measure,
+        lists: &["notes"],
+        sums: &[],
+    },
     Rule {
         tool: "find_periods",
         rows: "periods",
         page: 40,
-        order: Order::Measure,
+        order: RowOrder::Measure,
         lists: &["notes"],
         sums: &["total_periods", "total_seconds", "unknown_seconds"],
     },
@@ -111,15 +118,15 @@ pub(super) fn merge(
         }
     }
     match (&rule.order, sort_by) {
-        (Order::BestMatch, _) if arguments.contains_key("query") => rows.sort_by_key(|(rank, _)| *rank),
+        (RowOrder::BestMatch, _) if arguments.contains_key("query") => rows.sort_by_key(|(rank, _)| *rank),
         // Sites write times in their own zones, so the text does not sort.
-        (Order::Start, _) => {
+        (RowOrder::Start, _) => {
             let direction = if arguments.get("newest_first") == Some(&Value::Bool(true)) { -1 } else { 1 };
             rows.sort_by_cached_key(|(_, row)| {
                 Some(row["start"].as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond() * direction)
             });
         }
-        (Order::Measure, Some(measure)) => {
+        (RowOrder::Measure, Some(measure)) => {
             let ascending = arguments.get("ascending") == Some(&Value::Bool(true));
             rows.sort_by(|(_, a), (_, b)| by_measure(a, b, measure, ascending));
         }
