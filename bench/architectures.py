@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rig import load, sensors
-from rig.doors import stamp
+from rig.clients import stamp
 from rig.figures import heading, row
 from rig.install import REPOSITORY
 from rig.load import LoadServer

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import duckdb
 from rig import sensors
-from rig.doors import stamp
+from rig.clients import stamp
 from rig.figures import machine, percentile, timings
 from rig.load import LoadServer, model, name_of
 from rig.processes import Process, folder_bytes, free_port, progress, require, usage, wait_for

@@ -9,7 +9,7 @@ import secrets
 import sys
 from pathlib import Path
 
-from rig.doors import Connection, json_headers
+from rig.clients import Connection, json_headers
 from rig.install import TOOLS, run
 from rig.processes import free_port, progress, require, wait_for
 from rig.site import Site

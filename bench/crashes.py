@@ -14,7 +14,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from rig import load
-from rig.doors import Door, stamp
+from rig.clients import McpClient, stamp
 from rig.figures import heading, machine, row
 from rig.load import LoadServer
 from rig.processes import folder_bytes, progress, require, wait_for
@@ -32,12 +32,12 @@ def seconds(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
-def stored(door: Door, since: float) -> tuple[set[Sample], Counter[str]]:
+def stored(client: McpClient, since: float) -> tuple[set[Sample], Counter[str]]:
     """The watched tags' samples from then on, and their gaps by reason."""
     samples: set[Sample] = set()
     gaps: Counter[str] = Counter()
     for asset, tag in WATCHED:
-        trend = door.call(
+        trend = client.call(
             "get_tag_trend", asset_id=asset, tag=tag, start=stamp(since * 1000), end="now", max_points=2000
         )
         rows = [(seconds(at), value) for at, value, quality in trend["rows"] if quality == "good"]
@@ -73,23 +73,23 @@ def main() -> None:
         received: dict[Sample, float] = {}
         killed_at = began = time.time()
         while True:
-            edge, door, started = site.start(), site.http(), time.time()
-            wait_for("collection", lambda: len({s[0] for s in stored(door, started)[0]}) == len(WATCHED), every=0.1)  # noqa: B023
-            found, gaps = stored(door, began - 0.5)
+            edge, client, started = site.start(), site.http(), time.time()
+            wait_for("collection", lambda: len({s[0] for s in stored(client, started)[0]}) == len(WATCHED), every=0.1)  # noqa: B023
+            found, gaps = stored(client, began - 0.5)
             oldest_loss = max([oldest_loss] + [killed_at - at for s, at in received.items() if s not in found])
             require(oldest_loss <= PROMISE, f"kill {kills} lost a value that was {oldest_loss:.2f} s old")
             require(not kills or gaps["appliance_down"] >= len(WATCHED), f"kill {kills} left the gaps {gaps}")
             require(set(gaps) <= {"appliance_down", "not_collected"}, f"kill {kills} left the gaps {gaps}")
             # What has outlived one start is durable, until it expires.
             recent = {sample for sample in kept if sample[1] > started - 20}
-            require(recent <= stored(door, started - 21)[0], f"kill {kills} lost what an earlier start had found")
+            require(recent <= stored(client, started - 21)[0], f"kill {kills} lost what an earlier start had found")
             kept |= found & received.keys()
             if kills >= options.kills:
                 break
 
             received, began, end = {}, started, time.time() + chance.uniform(0.5, 5)
             while time.time() < end:
-                received = dict.fromkeys(stored(door, started)[0], time.time()) | received
+                received = dict.fromkeys(stored(client, started)[0], time.time()) | received
                 time.sleep(0.05)
             if chance.random() < 0.15 and await_new_file(site):
                 amid_files += 1
@@ -107,7 +107,7 @@ def main() -> None:
                 kills += 1
             largest = max(largest, folder_bytes(site.data / "history"))
             progress(f"{kills} kills")
-        expired = stored(door, time.time() - 86_400)[1]["expired"]
+        expired = stored(client, time.time() - 86_400)[1]["expired"]
         site.stop()
         site.cli("history", "check")
     require(largest <= MAX_SIZE, f"history grew to {largest} bytes")

@@ -9,7 +9,7 @@ import time
 from functools import partial
 from typing import Any
 
-from rig.doors import Http, stamp
+from rig.clients import Http, stamp
 from rig.figures import heading, milliseconds, percentile, row
 from rig.processes import free_port, wait_for, wait_for_port
 from rig.site import Site
@@ -36,8 +36,8 @@ def main() -> None:
         site.spawn("relay", [*site.program, "relay", "--config", "relay.toml"])
         site.start()
         token = (site.dir / token_file).read_text().strip()
-        doors = [Http(f"{site.url}/mcp", token), Http(f"http://127.0.0.1:{site.relay_port}/sites/plant-a/mcp", token)]
-        wait_for("the site at the relay", lambda: doors[1].request("tools/list"))
+        clients = [Http(f"{site.url}/mcp", token), Http(f"http://127.0.0.1:{site.relay_port}/sites/plant-a/mcp", token)]
+        wait_for("the site at the relay", lambda: clients[1].request("tools/list"))
 
         week = {"asset_id": "P-2301", "tag": "flow", "start": stamp(now - 6 * 86_400_000), "end": stamp(now - 60_000)}
         calls: list[tuple[str, str, dict[str, Any]]] = [
@@ -49,9 +49,9 @@ def main() -> None:
             "Call", "Bytes", "`[http]`, median ms", "The link, median ms", "Added, median", "Added, 95th percentile"
         )
         for title, tool, arguments in calls:
-            answer = doors[1].raw(tool, arguments)
-            doors[1].result(answer)
-            pairs = [[milliseconds(partial(door.raw, tool, arguments)) for door in doors] for _ in range(CALLS)]
+            answer = clients[1].raw(tool, arguments)
+            clients[1].result(answer)
+            pairs = [[milliseconds(partial(client.raw, tool, arguments)) for client in clients] for _ in range(CALLS)]
             direct, linked = ([pair[way] for pair in pairs] for way in range(2))
             added = [percentile(linked, percent) - percentile(direct, percent) for percent in (50, 95)]
             row(title, len(answer), percentile(direct, 50), percentile(linked, 50), *added)

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from http.client import HTTPException
 
-from rig.doors import Connection, Http, stamp
+from rig.clients import Connection, Http, stamp
 from rig.figures import machine, percentile, timings
 from rig.processes import Process, free_port, progress, require, usage, wait_for
 from rig.sensors import noisy
@@ -83,19 +83,19 @@ class Tally:
 def keep_calling(token: str, relays: list[Relay], names: list[str], stop: threading.Event, seed: int) -> Tally:
     """As a load balancer would: any relay for any site, and never again one that has failed."""
     tally, choose = Tally(), random.Random(seed)
-    doors = [(relay, Http(relay.url, token)) for relay in relays]
+    clients = [(relay, Http(relay.url, token)) for relay in relays]
     while not stop.is_set():
-        name, (relay, door) = choose.choice(names), choose.choice(doors)
-        door.connection.path = f"/sites/{name}/mcp"
+        name, (relay, client) = choose.choice(names), choose.choice(clients)
+        client.connection.path = f"/sites/{name}/mcp"
         began = time.perf_counter()
         try:
-            answer = door.raw("find_assets", {"query": "pump"})
+            answer = client.raw("find_assets", {"query": "pump"})
         except (OSError, HTTPException):
             tally.lost.append(relay)
-            doors.remove((relay, door))
+            clients.remove((relay, client))
             continue
         tally.seconds.append(time.perf_counter() - began)
-        require(door.result(answer)["assets"][0]["name"] == f"Pump of {name}", f"another site answered for {name}")
+        require(client.result(answer)["assets"][0]["name"] == f"Pump of {name}", f"another site answered for {name}")
         tally.sites.add(name)
     return tally
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from rig import load, sensors
-from rig.doors import stamp
+from rig.clients import stamp
 from rig.figures import heading, machine, milliseconds, row
 from rig.load import LoadServer
 from rig.processes import require, usage

@@ -5,8 +5,8 @@ import argparse
 from functools import partial
 
 from rig.figures import machine
-from wide import largest, live, stored
-from wide.plant import SIZES
+from survey_parts import largest, live, stored
+from survey_parts.plant import SIZES
 
 
 def main() -> None:

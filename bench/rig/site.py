@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .doors import Http
+from .clients import Http
 from .figures import milliseconds
 from .install import REPOSITORY
 from .load import LoadServer
@@ -107,6 +107,6 @@ class Site(Workspace):
 
     def link(self) -> Http:
         """Waits until the relay reaches the appliance."""
-        door = Http(f"http://127.0.0.1:{self.relay_port}/sites/bench/mcp", self.token)
-        wait_for("the site at the relay", lambda: door.request("tools/list"))
-        return door
+        client = Http(f"http://127.0.0.1:{self.relay_port}/sites/bench/mcp", self.token)
+        wait_for("the site at the relay", lambda: client.request("tools/list"))
+        return client

@@ -10,7 +10,7 @@ from itertools import count
 from struct import pack
 
 from rig import install, load, sensors
-from rig.doors import Door, stamp
+from rig.clients import McpClient, stamp
 from rig.figures import milliseconds, percentile, row
 from rig.load import LoadServer, Mark
 from rig.processes import Process, Workspace, folder_bytes, progress, require, usage, wait_for
@@ -61,11 +61,11 @@ def measure(server: LoadServer, processes: list[Process], minutes: float, meanwh
     return Run(start, end, after.cpu_seconds - before.cpu_seconds, after.peak_bytes, written)
 
 
-def check_ours(door: Door, run: Run) -> None:
+def check_ours(client: McpClient, run: Run) -> None:
     """Each tag's count and extremes against the server's. The value in force at the start may widen the extremes."""
     time.sleep(5)
     window = {"start": stamp(run.start), "end": stamp(run.end.time)}
-    rows = {(r["asset_id"], r["tag"]): r for r in door.rows("statistics", "get_tag_statistics", **window)}
+    rows = {(r["asset_id"], r["tag"]): r for r in client.rows("statistics", "get_tag_statistics", **window)}
     widened = 0
     for number, sent in enumerate(run.end.tags):
         got = rows[load.name_of(number)]
@@ -90,7 +90,7 @@ def ours(tags: int, options: Options, asking: bool = False, sampling: str = "1s"
     with Site() as site:
         server = LoadServer(site, tags, sensors.recording(options.csv) if options.csv else ())
         site.configure(load.model(tags), server, sampling=sampling)
-        edge, door = site.start(), site.http()
+        edge, client = site.start(), site.http()
         calls: list[float] = []
         numbers = count(step=7919)
 
@@ -98,10 +98,10 @@ def ours(tags: int, options: Options, asking: bool = False, sampling: str = "1s"
             if asking:
                 asset, tag = load.name_of(next(numbers) % tags)
                 window = {"start": "-1h", "end": "now"}
-                calls.append(milliseconds(lambda: door.call("get_tag_trend", asset_id=asset, tag=tag, **window)))
+                calls.append(milliseconds(lambda: client.call("get_tag_trend", asset_id=asset, tag=tag, **window)))
 
         run = measure(server, [edge], options.minutes, ask)
-        check_ours(door, run)
+        check_ours(client, run)
         site.stop()
         server.process.kill()
         site.start()

@@ -9,7 +9,7 @@ from statistics import median
 
 import duckdb
 from chdb import session
-from rig.doors import stamp
+from rig.clients import stamp
 from rig.figures import row, timings
 from rig.processes import require, usage
 from rig.site import Site

@@ -14,7 +14,7 @@ from statistics import mean, median
 from typing import Any
 
 from rig import install, load, sensors
-from rig.doors import Stdio, stamp
+from rig.clients import Stdio, stamp
 from rig.figures import milliseconds, row, timings
 from rig.load import LoadServer
 from rig.processes import folder_bytes, require

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from rig import install
-from rig.doors import Connection
+from rig.clients import Connection
 from rig.processes import Workspace, folder_bytes, free_port, wait_for, wait_for_port
 
 

@@ -23,10 +23,10 @@ QUARTER_HOUR = 900
 
 def event_delays(site: Site, seconds: float) -> list[float]:
     """For each excursion that starts, the milliseconds from its first sample until a caller has its event."""
-    door, delays, until = site.http(), [], time.time() + seconds
-    cursor = door.call("get_events", after_cursor="now")["cursor"]
+    client, delays, until = site.http(), [], time.time() + seconds
+    cursor = client.call("get_events", after_cursor="now")["cursor"]
     while time.time() < until:
-        page = door.call("get_events", after_cursor=cursor)
+        page = client.call("get_events", after_cursor=cursor)
         started = (event["time"] for event in page["events"] if event["type"] == "excursion_started")
         delays += [(time.time() - datetime.fromisoformat(at).timestamp()) * 1000 for at in started]
         cursor = page["cursor"]

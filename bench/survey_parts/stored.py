@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rig.doors import Connection, Stdio, json_headers
+from rig.clients import Connection, Stdio, json_headers
 from rig.figures import heading, milliseconds, percentile, row, timings
 from rig.processes import folder_bytes, free_port, usage, wait_for, wait_for_port
 from rig.site import Site
 
-from .doors import Command, Rest, console
+from .clients import Command, Rest, console
 from .plant import SIZES
 
 Call = tuple[str, str, dict[str, Any]]
@@ -90,13 +90,13 @@ def calls(days: int, minutes_ago: int = 60) -> list[Call]:
     ]
 
 
-def tools(site: Site, asked: list[Call], doors: dict[str, Any]) -> None:
-    """Each call's first time since the start, the appliance's CPU for one, and each door's 95th percentile."""
+def tools(site: Site, asked: list[Call], clients: dict[str, Any]) -> None:
+    """Each call's first time since the start, the appliance's CPU for one, and each client's 95th percentile."""
     first = [milliseconds(partial(site.http().call, tool, **arguments)) for _, tool, arguments in asked]
-    heading("Tool, in ms", "About", "First", "CPU", *doors)
+    heading("Tool, in ms", "About", "First", "CPU", *clients)
     for (about, tool, arguments), cold in zip(asked, first):
         before = usage(site.edge).cpu_seconds
-        warm = [timings(partial(door.raw, tool, arguments), 40, 0.6) for door in doors.values()]
+        warm = [timings(partial(client.raw, tool, arguments), 40, 0.6) for client in clients.values()]
         cpu = (usage(site.edge).cpu_seconds - before) * 1000 / sum(map(len, warm))
         row(f"`{tool}`", about, cold, cpu, *(percentile(times, 95) for times in warm))
 
@@ -166,10 +166,10 @@ def survey(name: str) -> None:
         settle(site)
         other.append(("`run`, until it listens", milliseconds(site.start)))
         stdio = site.spawn("stdio", site.command("stdio"), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        doors = {"`[http]`": site.http(), "REST": Rest(site), "Link": site.link(), "stdio": Stdio(stdio)}
+        clients = {"`[http]`": site.http(), "REST": Rest(site), "Link": site.link(), "stdio": Stdio(stdio)}
         time.sleep(1)
         asked = [call for call in calls(size.days) if size.days or call[1] not in NEED_HISTORY]
-        tools(site, asked, doors | {"`call`": Command(site)})
+        tools(site, asked, clients | {"`call`": Command(site)})
         rows = site.http().rows("statistics", "get_tag_statistics", tags=["t0"], **hourly(size.days))
         other.append(("A tag's statistics by hour, every page", milliseconds(lambda: list(rows))))
         rows = site.http().rows("statistics", "get_tag_statistics", asset_id="AREA-0", start="-167h", end="now")

@@ -1,4 +1,4 @@
-"""Ways to call a tool. Each does as little as it can, so that a timing is the server's."""
+"""Clients that call a tool. Each does as little as it can, so that a timing is the server's."""
 
 import http.client
 import json
@@ -45,7 +45,7 @@ class Connection:
         return answer
 
 
-class Door:
+class McpClient:
     """MCP, over a transport that a subclass supplies."""
 
     def exchange(self, message: bytes) -> bytes:
@@ -83,7 +83,7 @@ def json_headers(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
 
-class Http(Door):
+class Http(McpClient):
     def __init__(self, url: str, token: str) -> None:
         mcp = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": PROTOCOL}
         self.connection = Connection(url, json_headers(token) | mcp)
@@ -92,7 +92,7 @@ class Http(Door):
         return self.connection.fetch(body=message)
 
 
-class Stdio(Door):
+class Stdio(McpClient):
     """To a process with pipes for stdin and stdout."""
 
     def __init__(self, process: Process) -> None:

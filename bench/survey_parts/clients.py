@@ -1,11 +1,11 @@
-"""The ways in that are not MCP."""
+"""Clients for the interfaces that are not MCP: REST, the command line and the console."""
 
 import json
 from typing import Any
 from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, Request, build_opener
 
-from rig.doors import Connection, json_headers
+from rig.clients import Connection, json_headers
 from rig.site import Site
 
 

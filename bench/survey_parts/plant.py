@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from rig import load, sensors
-from rig.doors import stamp
+from rig.clients import stamp
 from rig.site import Site
 
 DAY = 86_400_000
