@@ -58,7 +58,7 @@ impl Frontends {
     async fn listen(&self, settings: &config::Http) -> anyhow::Result<Http> {
         let (site, toolbox) = (&self.appliance.config().site, self.appliance.toolbox()?.clone());
         let console = serve::console::routes(site, toolbox, self.authenticator.clone());
-        Http::start(console, settings, self.authenticator.clone(), self.router.clone()).await
+        Http::start(console, true, settings, self.authenticator.clone(), self.router.clone()).await
     }
 
     /// The link follows the appliance's configuration, which must be the new one by now.

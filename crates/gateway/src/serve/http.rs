@@ -46,9 +46,11 @@ pub struct Http {
 
 impl Http {
     /// Serves `router` to callers with a valid token. Its requests carry a [`Base`] and a `Caller`. The routes of `open`
-    /// need no token, but the Host and Origin checks apply to them too.
+    /// need no token, but the Host and Origin checks apply to them too. `has_console` says whether they include the
+    /// console.
     pub async fn start(
         open: Router,
+        has_console: bool,
         config: &config::Http,
         authenticator: Authenticator,
         router: Router,
@@ -72,7 +74,7 @@ impl Http {
                 Ok::<_, Refused>(next.run(Request::from_parts(head, body)).await)
             }
         });
-        let has_console = open.has_routes();
+
         let router = open.layer(own_host_only).fallback(async move |request: Request| {
             let is_for_a_person = has_console && console::is_from_browser(request.headers());
             match request_guard.answer(request).await {
@@ -118,5 +120,25 @@ impl Http {
     pub async fn stop(&self) {
         self.shutdown.token().cancel();
         self.task.wait().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_browser_without_a_token_gets_a_console_page_only_where_there_is_a_console() {
+        let listen = SocketAddr::from(([127, 0, 0, 1], 0));
+        let config = config::Http { listen, public_url: None, tls: None, client_ca_file: None };
+        for (has_console, status) in [(true, 404), (false, 401)] {
+            let open = Router::new().route("/healthz", axum::routing::get("ok"));
+            let authenticator = Authenticator::new(&config::Auth::default()).unwrap();
+            let http = Http::start(open, has_console, &config, authenticator, Router::new()).await.unwrap();
+            let url = format!("http://{}/mcp", http.address()).parse().unwrap();
+            let client = crate::http_client::client(&url, None, std::time::Duration::from_secs(30)).unwrap();
+            let response = client.get(url).header("accept", "text/html").send().await.unwrap();
+            assert_eq!(response.status(), status);
+        }
     }
 }

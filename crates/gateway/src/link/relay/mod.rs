@@ -57,7 +57,7 @@ impl Relay {
         let sites = Sites::new(settings.connector.address.clone());
         sites.configure(keys, config.link.deadline);
         let (open, guarded) = (routes::open(sites.clone()), routes::guarded(sites.clone()));
-        let http = Http::start(open, &config.http, authenticator.clone(), guarded).await?;
+        let http = Http::start(open, false, &config.http, authenticator.clone(), guarded).await?;
         let (settings, changes) = watch::channel(settings);
         let stop = CancellationToken::new();
         let task = tokio::spawn(connection::run_all(sites.clone(), changes, stop.clone()));
