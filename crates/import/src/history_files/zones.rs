@@ -91,11 +91,10 @@ pub fn is_zone(cell: &str) -> bool {
     match cell.strip_prefix("UTC").or_else(|| cell.strip_prefix("GMT")) {
         Some(rest) => rest.is_empty() || is_offset(rest.trim_start()),
         None if cell.contains('/') => TimeZone::get(cell).is_ok(),
-        // A plain number such as `-5` is more likely a value.
+        // `-05:00` and `-0500` are offsets, but a plain number such as `-5` is more likely a value.
         None => {
-            is_listed(ABBREVIATIONS, cell)
-                || (is_offset(cell)
-                    && (cell.contains(':') || cell[1..].len() == 4 && cell[1..].starts_with('0')))
+            let is_padded = cell.chars().count() == "-0500".len() && cell.chars().nth(1) == Some('0');
+            is_listed(ABBREVIATIONS, cell) || (is_offset(cell) && (cell.contains(':') || is_padded))
         }
     }
 }

@@ -236,6 +236,8 @@ fn a_column_of_zones_is_recognised_by_its_cells() {
             ("Time,Z,flow\n@ 10:00,+02:00,1\n@ 10:00,-0500,2", "flow 08:00:00 1, flow 15:00:00 2"),
             ("Time,Region,flow\n@ 10:00,Asia/Tokyo,1", "flow 01:00:00 1"),
             ("Time,Trim,flow\n@ 10:00,-5,1", "flow 09:00:00 1"),
+            ("Time,Trim,flow\n@ 10:00,\u{2212}5,1", "flow 09:00:00 1"),
+            ("Time,Z,flow\n@ 10:00,\u{2212}0500,1", "flow 15:00:00 1"),
             ("Time,Offset,flow\n@ 10:00,120,1", "error: \"Offset\" may be a part of the time"),
             ("Time,Offset,flow\n@ 10:00,+02:00,1", "flow 08:00:00 1"),
         ],
