@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tagbridge_core::text::backticked;
+use tagbridge_core::text::{backticked, shortened};
 
 use super::schema::{self, Object};
 use super::{ToolError, ToolErrorKind};
@@ -43,11 +43,8 @@ pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(given: &Value) -> Result<T
 
 pub(super) fn typed<T: DeserializeOwned>(arguments: Object) -> Result<T, ToolError> {
     serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|mistake| {
-        ToolError::invalid(format!(
-            "`{}`: {}.",
-            mistake.path(),
-            tagbridge_core::text::shortened(&mistake.inner().to_string(), 300)
-        ))
+        let problem = mistake.inner().to_string();
+        ToolError::invalid(format!("`{}`: {}.", mistake.path(), shortened(&problem, 300)))
     })
 }
 
@@ -63,12 +60,8 @@ fn check_object(prefix: &str, schema: &Object, given: &Object) -> Result<Object,
                 continue;
             }
             let problem = format!("There is no argument {}", backticked(&path));
-            return Err(ToolError::with_choices(
-                ToolErrorKind::Invalid,
-                problem,
-                name,
-                properties.keys().map(String::as_str),
-            ));
+            let names = properties.keys().map(String::as_str);
+            return Err(ToolError::with_choices(ToolErrorKind::Invalid, problem, name, names));
         };
         let value = unquoted(property["type"].as_str().unwrap_or("string"), value);
         let is_blank = *value == "" && required.clone().all(|needed| needed != name);
@@ -88,34 +81,8 @@ fn check_object(prefix: &str, schema: &Object, given: &Object) -> Result<Object,
 }
 
 fn check(path: &str, schema: &Value, value: &Value) -> Result<Value, ToolError> {
-    let at_most = |count: usize, key: &str, default: u64, of: &str| {
-        let most = schema[key].as_u64().unwrap_or(default);
-        match count as u64 <= most {
-            true => Ok(()),
-            false => Err(ToolError::invalid(format!("`{path}` has {count} {of}, and the most is {most}."))),
-        }
-    };
     match (schema["type"].as_str(), value) {
-        (Some("string"), Value::String(text)) => {
-            at_most(text.chars().count(), "maxLength", MAX_TEXT_CHARS, "characters")?;
-            if let Some(least) =
-                schema["minLength"].as_u64().filter(|least| (text.chars().count() as u64) < *least)
-            {
-                return Err(ToolError::invalid(format!("`{path}` must have {least} or more characters.")));
-            }
-            let Some(choices) = schema["enum"].as_array() else { return Ok(value.clone()) };
-            let choices = choices.iter().filter_map(Value::as_str);
-            choices.clone().find(|choice| choice.eq_ignore_ascii_case(text)).map(Value::from).ok_or_else(
-                || {
-                    ToolError::with_choices(
-                        ToolErrorKind::Invalid,
-                        format!("`{path}` cannot be {}", backticked(text)),
-                        text,
-                        choices,
-                    )
-                },
-            )
-        }
+        (Some("string"), Value::String(text)) => check_string(path, schema, text).map(Value::from),
         (Some(kind @ ("integer" | "number")), Value::Number(number)) => {
             let x = number.as_f64().unwrap_or(f64::NAN);
             if kind == "integer" && x.fract() != 0.0 {
@@ -131,7 +98,7 @@ fn check(path: &str, schema: &Value, value: &Value) -> Result<Value, ToolError> 
             Ok(if kind == "integer" && number.is_f64() { (x as i64).into() } else { value.clone() })
         }
         (Some("array"), Value::Array(items)) => {
-            at_most(items.len(), "maxItems", MAX_LIST_ITEMS, "items")?;
+            check_length(path, items.len(), schema["maxItems"].as_u64().unwrap_or(MAX_LIST_ITEMS), "items")?;
             let items = items.iter().enumerate();
             items.map(|(at, item)| check(&format!("{path}[{at}]"), &schema["items"], item)).collect()
         }
@@ -147,6 +114,28 @@ fn check(path: &str, schema: &Value, value: &Value) -> Result<Value, ToolError> 
         }
         (Some(kind), _) => Err(wrong_type(&backticked(path), kind, value)),
     }
+}
+
+/// For an enumeration it ignores letter case, and returns the choice as the schema spells it.
+fn check_string<'a>(path: &str, schema: &'a Value, text: &'a str) -> Result<&'a str, ToolError> {
+    let length = text.chars().count();
+    check_length(path, length, schema["maxLength"].as_u64().unwrap_or(MAX_TEXT_CHARS), "characters")?;
+    if let Some(least) = schema["minLength"].as_u64().filter(|least| (length as u64) < *least) {
+        return Err(ToolError::invalid(format!("`{path}` must have {least} or more characters.")));
+    }
+    let Some(choices) = schema["enum"].as_array() else { return Ok(text) };
+    let choices = choices.iter().filter_map(Value::as_str);
+    choices.clone().find(|choice| choice.eq_ignore_ascii_case(text)).ok_or_else(|| {
+        let problem = format!("`{path}` cannot be {}", backticked(text));
+        ToolError::with_choices(ToolErrorKind::Invalid, problem, text, choices)
+    })
+}
+
+fn check_length(path: &str, length: usize, most: u64, unit: &str) -> Result<(), ToolError> {
+    if length as u64 > most {
+        return Err(ToolError::invalid(format!("`{path}` has {length} {unit}, and the most is {most}.")));
+    }
+    Ok(())
 }
 
 fn wrong_type(what: &str, kind: &str, value: &Value) -> ToolError {

@@ -35,6 +35,14 @@ impl ToolError {
         ToolError::new(ToolErrorKind::Invalid, message)
     }
 
+    pub(crate) fn not_found(message: impl Into<String>) -> ToolError {
+        ToolError::new(ToolErrorKind::NotFound, message)
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> ToolError {
+        ToolError::new(ToolErrorKind::Forbidden, message)
+    }
+
     /// Logs the cause, which may name paths, and tells the caller only what could not be done.
     pub fn unavailable(what: &str, cause: impl std::fmt::Display) -> ToolError {
         tracing::error!("{what}: {cause:#}");

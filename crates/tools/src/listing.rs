@@ -1,5 +1,7 @@
 //! Capped lists, and saying what a cap left out.
 
+use std::str::FromStr;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -22,12 +24,23 @@ impl Default for Completeness {
 }
 
 impl Completeness {
+    /// For a page that ends before position `next` in a list of `total` items.
+    pub(crate) fn of_page(next: usize, total: usize, plural: &str) -> Completeness {
+        let mut completeness = Completeness::default();
+        if total > next {
+            completeness.continue_at(next.to_string(), format_args!("{} more {plural}", total - next));
+        }
+        completeness
+    }
+
     /// `sentence` says what was left out and how to get it.
     pub fn leave_out(&mut self, sentence: impl Into<String>) {
         self.complete = false;
         let sentence = sentence.into();
-        self.left_out =
-            Some(self.left_out.take().map_or_else(|| sentence.clone(), |said| format!("{said} {sentence}")));
+        self.left_out = Some(match self.left_out.take() {
+            Some(earlier) => format!("{earlier} {sentence}"),
+            None => sentence,
+        });
     }
 
     /// `what` is the rest of a list, such as `12 more assets`.
@@ -49,6 +62,12 @@ pub fn bad_cursor() -> ToolError {
     ToolError::invalid("`cursor` is not one that this tool gave. Leave it out to start from the beginning.")
 }
 
+/// Parses a cursor that consists of a time in milliseconds, a full stop and a number, such as `1798761600000.7`.
+pub(crate) fn time_cursor<N: FromStr>(cursor: &str) -> Result<(i64, N), ToolError> {
+    let (millis, number) = cursor.split_once('.').ok_or_else(bad_cursor)?;
+    Ok((millis.parse().map_err(|_| bad_cursor())?, number.parse().map_err(|_| bad_cursor())?))
+}
+
 /// Up to `most` items from where `cursor` points.
 pub fn page<T>(
     items: impl IntoIterator<Item = T>,
@@ -59,9 +78,6 @@ pub fn page<T>(
     let skipped: usize = cursor.map_or(Ok(0), str::parse).map_err(|_| bad_cursor())?;
     let mut items = items.into_iter().skip(skipped);
     let shown: Vec<T> = items.by_ref().take(most).collect();
-    let mut completeness = Completeness::default();
-    if let rest @ 1.. = items.count() {
-        completeness.continue_at((skipped + most).to_string(), format_args!("{rest} more {plural}"));
-    }
-    Ok((shown, completeness))
+    let next = skipped + shown.len();
+    Ok((shown, Completeness::of_page(next, next + items.count(), plural)))
 }

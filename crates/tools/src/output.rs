@@ -8,6 +8,8 @@ use serde_json::Value;
 use tagbridge_core::series::Sample;
 use tagbridge_model::{Kind, Tag};
 
+use crate::ToolError;
+
 /// The schema of a list whose rows another tool describes. `tools/list` has no room to repeat their fields.
 pub(crate) type Rows = Vec<serde_json::Map<String, Value>>;
 
@@ -59,6 +61,20 @@ pub struct GapOutput {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct LimitsOutput(pub serde_json::Map<String, Value>);
+
+pub(crate) fn to_json(result: impl Serialize) -> Result<Value, ToolError> {
+    serde_json::to_value(result)
+        .map_err(|cause| ToolError::unavailable("The result could not be written", cause))
+}
+
+/// The number of bytes that a value takes as JSON.
+pub(crate) fn json_size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+pub fn unit_of(tag: &Tag) -> Option<String> {
+    tag.unit.as_ref().map(ToString::to_string)
+}
 
 /// A tag's name with its asset, such as `P-2301/flow`.
 pub fn full_name(tag: &Tag) -> String {

@@ -18,7 +18,12 @@ enum Field {
 
 impl Field {
     fn weight(self) -> f32 {
-        [1.0, 0.8, 0.6, 0.5][self as usize]
+        match self {
+            Field::Label => 1.0,
+            Field::Type => 0.8,
+            Field::Tag => 0.6,
+            Field::Prose => 0.5,
+        }
     }
 }
 
@@ -29,7 +34,7 @@ pub struct Search {
     words: HashMap<String, Vec<(AssetIx, Field)>>,
     /// Whole ids, names, aliases and raw tag names, with their words run together.
     phrases: HashMap<String, Vec<(AssetIx, Option<TagIx>)>>,
-    parents: Vec<Option<AssetIx>>,
+    asset_count: usize,
 }
 
 pub struct AssetMatch<'a> {
@@ -100,8 +105,8 @@ fn likeness(typed: &str, word: &str) -> f32 {
 
 impl Search {
     pub fn new(model: &Model) -> Search {
-        let parents = model.assets().iter().map(|asset| asset.parent).collect();
-        let mut search = Search { words: HashMap::default(), phrases: HashMap::default(), parents };
+        let asset_count = model.assets().len();
+        let mut search = Search { words: HashMap::default(), phrases: HashMap::default(), asset_count };
         for asset in model.assets() {
             for label in [&asset.id, &asset.name].into_iter().chain(&asset.aliases).chain(&asset.renamed_from)
             {
@@ -169,7 +174,7 @@ impl Search {
     }
 
     fn tally(&self, typed: &str, among: &[&Asset], tallies: &mut [Tally]) {
-        let mut own = vec![0.0_f32; self.parents.len()];
+        let mut own = vec![0.0_f32; self.asset_count];
         let mut as_label = own.clone();
         for (word, places) in &self.words {
             let likeness = likeness(typed, word);
@@ -180,10 +185,10 @@ impl Search {
                 }
             }
         }
-        let mut handed_down = vec![0.0_f32; self.parents.len()];
+        let mut handed_down = vec![0.0_f32; self.asset_count];
         for (asset, tally) in among.iter().zip(tallies) {
             let at = asset.ix.index();
-            let above = self.parents[at].map_or(0.0, |parent| handed_down[parent.index()]);
+            let above = asset.parent.map_or(0.0, |parent| handed_down[parent.index()]);
             handed_down[at] = above.max(as_label[at]);
             let score = own[at].max(above * ABOVE);
             tally.score += score;

@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ToSpan, civil};
+use tagbridge_analysis::calendar::DAY;
 use tagbridge_core::series::{Time, Window};
 use tagbridge_model::toml_file::parse_duration;
 
@@ -71,7 +72,7 @@ impl Longest {
     pub fn allows(self, window: Window, zone: &TimeZone) -> bool {
         let by_calendar =
             window.start().timestamp().to_zoned_datetime(zone.clone()).checked_add(self.days().days());
-        window.millis() <= self.days() * 86_400_000
+        window.millis() <= self.days() * DAY
             || by_calendar.is_ok_and(|last| window.end() <= last.timestamp().into())
     }
 }

@@ -1,6 +1,6 @@
 //! The trait that every tool implements, and a tool with its types erased.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tagbridge_model::Tag;
 
+use super::output::to_json;
 use super::schema::Object;
 use super::{Context, Stores, ToolError, arguments, schema};
 
@@ -60,8 +61,8 @@ pub struct Entry {
     title: &'static str,
     description: &'static str,
     pub risk: Risk,
-    input_schema: (OnceLock<Arc<Object>>, fn() -> Object),
-    output_schema: (OnceLock<Arc<Object>>, fn() -> Object),
+    input_schema: LazyLock<Arc<Object>>,
+    output_schema: LazyLock<Arc<Object>>,
     pub(super) is_offered: fn(&Stores) -> bool,
     pub(super) takes_tag: fn(&Tag) -> bool,
     run: fn(&mut Context<'_>, Object) -> Result<Value, ToolError>,
@@ -74,20 +75,16 @@ impl Entry {
             title: T::TITLE,
             description: T::DESCRIPTION,
             risk: T::RISK,
-            input_schema: (OnceLock::new(), schema::input::<T::Arguments>),
-            output_schema: (OnceLock::new(), schema::output::<T::Output>),
+            input_schema: LazyLock::new(|| Arc::new(schema::input::<T::Arguments>())),
+            output_schema: LazyLock::new(|| Arc::new(schema::output::<T::Output>())),
             is_offered: T::is_offered,
             takes_tag: T::takes_tag,
-            run: |context, given| {
-                let output = T::run(context, arguments::typed(given)?)?;
-                serde_json::to_value(output)
-                    .map_err(|cause| ToolError::unavailable("The result could not be written", cause))
-            },
+            run: |context, given| to_json(T::run(context, arguments::typed(given)?)?),
         }
     }
 
     pub fn input_schema(&self) -> &Arc<Object> {
-        self.input_schema.0.get_or_init(|| Arc::new(self.input_schema.1()))
+        &self.input_schema
     }
 
     pub fn requires(&self, argument: &str) -> bool {
@@ -107,7 +104,7 @@ impl Entry {
             description: self.description,
             risk: self.risk,
             input_schema,
-            output_schema: self.output_schema.0.get_or_init(|| Arc::new(self.output_schema.1())).clone(),
+            output_schema: self.output_schema.clone(),
         }
     }
 

@@ -147,10 +147,9 @@ impl State {
 impl Drop for Permit {
     fn drop(&mut self) {
         let mut state = self.limiter.0.lock();
-        if let Some(others) =
-            state.running.remove(&self.owner).map(|count| count - 1).filter(|&others| others > 0)
-        {
-            state.running.insert(std::mem::take(&mut self.owner), others);
+        let running = state.running.remove(&self.owner).unwrap_or(0);
+        if running > 1 {
+            state.running.insert(std::mem::take(&mut self.owner), running - 1);
         }
         state.admit_waiters();
     }

@@ -45,7 +45,9 @@ impl Visible {
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let joins = next.start <= kept.end;
-            kept.end = if joins { kept.end.max(next.end) } else { kept.end };
+            if joins {
+                kept.end = kept.end.max(next.end);
+            }
             joins
         });
         Visible { ranges: ranges.into(), everything }
@@ -58,6 +60,11 @@ impl Visible {
     pub fn contains(&self, asset: AssetIx) -> bool {
         let at = self.ranges.partition_point(|range| range.end <= asset.0);
         self.ranges.get(at).is_some_and(|range| range.contains(&asset.0))
+    }
+
+    /// An id that the model does not have is visible only to a caller that may see everything.
+    pub(crate) fn contains_id(&self, model: &Model, id: &str) -> bool {
+        model.find_asset(id).map_or(self.everything, |asset| self.contains(asset.ix))
     }
 
     /// The assets that are in both sets.
@@ -93,17 +100,23 @@ impl Rules {
                 return everything.clone();
             }
             let named = rule.assets.iter().filter_map(|id| model.find_asset(id));
-            Visible::of(
-                named.map(|top| top.ix.0..top.ix.0 + model.subtree(top.ix).len() as u32).collect(),
-                false,
-            )
+            let subtrees = named.map(|top| top.ix.0..top.ix.0 + model.subtree(top.ix).len() as u32);
+            Visible::of(subtrees.collect(), false)
         };
         Rules { rules: rules.iter().map(|rule| (rule.clone(), assets(rule))).collect(), everything }
     }
 
     /// What the caller may see through this tool, or `None` if it may not use the tool at all.
     pub fn grant(&self, caller: &Caller, tool: &str) -> Option<Visible> {
-        self.union(caller, |granted| granted == tool || (granted == "*" && !NAMED_ONLY.contains(&tool)))
+        if caller.is_local() {
+            return Some(self.everything.clone());
+        }
+        let covers = |name: &String| name == tool || (name == "*" && !NAMED_ONLY.contains(&tool));
+        let granting =
+            self.rules.iter().filter(|(rule, _)| applies(rule, caller) && rule.tools.iter().any(covers));
+        granting
+            .map(|(_, assets)| assets.clone())
+            .reduce(|a, b| Visible::of([&*a.ranges, &*b.ranges].concat(), a.everything || b.everything))
     }
 
     /// The names of the partners that a rule grants this tool for this asset.
@@ -112,18 +125,6 @@ impl Rules {
             assets.contains(asset) && rule.tools.iter().any(|name| name == tool)
         });
         granting.filter_map(|(rule, _)| rule.agent.strip_prefix("partner:"))
-    }
-
-    fn union(&self, caller: &Caller, covers: impl Fn(&str) -> bool) -> Option<Visible> {
-        if caller.is_local() {
-            return Some(self.everything.clone());
-        }
-        let granting = |rule: &Rule| applies(rule, caller) && rule.tools.iter().any(|tool| covers(tool));
-        self.rules
-            .iter()
-            .filter(|(rule, _)| granting(rule))
-            .map(|(_, assets)| assets.clone())
-            .reduce(|a, b| Visible::of([&*a.ranges, &*b.ranges].concat(), a.everything || b.everything))
     }
 }
 

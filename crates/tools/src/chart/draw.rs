@@ -84,11 +84,9 @@ impl Chart {
             plot.header()?;
             plot.axes(at + 1 == self.panels.len())?;
             plot.gaps()?;
-            panel
-                .lines
-                .iter()
-                .zip(LINES.into_iter().cycle())
-                .try_for_each(|(line, colour)| plot.values(line, colour))?;
+            for (line, colour) in panel.lines.iter().zip(LINES.into_iter().cycle()) {
+                plot.values(line, colour)?;
+            }
             plot.limits()?;
         }
         Ok(area.present()?)
@@ -98,12 +96,8 @@ impl Chart {
 impl Panel {
     /// Of the title, and of the legend if there are several lines.
     fn header_height(&self) -> i32 {
-        ABOVE
-            + if self.lines.len() > 1 {
-                LEGEND_ROW * self.lines.len().div_ceil(LEGEND_COLUMNS) as i32
-            } else {
-                0
-            }
+        let legend_rows = if self.lines.len() > 1 { self.lines.len().div_ceil(LEGEND_COLUMNS) } else { 0 };
+        ABOVE + LEGEND_ROW * legend_rows as i32
     }
 
     fn state_heights(&self) -> Heights {

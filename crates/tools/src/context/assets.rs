@@ -38,7 +38,7 @@ impl<'a> Context<'a> {
         let choices = Vec::from_iter(choices.into_iter().take(8)).join(", ");
         let nearest = if choices.is_empty() { choices } else { format!(" Nearest first: {choices}.") };
         let message = format!("{NO_SUCH_ASSET} {}.{nearest} find_assets searches by name.", backticked(id));
-        Err(ToolError::new(ToolErrorKind::NotFound, message))
+        Err(ToolError::not_found(message))
     }
 
     pub fn scope(&mut self, id: Option<&str>) -> Result<Scope<'a>, ToolError> {

@@ -82,27 +82,19 @@ impl EventFilter<'_> {
             };
             context.sees(asset) && under.is_none_or(is_below)
         };
-        let everything = context.sees_everything();
+        let is_whole_plant = context.sees_everything() && under.is_none();
         match subject {
             Subject::Asset { id, through } => {
-                let sees =
-                    |id: &String| model.find_asset(id).map_or(everything, |asset| context.sees(asset.ix));
-                let own =
-                    model.find_asset(id).map_or(everything && under.is_none(), |asset| in_scope(asset.ix));
-                own && through.iter().all(sees)
+                let own = model.find_asset(id).map_or(is_whole_plant, |asset| in_scope(asset.ix));
+                own && through.iter().all(|id| context.visible.contains_id(model, id))
             }
             Subject::Server(name) => {
-                let servers = || {
-                    model
-                        .tags()
-                        .iter()
-                        .filter(|tag| in_scope(tag.asset))
-                        .filter_map(|tag| tag.server())
-                        .collect()
-                };
-                self.servers.get_or_insert_with(servers).contains(name.as_str())
+                let tags = model.tags().iter().filter(|tag| in_scope(tag.asset));
+                let servers =
+                    self.servers.get_or_insert_with(|| tags.filter_map(|tag| tag.server()).collect());
+                servers.contains(name.as_str())
             }
-            Subject::Plant => everything && under.is_none(),
+            Subject::Plant => is_whole_plant,
         }
     }
 }

@@ -28,7 +28,7 @@ impl<'a> Context<'a> {
         longest: Longest,
         tags: &[&'a Tag],
     ) -> Result<Window, ToolError> {
-        self.window(start, end, longest, self.with_references(tags))
+        self.window(start, end, longest, &self.with_references(tags))
     }
 
     /// History as this caller may see it, for questions about these tags.
@@ -92,7 +92,7 @@ impl<'a> Context<'a> {
         scope: &Scope<'_>,
         window: Window,
         min_severity: Option<u16>,
-        read: impl FnOnce(&AlarmLog, AlarmQuery<'_>) -> Result<T, ToolError>,
+        read: impl FnOnce(&AlarmLog, AlarmQuery<'_>) -> anyhow::Result<T>,
     ) -> Result<T, ToolError> {
         let query = AlarmQuery {
             model: self.model,
@@ -105,5 +105,6 @@ impl<'a> Context<'a> {
             limit: 0,
         };
         read(&self.stores.alarms, query)
+            .map_err(|cause| ToolError::unavailable("Alarms could not be read", cause))
     }
 }

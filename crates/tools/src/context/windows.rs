@@ -1,5 +1,6 @@
 //! Parses a call's times and windows, and formats times for its result.
 
+use tagbridge_analysis::calendar::{self, By, Period};
 use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
@@ -14,35 +15,35 @@ impl Context<'_> {
     }
 
     /// Parses a window, and cuts it at these tags' watermark: the latest moment up to which all their data has arrived.
-    pub fn window<'t>(
+    pub fn window(
         &self,
         start: &str,
         end: &str,
         longest: Longest,
-        tags: impl IntoIterator<Item = &'t Tag>,
+        tags: &[&Tag],
     ) -> Result<Window, ToolError> {
         self.named_window(("start", start), ("end", end), longest, tags)
     }
 
     /// As [`Context::window`], for arguments of other names.
-    pub fn named_window<'t>(
+    pub fn named_window(
         &self,
         (start_name, start): (&str, &str),
         (end_name, end): (&str, &str),
         longest: Longest,
-        tags: impl IntoIterator<Item = &'t Tag>,
+        tags: &[&Tag],
     ) -> Result<Window, ToolError> {
         let (start, end) = (self.time(start_name, start)?, self.time(end_name, end)?);
         self.checked_window((start_name, start), (end_name, end), longest, tags)
     }
 
     /// As [`Context::named_window`], for times that are already parsed.
-    pub fn checked_window<'t>(
+    pub fn checked_window(
         &self,
         (start_name, start): (&str, Time),
         (end_name, end): (&str, Time),
         longest: Longest,
-        tags: impl IntoIterator<Item = &'t Tag>,
+        tags: &[&Tag],
     ) -> Result<Window, ToolError> {
         let asked = Window::new(start, end);
         if asked.is_empty() {
@@ -63,7 +64,7 @@ impl Context<'_> {
                 longest.days()
             )));
         }
-        let complete_until = self.complete_until(tags);
+        let complete_until = self.complete_until(tags.iter().copied());
         asked.overlap(Window::new(Time::MIN, complete_until)).ok_or_else(|| {
             let when = if start > self.now { "is in the future" } else { "is too recent" };
             ToolError::invalid(format!(
@@ -72,6 +73,14 @@ impl Context<'_> {
                 self.stamp(complete_until)
             ))
         })
+    }
+
+    /// Divides the window by the plant's calendar. Without `by`, the whole window is the only period.
+    pub(crate) fn periods(&self, window: Window, by: Option<By>) -> Vec<Period> {
+        match by {
+            Some(by) => calendar::periods(self.calendar(), window, by),
+            None => vec![Period { window, shift: None }],
+        }
     }
 
     /// Formats a time as results give it: RFC 3339, in the plant's offset.

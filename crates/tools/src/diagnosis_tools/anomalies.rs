@@ -12,7 +12,8 @@ use tagbridge_model::{Kind, Tag};
 
 use super::baseline::{StateTags, given_baseline, notes_on_time};
 use super::{level_unit, note_on, shown_length, shown_score, tags_in, to_decimals};
-use crate::history_tools::{Seconds, SharedGap, SharedGaps, unreadable};
+use crate::error::unreadable;
+use crate::history_tools::{Seconds, SharedGap, SharedGaps};
 use crate::output::Rows;
 use crate::{Completeness, Context, Longest, Number, Scope, Tool, ToolError, page};
 
@@ -82,7 +83,7 @@ impl Tool for FindAnomalies {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let tags = modelled_tags(&context.scope(arguments.asset_id.as_deref())?)?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Week, tags.iter().copied())?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::Week, &tags)?;
         let ends = [arguments.baseline_start.as_deref(), arguments.baseline_end.as_deref()];
         let found =
             search(context, &tags, given_baseline(context, ends, window, &tags)?, window, &|| Ok(()))?;

@@ -23,13 +23,11 @@ pub(super) fn given_baseline(
         [Some(start), None] => {
             let from = context.time("baseline_start", start)?;
             let end = from.plus_millis(window.millis());
-            (
-                start.to_owned(),
-                context.stamp(if from < window.start() { end.min(window.start()) } else { end }),
-            )
+            let end = if from < window.start() { end.min(window.start()) } else { end };
+            (start.to_owned(), context.stamp(end))
         }
     };
-    let tags = tags.iter().copied();
+
     context.named_window(("baseline_start", &start), ("baseline_end", &end), Longest::Week, tags).map(Some)
 }
 

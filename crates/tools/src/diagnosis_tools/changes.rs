@@ -12,8 +12,9 @@ use tagbridge_model::{Kind, Tag};
 
 use super::baseline::{StateTags, given_baseline, notes_on_time};
 use super::{frozen, level_unit, note_on, rounded, shown_length, shown_score};
-use crate::history_tools::{SharedGap, SharedGaps, full_name, unreadable};
-use crate::output::Rows;
+use crate::error::unreadable;
+use crate::history_tools::{SharedGap, SharedGaps};
+use crate::output::{Rows, full_name};
 use crate::{Completeness, Context, Longest, Number, Tool, ToolError, page};
 
 const MAX_CHANGES: usize = 25;
@@ -93,7 +94,7 @@ impl Tool for FindChanges {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let tags = context.scope(arguments.asset_id.as_deref())?.tags;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Week, tags.iter().copied())?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::Week, &tags)?;
         let ends = [arguments.baseline_start.as_deref(), arguments.baseline_end.as_deref()];
         let given = given_baseline(context, ends, window, &tags)?;
         let (mut search, mut gaps) = (ChangeSearch::new(given, window), SharedGaps::default());

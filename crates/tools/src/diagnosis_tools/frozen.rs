@@ -7,7 +7,7 @@ use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
 use crate::Context;
-use crate::history_tools::some_of;
+use crate::output::some_of;
 
 const MIN_TAGS: usize = 3;
 const MAX_NOTES: usize = 3;

@@ -13,7 +13,7 @@ use tagbridge_analysis::calendar::DAY;
 use tagbridge_core::series::Window;
 use tagbridge_model::{Kind, Tag};
 
-use crate::history_tools::{some_of, unit_of};
+use crate::output::{some_of, unit_of};
 use crate::{Entry, Scope, ToolError};
 
 pub(super) fn tools() -> Vec<Entry> {

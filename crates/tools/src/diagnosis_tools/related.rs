@@ -9,7 +9,8 @@ use tagbridge_core::text::backticked;
 use tagbridge_model::{Asset, Kind, Tag};
 
 use super::{max_tags_over, note_on, shown_length, to_decimals};
-use crate::history_tools::{Seconds, shown_gaps, unreadable};
+use crate::error::unreadable;
+use crate::history_tools::{Seconds, shown_gaps};
 use crate::output::Rows;
 use crate::times::parse_millis;
 use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
@@ -72,8 +73,7 @@ impl Tool for FindRelated {
         let asset = context.asset(&arguments.asset_id)?;
         let series = context.numeric_series(asset, "tag", &arguments.tag)?;
         let inputs = context.inputs(&series);
-        let asked =
-            context.window(&arguments.start, &arguments.end, Longest::Year, inputs.iter().copied())?;
+        let asked = context.window(&arguments.start, &arguments.end, Longest::Year, &inputs)?;
         let most = max_tags_over(asked, MAX_CANDIDATES);
         let (mut candidates, mut notes) = candidates(context, asset, arguments.under.as_deref(), most)?;
         notes.extend(context.notes_on_calculated_tags(&inputs));
@@ -88,7 +88,7 @@ impl Tool for FindRelated {
             }
         }
         let all = Vec::from_iter(candidates.iter().chain(&inputs).copied());
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, all.iter().copied())?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &all)?;
         let max_lag = max_lag(arguments.max_lag.as_deref(), window)?;
         let mut found =
             context.query(&all).related(&series, &candidates, window, max_lag).map_err(unreadable)?;

@@ -11,8 +11,9 @@ use tagbridge_model::{Kind, Tag};
 
 use super::baseline::StateTags;
 use super::{frozen, max_tags_over, note_on, rounded, shown_length, tags_in, to_decimals};
-use crate::history_tools::{SharedGap, SharedGaps, unit_of, unreadable};
-use crate::output::Rows;
+use crate::error::unreadable;
+use crate::history_tools::{SharedGap, SharedGaps};
+use crate::output::{Rows, unit_of};
 use crate::{Completeness, Context, Longest, Scope, Tool, ToolError, page};
 
 const MAX_FINDINGS: usize = 50;

@@ -7,7 +7,8 @@ use tagbridge_core::series::Gap;
 use tagbridge_core::text::backticked;
 
 use super::{rounded, shown_length, to_decimals};
-use crate::history_tools::{Seconds, shown_gaps, unreadable};
+use crate::error::unreadable;
+use crate::history_tools::{Seconds, shown_gaps};
 use crate::output::Rows;
 use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
 
@@ -66,8 +67,8 @@ impl Tool for FindSimilar {
         let series = series.collect::<Result<Vec<_>, _>>()?;
         let tags = Vec::from_iter(series.iter().flat_map(|formula| context.inputs(formula)));
         let ends = (("pattern_start", &*arguments.pattern_start), ("pattern_end", &*arguments.pattern_end));
-        let pattern = context.named_window(ends.0, ends.1, Longest::Year, tags.iter().copied())?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, tags.iter().copied())?;
+        let pattern = context.named_window(ends.0, ends.1, Longest::Year, &tags)?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &tags)?;
         if window.millis() < pattern.millis() {
             return Err(ToolError::invalid(
                 "The pattern is longer than the time from `start` to `end`, in which it is sought.",
@@ -81,18 +82,14 @@ impl Tool for FindSimilar {
             let percent = (100.0 * found.searched_share).floor();
             notes.push(format!("Only {percent}% of the window had enough good data to be searched."));
         }
-        notes.push(match found.matches.is_empty() {
-            true => {
-                "No episode has a similarity of 0.6 or more and a size within five times the pattern's. The \
-                     same shape at another speed is not found."
-                    .to_owned()
-            }
-            false => {
-                "Similarity compares shape, not level. A simple shape also occurs by chance, so check each \
-                      match in a trend."
-                    .to_owned()
-            }
-        });
+        let note = if found.matches.is_empty() {
+            "No episode has a similarity of 0.6 or more and a size within five times the pattern's. The same shape \
+             at another speed is not found."
+        } else {
+            "Similarity compares shape, not level. A simple shape also occurs by chance, so check each match in a \
+             trend."
+        };
+        notes.push(note.into());
         let mut gaps: Vec<Gap> = found.gaps.iter().flat_map(|gaps| gaps.iter().copied()).collect();
         gaps.sort_by_key(|gap| (gap.window.start(), gap.window.end()));
         gaps.dedup();

@@ -15,7 +15,8 @@ use tagbridge_model::{Kind, Model, Tag};
 
 use super::saved_map::SavedMap;
 use super::throttle::PassEvents;
-use super::{Event, EventClass, EventData, ExcursionSoFar, Subject};
+use super::{Event, EventData, ExcursionSoFar, Subject};
+use crate::output::unit_of;
 
 /// A state with a reason is raised this much later, since controllers often write the reason late.
 const WAIT_FOR_REASON: i64 = 5 * SECOND;
@@ -60,7 +61,7 @@ fn subject(model: &Model, tag: &Tag, others: impl Iterator<Item = tagbridge_mode
 fn passed(tag: &Tag, excursion: &Excursion) -> ExcursionSoFar {
     ExcursionSoFar {
         tag: tag.name.to_string(),
-        unit: tag.unit.as_ref().map(ToString::to_string),
+        unit: unit_of(tag),
         level: excursion.level,
         limit: excursion.limit,
         start: excursion.window.start(),
@@ -120,7 +121,7 @@ impl Detector {
                 None => {
                     let what = EventData::ExcursionEnded(open.passed);
                     let event = Event { time: window.start(), subject: open.subject, what };
-                    round.raise_or_count(EventClass::Excursions, event, open.was_raised);
+                    round.raise_or_count(event, open.was_raised);
                 }
             }
         }
@@ -167,7 +168,7 @@ impl Detector {
                             open.passed = ExcursionSoFar { start: open.passed.start, ..passed(tag, now) };
                             let worsened =
                                 event(window.end(), EventData::ExcursionWorsened(open.passed.clone()));
-                            round.raise_or_count(EventClass::Excursions, worsened, open.was_raised);
+                            round.raise_or_count(worsened, open.was_raised);
                         }
                         still_open = Some(open);
                     }
@@ -181,11 +182,7 @@ impl Detector {
                             ..passed(tag, all)
                         });
                         let end = all.map_or(end, |all| all.window.end());
-                        round.raise_or_count(
-                            EventClass::Excursions,
-                            event(end, EventData::ExcursionEnded(ended)),
-                            open.was_raised,
-                        );
+                        round.raise_or_count(event(end, EventData::ExcursionEnded(ended)), open.was_raised);
                     }
                 }
             }
@@ -196,32 +193,18 @@ impl Detector {
                 let delay = tag.limits.as_ref().map(|limits| limits.delay).unwrap_or_default();
                 for from in [(window.start() - delay).plus_millis(-1), Time::MIN] {
                     if all.began_before {
-                        all = excursion_at(
-                            query,
-                            tag,
-                            is_low,
-                            window.start(),
-                            Window::new(from, new.window.end()),
-                        )?
-                        .unwrap_or(all);
+                        let longer = Window::new(from, new.window.end());
+                        all = excursion_at(query, tag, is_low, window.start(), longer)?.unwrap_or(all);
                     }
                 }
                 let passed = passed(tag, &all);
-                let was_raised = round.offer(
-                    EventClass::Excursions,
-                    event(passed.start, EventData::ExcursionStarted(passed.clone())),
-                );
+                let was_raised =
+                    round.offer(event(passed.start, EventData::ExcursionStarted(passed.clone())));
                 if new.continues_after {
                     still_open = Some(OpenExcursion { subject: subject.clone(), passed, was_raised });
                 } else {
-                    round.raise_or_count(
-                        EventClass::Excursions,
-                        event(
-                            new.window.end(),
-                            EventData::ExcursionEnded(ExcursionSoFar { levels: all.levels, ..passed }),
-                        ),
-                        was_raised,
-                    );
+                    let ended = EventData::ExcursionEnded(ExcursionSoFar { levels: all.levels, ..passed });
+                    round.raise_or_count(event(new.window.end(), ended), was_raised);
                 }
             }
             self.open.set(key, still_open);
@@ -271,10 +254,7 @@ impl Detector {
                 reason,
                 after_gap: steps[n - 1].value.is_err(),
             };
-            round.offer(
-                EventClass::StateChanges,
-                Event { time, subject: subject(model, tag, tag.reason_tag.into_iter()), what },
-            );
+            round.offer(Event { time, subject: subject(model, tag, tag.reason_tag.into_iter()), what });
         }
         Ok(())
     }

@@ -116,6 +116,18 @@ impl Event {
         }
     }
 
+    fn class(&self) -> EventClass {
+        match self.what {
+            EventData::ExcursionStarted(_)
+            | EventData::ExcursionWorsened(_)
+            | EventData::ExcursionEnded(_) => EventClass::Excursions,
+            EventData::StateChanged { .. } => EventClass::StateChanges,
+            EventData::Alarm(_) => EventClass::Alarms,
+            EventData::ServerLost { .. } | EventData::ServerBack => EventClass::ServerChanges,
+            EventData::HeldBack { of, .. } => of,
+        }
+    }
+
     /// A key that is equal for two detections of one occurrence, so that it is stored once.
     fn identity(&self) -> String {
         let which = match &self.what {

@@ -43,16 +43,16 @@ impl Throttle {
 
 impl PassEvents<'_> {
     /// False if it was held back.
-    pub fn offer(&mut self, class: EventClass, event: Event) -> bool {
-        let has_room = self.minute(class, &event).raised < self.allowance;
-        self.raise_or_count(class, event, has_room);
+    pub fn offer(&mut self, event: Event) -> bool {
+        let has_room = self.minute(&event).raised < self.allowance;
+        self.raise_or_count(event, has_room);
         has_room
     }
 
     /// Ignores the allowance, for an event that belongs to an earlier one: an end is raised only if its start was.
-    pub fn raise_or_count(&mut self, class: EventClass, event: Event, raise: bool) {
+    pub fn raise_or_count(&mut self, event: Event, raise: bool) {
         self.has_changes = true;
-        let (mut minute, key) = (self.minute(class, &event), (event.subject.clone(), class));
+        let (mut minute, key) = (self.minute(&event), (event.subject.clone(), event.class()));
         if raise {
             minute.raised += 1;
             self.raised.push(event);
@@ -63,9 +63,9 @@ impl PassEvents<'_> {
         self.throttle.0.set(key, Some(minute));
     }
 
-    fn minute(&self, class: EventClass, event: &Event) -> MinuteCount {
+    fn minute(&self, event: &Event) -> MinuteCount {
         let fresh = MinuteCount { began: self.now, raised: 0, held: None };
-        self.throttle.0.get(&(event.subject.clone(), class)).copied().unwrap_or(fresh)
+        self.throttle.0.get(&(event.subject.clone(), event.class())).copied().unwrap_or(fresh)
     }
 }
 
@@ -83,12 +83,12 @@ mod tests {
         };
         let mut throttle = Throttle::default();
         let mut round = throttle.round(at(0), 2);
-        let passed: Vec<_> = (0..5).map(|time| round.offer(EventClass::Alarms, event("a", time))).collect();
+        let passed: Vec<_> = (0..5).map(|time| round.offer(event("a", time))).collect();
         assert_eq!(passed, [true, true, false, false, false]);
-        assert!(
-            round.offer(EventClass::Alarms, event("b", 5))
-                && round.offer(EventClass::Excursions, event("a", 5))
-        );
+        assert!(round.offer(event("b", 5)));
+        let (tag, from, to) = ("s".into(), "0".into(), "1".into());
+        let state_change = EventData::StateChanged { tag, from, to, reason: None, after_gap: false };
+        assert!(round.offer(Event { what: state_change, ..event("a", 5) }));
 
         let mut restarted = Throttle::default();
         for (key, value) in throttle.0.changes().map(Result::unwrap) {
@@ -99,10 +99,10 @@ mod tests {
         assert_eq!(
             round.raised,
             [Event {
-                what: EventData::HeldBack { of: EventClass::Alarms, count: 3, since: at(2) },
+                what: EventData::HeldBack { of: EventClass::ServerChanges, count: 3, since: at(2) },
                 ..event("a", 4)
             }]
         );
-        assert!(round.offer(EventClass::Alarms, event("a", MINUTE)));
+        assert!(round.offer(event("a", MINUTE)));
     }
 }

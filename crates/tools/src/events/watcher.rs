@@ -21,7 +21,7 @@ use tagbridge_model::{Model, Tag, config};
 use super::detector::{Detector, raises_events};
 use super::log::Checkpoint;
 use super::throttle::{PassEvents, Throttle};
-use super::{Event, EventClass, EventData, EventLog, Subject};
+use super::{Event, EventData, EventLog, Subject};
 
 const TICK: Duration = Duration::from_millis(500);
 /// The pause between two reads of history is this many times as long as a read takes. On a large site events
@@ -195,12 +195,8 @@ impl WatcherState {
         let from = until.plus_millis(-DAY).max(*watched_to);
         if from < until {
             let walk = |tag: &Tag, window, walker: &mut dyn Walker| Ok(reader.walk(tag, window, walker)?);
-            plant.watch(
-                &model,
-                &mut HistoryQuery::new(&model, until, |_| true, walk),
-                Window::new(from, until),
-                round,
-            )?;
+            let mut query = HistoryQuery::new(&model, until, |_| true, walk);
+            plant.watch(&model, &mut query, Window::new(from, until), round)?;
         }
         *watched_to = from.max(until);
         Ok(())
@@ -212,14 +208,11 @@ impl WatcherState {
         for alarm in self.sources.alarms.after(*last, MAX_ALARMS_PER_TICK)? {
             *last = alarm.id;
             if alarm.change != AlarmChange::Updated {
-                let subject = alarm
-                    .asset_id
-                    .clone()
-                    .map_or(Subject::Plant, |id| Subject::Asset { id, through: Vec::new() });
-                round.offer(
-                    EventClass::Alarms,
-                    Event { time: alarm.time, subject, what: EventData::Alarm(alarm) },
-                );
+                let subject = match &alarm.asset_id {
+                    Some(id) => Subject::Asset { id: id.clone(), through: Vec::new() },
+                    None => Subject::Plant,
+                };
+                round.offer(Event { time: alarm.time, subject, what: EventData::Alarm(alarm) });
             }
         }
         Ok(())
@@ -232,13 +225,11 @@ impl WatcherState {
             match (server.state, lost.get(&server.name).copied()) {
                 (ServerState::Disconnected | ServerState::Stale, None) => {
                     let problem = server.problem.as_ref().map(|problem| problem.summary.clone());
-                    lost.insert(
-                        server.name.clone(),
-                        round.offer(EventClass::ServerChanges, event(EventData::ServerLost { problem })),
-                    );
+                    let was_raised = round.offer(event(EventData::ServerLost { problem }));
+                    lost.insert(server.name.clone(), was_raised);
                 }
                 (ServerState::Connected, Some(was_raised)) => {
-                    round.raise_or_count(EventClass::ServerChanges, event(EventData::ServerBack), was_raised);
+                    round.raise_or_count(event(EventData::ServerBack), was_raised);
                     lost.remove(&server.name);
                 }
                 _ => {}

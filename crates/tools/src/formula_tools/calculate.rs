@@ -6,14 +6,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tagbridge_analysis::calendar::{self, By, Period};
+use tagbridge_analysis::calendar::{By, Period};
 use tagbridge_analysis::{MeasureRequest, MeasuredRow};
 use tagbridge_core::series::{GapReason, Window, readable};
 use tagbridge_core::text::backticked;
 
 use super::measures::{MeasureValues, Question, Ranking, Subject, shorten_to_fit};
+use crate::error::unreadable;
+use crate::history_tools::Seconds;
 use crate::history_tools::summary::{FROM_HOURLY_SUMMARIES, rounded_coverage};
-use crate::history_tools::{Seconds, unreadable};
 use crate::{Completeness, Context, Longest, Tool, ToolError, page};
 
 const PAGE: usize = 200;
@@ -98,16 +99,8 @@ impl Tool for Calculate {
         };
         let mut subjects = question.check(context)?;
         let sort_key = subjects.sort_key(arguments.sort_by.as_deref())?;
-        let window = context.window(
-            &arguments.start,
-            &arguments.end,
-            Longest::TenYears,
-            subjects.tags.iter().copied(),
-        )?;
-        let periods = match arguments.by {
-            Some(by) => calendar::periods(context.calendar(), window, by),
-            None => vec![Period { window, shift: None }],
-        };
+        let window = context.window(&arguments.start, &arguments.end, Longest::TenYears, &subjects.tags)?;
+        let periods = context.periods(window, arguments.by);
         let windows: Vec<Window> = periods.iter().map(|period| period.window).collect();
 
         // With no sorting or grouping, the rows of a page are known beforehand, and only those are calculated.
@@ -148,11 +141,8 @@ impl Tool for Calculate {
                     .extend(measured.needing_samples.iter().map(|at| &*subject.measures[*at].name));
             }
             for row in measured.rows {
-                ranking.push(
-                    row.millis,
-                    &row.values.clone(),
-                    (subject, &periods[own.start + row.period], row),
-                );
+                let period = &periods[own.start + row.period];
+                ranking.push(row.millis, &row.values.clone(), (subject, period, row));
             }
         }
         let (rows, position) = ranking.page();

@@ -14,6 +14,7 @@ use tagbridge_model::{Asset, Tag};
 
 use super::checking::{condition, formula_error, grouping};
 use crate::listing::bad_cursor;
+use crate::output::json_size;
 use crate::{Completeness, Context, ToolError, ToolErrorKind};
 
 const MAX_ASSETS: usize = 10_000;
@@ -110,12 +111,8 @@ impl Question<'_> {
             None => {}
         }
         let formulas = each.iter().flat_map(|subject| {
-            subject
-                .measures
-                .iter()
-                .map(|measure| &measure.formula)
-                .chain(&subject.condition)
-                .chain(&subject.grouping)
+            let measures = subject.measures.iter().map(|measure| &measure.formula);
+            measures.chain(&subject.condition).chain(&subject.grouping)
         });
         let mut tags: Vec<&Tag> = formulas.flat_map(|formula| context.inputs(formula)).collect();
         tags.sort_by_key(|tag| tag.ix);
@@ -178,12 +175,8 @@ impl Subjects<'_> {
             None if wanted.eq_ignore_ascii_case("seconds") => Ok(Some(SortKey::Seconds)),
             None => {
                 let problem = format!("`sort_by` cannot be {}", backticked(wanted));
-                Err(ToolError::with_choices(
-                    ToolErrorKind::Invalid,
-                    problem,
-                    wanted,
-                    names().chain(["seconds"]),
-                ))
+                let choices = names().chain(["seconds"]);
+                Err(ToolError::with_choices(ToolErrorKind::Invalid, problem, wanted, choices))
             }
         }
     }
@@ -207,19 +200,12 @@ impl<T> Ranking<T> {
         cursor: Option<&str>,
         page_size: usize,
     ) -> Result<Ranking<T>, ToolError> {
-        let skipped = cursor
-            .map_or(Ok(0), str::parse)
-            .ok()
-            .filter(|skipped| *skipped <= MAX_SKIPPED)
-            .ok_or_else(bad_cursor)?;
-        Ok(Ranking {
-            key,
-            is_ascending: ascending == Some(true),
-            skipped,
-            page_size,
-            total: 0,
-            kept: Vec::new(),
-        })
+        let skipped = cursor.map_or(Ok(0), str::parse).map_err(|_| bad_cursor())?;
+        if skipped > MAX_SKIPPED {
+            return Err(bad_cursor());
+        }
+        let is_ascending = ascending == Some(true);
+        Ok(Ranking { key, is_ascending, skipped, page_size, total: 0, kept: Vec::new() })
     }
 
     /// `values` may be empty unless the rows are sorted by a measure.
@@ -274,11 +260,7 @@ pub(super) struct PagePosition {
 impl PagePosition {
     /// For a page that lists this many rows.
     pub fn completeness(&self, listed: usize, plural: &str) -> Completeness {
-        let (next, mut completeness) = (self.skipped + listed, Completeness::default());
-        if self.total > next {
-            completeness.continue_at(next.to_string(), format_args!("{} more {plural}", self.total - next));
-        }
-        completeness
+        Completeness::of_page(self.skipped + listed, self.total, plural)
     }
 }
 
@@ -288,7 +270,7 @@ pub(super) fn shorten_to_fit<T: Serialize>(rows: &mut Vec<T>) {
     const MIN_ROWS: usize = 10;
     let mut bytes = 0;
     let fits = |row: &&T| {
-        bytes += serde_json::to_string(row).map_or(0, |text| text.len() + 1);
+        bytes += json_size(row) + 1;
         bytes <= MAX_BYTES
     };
     let fitting = rows.iter().take_while(fits).count();

@@ -10,8 +10,9 @@ use tagbridge_analysis::{FoundPeriod, HistoryQuery, MeasureRequest, MeasuredRow,
 use tagbridge_core::series::{GapReason, Window};
 
 use super::measures::{MeasureValues, Question, Ranking, SortKey, Subject, shorten_to_fit};
+use crate::error::unreadable;
+use crate::history_tools::Seconds;
 use crate::history_tools::summary::rounded_coverage;
-use crate::history_tools::{Seconds, unreadable};
 use crate::times::parse_millis;
 use crate::{Completeness, Context, Longest, Tool, ToolError};
 
@@ -103,8 +104,7 @@ impl Tool for FindPeriods {
         let millis = |argument, text: Option<&str>| text.map_or(Ok(0), |text| parse_millis(argument, text));
         let merge_millis = millis("merge_within", arguments.merge_within.as_deref())?;
         let min_millis = millis("min_duration", arguments.min_duration.as_deref())?;
-        let window =
-            context.window(&arguments.start, &arguments.end, Longest::Year, subjects.tags.iter().copied())?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &subjects.tags)?;
 
         let mut ranking = Ranking::new(sort_key, arguments.ascending, arguments.cursor.as_deref(), PAGE)?;
         let sorts_by_measure = matches!(sort_key, Some(SortKey::Measure(_)));

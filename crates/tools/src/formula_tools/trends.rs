@@ -9,11 +9,13 @@ use tagbridge_analysis::{Digits, HistoryQuery, Part};
 use tagbridge_core::series::readable::wall_clock;
 use tagbridge_core::series::{Extreme, Gap, GapReason, Gaps, Summary, Time, Window};
 use tagbridge_model::formula::Formula;
-use tagbridge_model::{Asset, Kind, Limit, Tag};
+use tagbridge_model::{Asset, Kind, Limit, Limits, Tag};
 
 use crate::chart::{Chart, Panel};
+use crate::error::unreadable;
+use crate::history_tools::Seconds;
 use crate::history_tools::summary::{FROM_HOURLY_SUMMARIES, SummaryOutput, min_mean_max};
-use crate::history_tools::{Seconds, unreadable};
+use crate::output::{Rows, json_size};
 use crate::{Completeness, Context, GapOutput, LimitsOutput, Longest, Reading, Tool, ToolError};
 
 /// The most series in a result, counting each overlay of each formula.
@@ -77,7 +79,7 @@ pub struct SeriesOutput {
     // `get_tag_trend` describes the fields of these two, and `tools/list` has no room to repeat that.
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub summary: SummaryOutput,
-    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
+    #[schemars(with = "Rows")]
     pub gaps: Vec<GapOutput>,
 }
 
@@ -96,8 +98,7 @@ impl Tool for GetTrends {
             formulas.map(|(at, text)| context.numeric_series(asset, &format!("series[{at}]"), text));
         let formulas = formulas.collect::<Result<Vec<_>, _>>()?;
         let tags: Vec<&Tag> = formulas.iter().flat_map(|formula| context.inputs(formula)).collect();
-        let window =
-            context.window(&arguments.start, &arguments.end, Longest::TenYears, tags.iter().copied())?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::TenYears, &tags)?;
         let mut starts = vec![window.start()];
         for text in arguments.overlay_starts.iter().flatten() {
             let start = context.time("overlay_starts", text)?;
@@ -118,7 +119,7 @@ impl Tool for GetTrends {
         let mut points = 7500 / (28 + 24 * count);
         loop {
             let output = request.answer(context, points.max(MIN_DEFAULT_POINTS))?;
-            let bytes = serde_json::to_string(&output).map_or(0, |text| text.len());
+            let bytes = json_size(&output);
             if bytes <= MAX_DEFAULT_BYTES || output.times.len().min(points) <= MIN_DEFAULT_POINTS {
                 return Ok(output);
             }
@@ -177,12 +178,9 @@ impl<'a> Request<'a> {
             SeriesOutput { start, ..SeriesOutput::new(context, formula, *window, trend) }
         };
         let mut notes = context.notes_on_calculated_tags(tags);
-        notes.extend(
-            trends
-                .iter()
-                .any(|(_, _, trend)| trend.used_hourly_summaries)
-                .then(|| FROM_HOURLY_SUMMARIES.into()),
-        );
+        if trends.iter().any(|(_, _, trend)| trend.used_hourly_summaries) {
+            notes.push(FROM_HOURLY_SUMMARIES.into());
+        }
         Ok(Output {
             asset_id: asset.id.clone(),
             start: context.stamp(window.start()),
@@ -205,33 +203,26 @@ fn chart(
     buckets: &[Window],
     trends: &[(&Formula, Window, Trend)],
 ) -> Chart {
+    let share_axis = |a: &Formula, b: &Formula| a == b || (a.unit.is_some() && a.unit == b.unit);
     let mut panels: Vec<(&Formula, Panel)> = Vec::new();
     for (formula, own_window, trend) in trends {
         let tag = formula.as_tag().and_then(|tag| context.visible_tag(tag));
-        let shares_axis = |(first, _): &(&Formula, Panel)| {
-            first == formula || first.unit.is_some() && first.unit == formula.unit
-        };
-        let at = panels.iter().position(shares_axis).unwrap_or_else(|| {
-            let mut panel = Panel::new(
-                format!("{} {}", asset.id, formula.text),
-                formula.unit.as_ref().map(ToString::to_string),
-            );
-            let is_alone = trends
-                .iter()
-                .all(|(other, ..)| other == formula || other.unit.is_none() || other.unit != formula.unit);
-            for (level, limit) in
-                tag.and_then(|tag| tag.limits.as_deref()).iter().flat_map(|limits| limits.levels())
-            {
-                if let (Limit::Fixed(limit), true) = (limit, is_alone) {
+
+        let at = panels.iter().position(|(first, _)| share_axis(first, formula)).unwrap_or(panels.len());
+        if at == panels.len() {
+            let has_one_formula =
+                trends.iter().all(|(other, ..)| other == formula || !share_axis(formula, other));
+            let title =
+                if has_one_formula { format!("{} {}", asset.id, formula.text) } else { asset.id.to_string() };
+            let mut panel = Panel::new(title, formula.unit.as_ref().map(ToString::to_string));
+            let limits = tag.and_then(|tag| tag.limits.as_deref()).filter(|_| has_one_formula);
+            for (level, limit) in limits.into_iter().flat_map(Limits::levels) {
+                if let Limit::Fixed(limit) = limit {
                     panel.add_limit(level, vec![(window, limit)]);
                 }
             }
-            if !is_alone {
-                panel.title = asset.id.to_string();
-            }
             panels.push((formula, panel));
-            panels.len() - 1
-        });
+        }
         let name = match trends.iter().all(|(_, other, _)| *other == window) {
             true => formula.text.to_string(),
             false => {

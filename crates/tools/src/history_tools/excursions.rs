@@ -8,8 +8,10 @@ use tagbridge_analysis::{Excursion, HistoryQuery, LevelPassed, LimitState, is_wa
 use tagbridge_core::series::{Gaps, Window};
 use tagbridge_model::Tag;
 
-use super::{Seconds, SharedGap, SharedGaps, unit_of, unreadable};
-use crate::listing::bad_cursor;
+use super::{Seconds, SharedGap, SharedGaps};
+use crate::error::unreadable;
+use crate::listing::time_cursor;
+use crate::output::unit_of;
 use crate::{Completeness, Context, Longest, Reading, Tool, ToolError};
 
 const MAX_EXCURSIONS: usize = 200;
@@ -103,8 +105,7 @@ impl Tool for GetLimitExcursions {
         scope.keep_tags(arguments.tags.as_deref())?;
         let watched: Vec<&Tag> = scope.tags.iter().copied().filter(|tag| is_watched(tag)).collect();
         let window = context.window_for(&arguments.start, &arguments.end, Longest::Week, &watched)?;
-        let from =
-            arguments.cursor.map_or(Some((i64::MIN, 0)), |cursor| place(&cursor)).ok_or_else(bad_cursor)?;
+        let from = arguments.cursor.as_deref().map_or(Ok((i64::MIN, 0)), time_cursor)?;
 
         // Negating the start time reverses the order of the list and of its cursors.
         let direction = if arguments.newest_first == Some(true) { -1 } else { 1 };
@@ -178,11 +179,6 @@ impl<'a> Page<'a> {
             }
         }
     }
-}
-
-fn place(cursor: &str) -> Option<Place> {
-    let (time, n) = cursor.split_once('.')?;
-    Some((time.parse().ok()?, n.parse().ok()?))
 }
 
 impl ExcursionTotals {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tagbridge_core::series::{Gap, GapReason, Gaps, Time, Window};
 use tagbridge_model::Tag;
 
-use super::full_name;
+use crate::output::full_name;
 use crate::{Completeness, Context, GapOutput};
 
 const MAX_GAPS: usize = 50;

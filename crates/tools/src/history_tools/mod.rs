@@ -17,8 +17,7 @@ use tagbridge_model::{Kind, Tag, same_state};
 pub use timeline::SegmentOutput;
 
 use super::{Entry, ToolError, ToolErrorKind};
-pub(crate) use crate::error::unreadable;
-pub(crate) use crate::output::{full_name, some_of};
+use crate::output::full_name;
 
 pub(super) fn tools() -> Vec<Entry> {
     vec![
@@ -27,10 +26,6 @@ pub(super) fn tools() -> Vec<Entry> {
         Entry::of::<excursions::GetLimitExcursions>(),
         Entry::of::<timeline::GetStateTimeline>(),
     ]
-}
-
-pub fn unit_of(tag: &Tag) -> Option<String> {
-    tag.unit.as_ref().map(ToString::to_string)
 }
 
 // Milliseconds, shown as seconds.

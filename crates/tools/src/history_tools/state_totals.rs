@@ -10,7 +10,8 @@ use tagbridge_analysis::{HistoryQuery, Segment};
 use tagbridge_core::series::{Gaps, Window};
 use tagbridge_model::Tag;
 
-use super::{Seconds, unreadable};
+use super::Seconds;
+use crate::error::unreadable;
 use crate::{Completeness, ToolError};
 
 const MAX_NAMES: usize = 100;

@@ -3,13 +3,16 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tagbridge_analysis::calendar::{self, By, Period};
+use tagbridge_analysis::calendar::{By, Period};
 use tagbridge_analysis::{ConditionCache, HistoryQuery, Totals};
+use tagbridge_core::text::backticked;
 use tagbridge_model::{Condition, Kind, Tag};
 
 use super::state_totals::longest_first;
 use super::summary::{FROM_HOURLY_SUMMARIES, SummaryOutput};
-use super::{Seconds, has_states, some_of, state_named, unit_of, unreadable};
+use super::{Seconds, has_states, state_named};
+use crate::error::unreadable;
+use crate::output::{some_of, unit_of};
 use crate::{Completeness, Context, Longest, Number, Tool, ToolError, ToolErrorKind, page};
 
 const MAX_ROWS: usize = 200;
@@ -124,12 +127,8 @@ impl Tool for GetTagStatistics {
         let conditions =
             subjects.iter().filter_map(|(_, condition)| context.visible_tag(condition.as_ref()?.tag));
         let needed: Vec<&Tag> = scope.tags.iter().copied().chain(conditions).collect();
-        let window =
-            context.window(&arguments.start, &arguments.end, Longest::Year, needed.iter().copied())?;
-        let periods = match arguments.by {
-            Some(by) => calendar::periods(context.calendar(), window, by),
-            None => vec![Period { window, shift: None }],
-        };
+        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &needed)?;
+        let periods = context.periods(window, arguments.by);
 
         // Only the rows of this page are worked out.
         let all = 0..subjects.len() * periods.len();
@@ -178,19 +177,10 @@ impl OnlyWhile {
             let Some(other) =
                 named.or_else(|| holders(tag).find_map(|asset| context.find_tag(asset, &self.tag)))
             else {
-                let problem = format!(
-                    "`only_while`: {} has no tag {}",
-                    tag.asset_id,
-                    tagbridge_core::text::backticked(&self.tag)
-                );
-                let choices =
-                    holders(tag).flat_map(|asset| context.tags_of(asset)).filter(|tag| has_states(tag));
-                return Err(ToolError::with_choices(
-                    ToolErrorKind::NotFound,
-                    problem,
-                    &self.tag,
-                    choices.map(|tag| &*tag.name),
-                ));
+                let problem = format!("`only_while`: {} has no tag {}", tag.asset_id, backticked(&self.tag));
+                let tags = holders(tag).flat_map(|asset| context.tags_of(asset));
+                let choices = tags.filter(|tag| has_states(tag)).map(|tag| &*tag.name);
+                return Err(ToolError::with_choices(ToolErrorKind::NotFound, problem, &self.tag, choices));
             };
             if !has_states(other) {
                 let kind = other.kind.name();

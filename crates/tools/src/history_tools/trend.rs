@@ -8,10 +8,12 @@ use tagbridge_analysis::{HistoryQuery, Points, json_number};
 use tagbridge_core::series::{Sample, Window};
 use tagbridge_model::{Limit, Limits, Tag};
 
+use super::Seconds;
 use super::gaps::shown_gaps;
 use super::summary::{SummaryOutput, min_mean_max};
-use super::{Seconds, unit_of, unreadable};
 use crate::chart::{Chart, Panel};
+use crate::error::unreadable;
+use crate::output::unit_of;
 use crate::{Completeness, Context, GapOutput, LimitsOutput, Longest, Reading, Tool, ToolError};
 
 const DEFAULT_POINTS: usize = 200;

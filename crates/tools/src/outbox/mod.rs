@@ -154,12 +154,9 @@ impl Outbox {
             }
             blocked.extend((counts.waiting > 0).then_some(queue));
         }
-        let settings = self.settings.lock();
-        let (has_webhook_rule, has_events) = (settings.has_webhook_rule, settings.has_events);
-        drop(settings);
-        if has_webhook_rule {
+        if self.settings.lock().has_webhook_rule {
             blocked.push(Queue::Events);
-            if !has_events {
+            if !self.settings.lock().has_events {
                 let problem = "A rule is for the webhook, but there are no events: add an [events] table.";
                 health.problems.push(problem.into());
             }

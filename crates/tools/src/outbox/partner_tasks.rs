@@ -23,12 +23,10 @@ impl Outbox {
     pub(crate) fn add_partner_task(&self, owner: &str, task: &PartnerTask) -> Result<String> {
         let id = uuid::Uuid::new_v4().to_string();
         self.database.write(|connection| {
-            connection.execute(
-                "INSERT INTO partner_tasks VALUES (?, ?, ?)",
-                params![id, owner, serde_json::to_string(task)?],
-            )?;
-            Ok(connection
-                .execute("DELETE FROM partner_tasks WHERE rowid <= last_insert_rowid() - ?", [MAX_TASKS])?)
+            let values = params![id, owner, serde_json::to_string(task)?];
+            connection.execute("INSERT INTO partner_tasks VALUES (?, ?, ?)", values)?;
+            let delete = "DELETE FROM partner_tasks WHERE rowid <= last_insert_rowid() - ?";
+            Ok(connection.execute(delete, [MAX_TASKS])?)
         })?;
         Ok(id)
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tagbridge_core::text::{printable, shortened};
+use tagbridge_core::text::excerpt;
 use tagbridge_model::Asset;
 
 use super::{Delivery, Outbox, Queue, Receipt};
@@ -36,8 +36,8 @@ impl Requests {
     }
 
     pub fn take(&self, queue: Queue) -> Option<Delivery> {
-        self.0
-            .lock()
+        let mut requests = self.0.lock();
+        requests
             .iter_mut()
             .filter(|pending| pending.queue == queue)
             .find_map(|pending| pending.delivery.take())
@@ -109,14 +109,9 @@ impl Outbox {
             Ok(_) => "the relay's answer could not be read".into(),
             Err(why) => why.into(),
         };
-        let (destination, why) = (queue.destination(), shortened(&why, 200));
-        Err(ToolError::new(
-            ToolErrorKind::Unavailable,
-            format!(
-                "There is no answer from {destination}: {}. Draw no conclusion from this.",
-                printable(&why)
-            ),
-        ))
+        let (destination, why) = (queue.destination(), excerpt(&why, 200));
+        let message = format!("There is no answer from {destination}: {why}. Draw no conclusion from this.");
+        Err(ToolError::new(ToolErrorKind::Unavailable, message))
     }
 
     fn wait_for_answer(&self, lease: u64, answered: &Receiver<Receipt>) -> Result<Receipt, &'static str> {

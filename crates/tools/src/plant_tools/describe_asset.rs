@@ -9,6 +9,7 @@ use tagbridge_analysis::json_number;
 use tagbridge_model::{Kind, Tag};
 
 use super::Present;
+use crate::output::unit_of;
 use crate::resource_uri::document_uri;
 use crate::{Completeness, Context, LimitsOutput, Tool, ToolError, page};
 
@@ -138,7 +139,7 @@ fn row(context: &mut Context<'_>, tag: &Tag, completeness: &mut Completeness) ->
     Ok(Row {
         tag: tag.name.clone(),
         kind: tag.kind,
-        unit: tag.unit.as_ref().map(|unit| unit.as_str().into()),
+        unit: unit_of(tag),
         range: tag.range.map(|range| range.map(json_number)),
         limits: context.shown_limits(tag),
         history_from: context.history_from(tag)?.map(|time| context.stamp(time)),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tagbridge_core::series::Time;
 use tagbridge_history::alarms::{AlarmChange, AlarmQuery, StandingAlarm};
 
-use crate::listing::bad_cursor;
+use crate::listing::time_cursor;
 use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
 
 const MAX_EVENTS: usize = 100;
@@ -103,19 +103,15 @@ impl Tool for GetAlarmEvents {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let scope = context.scope(arguments.asset_id.as_deref())?;
-        let window =
-            context.window(&arguments.start, &arguments.end, Longest::Week, scope.tags.iter().copied())?;
-        let position = |cursor: &str| {
-            let (time, id) = cursor.split_once('.')?;
-            Some((Time::from_millis(time.parse().ok()?), id.parse().ok()?))
-        };
-        let after = arguments.cursor.map(|cursor| position(&cursor).ok_or_else(bad_cursor)).transpose()?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::Week, &scope.tags)?;
+        let after = arguments.cursor.as_deref().map(time_cursor).transpose()?;
+        let after = after.map(|(millis, id)| (Time::from_millis(millis), id));
         let newest_first = arguments.newest_first == Some(true);
-        let unreadable = |cause| ToolError::unavailable("Alarms could not be read", cause);
+
         let (page, mut standing) =
             context.read_alarms(&scope, window, arguments.min_severity, |log, query| {
                 let query = AlarmQuery { after, newest_first, limit: MAX_EVENTS, ..query };
-                Ok((log.query(&query).map_err(unreadable)?, log.standing(&query).map_err(unreadable)?))
+                Ok((log.query(&query)?, log.standing(&query)?))
             })?;
 
         let mut completeness = Completeness::default();

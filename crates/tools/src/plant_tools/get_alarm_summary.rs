@@ -100,18 +100,17 @@ impl Tool for GetAlarmSummary {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let scope = context.scope(arguments.asset_id.as_deref())?;
-        let window =
-            context.window(&arguments.start, &arguments.end, Longest::Year, scope.tags.iter().copied())?;
-        let unreadable = |cause| ToolError::unavailable("Alarms could not be read", cause);
+        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &scope.tags)?;
+
         let (mut gaps, mut received_millis) = (Vec::new(), Vec::new());
         let (mut raised, standing) =
             context.read_alarms(&scope, window, arguments.min_severity, |log, query| {
                 for server in query.servers() {
-                    let missed = log.gaps(server, window).map_err(unreadable)?;
+                    let missed = log.gaps(server, window)?;
                     received_millis.push(window.millis() - missed.millis());
                     gaps.extend(missed.iter().map(|gap| (server.to_owned(), *gap)));
                 }
-                Ok((log.raised(&query).map_err(unreadable)?, log.standing(&query).map_err(unreadable)?))
+                Ok((log.raised(&query)?, log.standing(&query)?))
             })?;
 
         let times: Vec<Time> = raised.raisings.iter().map(|(time, _)| *time).collect();

@@ -9,6 +9,7 @@ use tagbridge_core::series::{GapReason, Quality, Status, Time};
 use tagbridge_history::InForce;
 use tagbridge_model::Tag;
 
+use crate::output::unit_of;
 use crate::{Completeness, Context, Reading, Tool, ToolError, page};
 
 const MAX_VALUES: usize = 200;
@@ -107,13 +108,8 @@ fn row(context: &mut Context<'_>, tag: &Tag, at: Time) -> Result<Row, ToolError>
     let (value, time, quality, reason, status) = match found {
         InForce::Sample(sample) => {
             let status = (sample.status != Status::GOOD).then(|| context.status_name(sample.status));
-            (
-                Reading::of(tag, &sample),
-                Some(sample.time),
-                sample.quality(),
-                sample.quality().gap_reason(),
-                status,
-            )
+            let quality = sample.quality();
+            (Reading::of(tag, &sample), Some(sample.time), quality, quality.gap_reason(), status)
         }
         InForce::Gap { reason, since } => (Reading::default(), since, Quality::Bad, Some(reason), None),
     };
@@ -122,7 +118,7 @@ fn row(context: &mut Context<'_>, tag: &Tag, at: Time) -> Result<Row, ToolError>
         asset_id: tag.asset_id.clone(),
         tag: tag.name.clone(),
         value,
-        unit: tag.unit.as_ref().map(|unit| unit.as_str().into()),
+        unit: unit_of(tag),
         time: time.map(|time| context.stamp(time)),
         quality,
         reason,

@@ -70,12 +70,8 @@ fn report_window<'a>(
     start: Time,
     end: Time,
 ) -> Result<Window, ToolError> {
-    context.checked_window(
-        ("start", start),
-        ("end", end),
-        Longest::Week,
-        context.with_references(&scope.tags),
-    )
+    let tags = context.with_references(&scope.tags);
+    context.checked_window(("start", start), ("end", end), Longest::Week, &tags)
 }
 
 fn finished_shift(context: &Context, name: Option<&str>) -> Result<(String, Window), ToolError> {

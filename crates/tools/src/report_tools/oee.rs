@@ -10,9 +10,10 @@ use tagbridge_core::series::Window;
 use tagbridge_model::Asset;
 use tagbridge_model::formula::{Formula, FormulaError, Measure};
 
+use crate::error::unreadable;
 use crate::formula_tools::MeasureValues;
+use crate::history_tools::Seconds;
 use crate::history_tools::summary::rounded_coverage;
-use crate::history_tools::{Seconds, unreadable};
 use crate::{Context, ToolError};
 
 /// The reasons of downtime that are listed for one asset. The rest are summed.

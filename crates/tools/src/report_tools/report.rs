@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tagbridge_analysis::calendar::Period;
 use tagbridge_analysis::{Excursion, Segment, is_watched};
-use tagbridge_core::series::{Time, Window};
+use tagbridge_core::series::Window;
 use tagbridge_model::{Kind, Tag};
 
 use super::oee::{AssetOee, OeeRow};
@@ -114,7 +114,7 @@ impl<'a, T> LongestItems<'a, T> {
         if self.count > MAX_ROWS {
             completeness.leave_out(format!("{} shorter {plural}: {tool} lists all.", self.count - MAX_ROWS));
         }
-        self.kept.sort_by_key(|(window, ..)| -> Time { window.start() });
+        self.kept.sort_by_key(|(window, ..)| window.start());
         self.kept.iter().map(|(_, tag, item)| show(tag, item)).collect()
     }
 }
@@ -220,14 +220,19 @@ impl<'a> ReportPlan<'a> {
             .then(|| rows(&|tag| tag.kind == Kind::Analog, "tags' statistics"))
             .transpose()?;
 
-        let (mut changes, mut notes) = search.finish(context, Order::Score);
+        let (mut changes, notes_on_changes) = search.finish(context, Order::Score);
         completeness.cap(&mut changes, MAX_CHANGES, "changes", "find_changes lists all");
         let (diagnosis, diagnosis_notes) = match self.with_statistics {
             true => Diagnosis::of(context, &self.scope, window, &mut completeness, &check_cancelled)?,
             false => Default::default(),
         };
-        notes.extend(diagnosis_notes);
+
         let (stop_totals, notes_on_stops) = stop_totals.finish();
+        let mut notes = context.notes_on_limits(&query, tags, window);
+        notes.extend(notes_on_stops);
+        notes.extend(note_on_oee);
+        notes.extend(notes_on_changes);
+        notes.extend(diagnosis_notes);
         Ok(AreaReport {
             asset_id: self.scope.root.map(|root| root.id.to_string()),
             shift: self.shift.clone(),
@@ -252,13 +257,7 @@ impl<'a> ReportPlan<'a> {
             diagnosis,
             statistics,
             gaps: gaps.shown(context, &mut completeness),
-            notes: context
-                .notes_on_limits(&query, tags, window)
-                .into_iter()
-                .chain(notes_on_stops)
-                .chain(note_on_oee)
-                .chain(notes)
-                .collect(),
+            notes,
             completeness,
         })
     }

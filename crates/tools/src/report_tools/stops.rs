@@ -3,7 +3,7 @@
 use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
-use crate::history_tools::some_of;
+use crate::output::some_of;
 
 /// The stops of the main states that count towards a report's totals, and what keeps those from being certain.
 #[derive(Default)]

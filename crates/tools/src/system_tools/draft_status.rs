@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tagbridge_core::text::backticked;
 
 use crate::outbox::drafts::{DraftState, StoredDraft};
-use crate::{Completeness, Context, Stores, Tool, ToolError, ToolErrorKind};
+use crate::{Completeness, Context, Stores, Tool, ToolError};
 
 pub struct GetDraftStatus;
 
@@ -50,12 +50,8 @@ impl Tool for GetDraftStatus {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         // A draft for a hidden asset gets the same error as one that does not exist.
-        let unknown = || {
-            ToolError::new(
-                ToolErrorKind::NotFound,
-                format!("There is no draft {}.", backticked(&arguments.draft_id)),
-            )
-        };
+        let unknown =
+            || ToolError::not_found(format!("There is no draft {}.", backticked(&arguments.draft_id)));
         let stored = context.outbox().drafts.get(&arguments.draft_id.trim().to_ascii_lowercase());
         let stored = stored.map_err(|cause| ToolError::unavailable("The drafts could not be read", cause))?;
         let StoredDraft { draft, state, reference, problem, decision, .. } = stored.ok_or_else(unknown)?;

@@ -82,7 +82,7 @@ impl Tool for AskPartner {
                 let task = task.filter(|task| task.partner == partner && *task.asset_id == *asset.id);
                 let unknown =
                     format!("There is no task {} with this partner about this asset.", backticked(id));
-                Some(task.ok_or_else(|| ToolError::new(ToolErrorKind::NotFound, unknown))?.ids)
+                Some(task.ok_or_else(|| ToolError::not_found(unknown))?.ids)
             }
         };
         let text = arguments.question.as_deref().map(|text| visible_text("question", text)).transpose()?;

@@ -10,6 +10,7 @@ use tagbridge_model::config::RecordKind;
 
 use crate::listing::bad_cursor;
 use crate::outbox::{Queue, RecordsAnswer, RecordsQuery};
+use crate::output::json_size;
 use crate::{Completeness, Context, Longest, Stores, Tool, ToolError};
 
 const MAX_RECORDS: usize = 50;
@@ -126,8 +127,8 @@ fn read(
         ];
         values.extend(times.map(|(name, text)| (name.to_owned(), text.into())));
     }
-    let (query, described) =
-        (RecordsQuery { values, offset, limit: MAX_RECORDS }, json!({ "records": kind.name() }));
+    let query = RecordsQuery { values, offset, limit: MAX_RECORDS };
+    let described = json!({ "records": kind.name() });
     let answer: RecordsAnswer = context.outbox().request(
         context.audit(),
         context.origin,
@@ -147,7 +148,7 @@ fn read(
                 *text = printable(text).into_owned();
             }
         }
-        bytes += json!(record).to_string().len();
+        bytes += json_size(&record);
         records.push(record);
     }
     let (mut completeness, next) = (Completeness::default(), offset + records.len());

@@ -26,10 +26,11 @@ const FORMAT: Format = Format {
 };
 const WAITS_FOR_INPUT: &str = "state = '\"InputRequired\"'";
 
-/// The limits for one caller, and for all callers together.
-const MAX_WORKING: [u32; 2] = [8, 64];
-/// Beyond these limits, the oldest tasks that have ended are deleted before they expire.
-const MAX_KEPT: [u32; 2] = [100, 1000];
+const MAX_WORKING_PER_CALLER: u32 = 8;
+const MAX_WORKING: u32 = 64;
+/// Beyond these two limits, the oldest tasks that have ended are deleted before they expire.
+const MAX_KEPT_PER_CALLER: u32 = 100;
+const MAX_KEPT: u32 = 1000;
 
 /// What is needed to do a task's work, now or after a restart.
 #[derive(Serialize, Deserialize)]
@@ -62,7 +63,7 @@ pub struct Tasks {
     pub(crate) has_worker: Mutex<bool>,
 }
 
-fn task(row: &Row) -> Result<Task> {
+fn task(row: &Row) -> rusqlite::Result<Task> {
     let time = |column: &str| row.get(column).map(Time::from_millis);
     Ok(Task {
         id: row.get("id")?,
@@ -93,45 +94,39 @@ impl Tasks {
 
     /// Deletes old tasks, and refuses if too many are still working.
     pub(crate) fn make_room(&self, owner: &str, expired: Time) -> Result<(), ToolError> {
-        let working: [u32; 2] = self
-            .database.write(|connection| {
-                connection.execute("DELETE FROM tasks WHERE created < ?", [expired.millis()])?;
-                let surplus = "DELETE FROM tasks WHERE NOT working AND rowid IN
-                    (SELECT rowid FROM tasks WHERE owner = coalesce(?, owner) ORDER BY rowid DESC LIMIT -1 OFFSET ?)";
-                connection.execute(surplus, params![owner, MAX_KEPT[0] - 1])?;
-                connection.execute(surplus, params![None::<&str>, MAX_KEPT[1] - 1])?;
-                let count = "SELECT count(*) FILTER (WHERE owner = ?), count(*) FROM tasks WHERE working";
-                Ok(connection.query_row(count, [owner], |row| Ok([row.get(0)?, row.get(1)?]))?)
-            })
-            .map_err(unavailable)?;
-        if working[0] < MAX_WORKING[0] && working[1] < MAX_WORKING[1] {
+        let surplus = "DELETE FROM tasks WHERE NOT working AND rowid IN
+            (SELECT rowid FROM tasks WHERE owner = coalesce(?, owner) ORDER BY rowid DESC LIMIT -1 OFFSET ?)";
+        let count = "SELECT count(*) FILTER (WHERE owner = ?), count(*) FROM tasks WHERE working";
+        let working = self.database.write(|connection| {
+            connection.execute("DELETE FROM tasks WHERE created < ?", [expired.millis()])?;
+            connection.execute(surplus, params![owner, MAX_KEPT_PER_CALLER - 1])?;
+            connection.execute(surplus, params![None::<&str>, MAX_KEPT - 1])?;
+            Ok(connection.query_row(count, [owner], |row| row.try_into())?)
+        });
+        let (own, all): (u32, u32) = working.map_err(unavailable)?;
+        if own < MAX_WORKING_PER_CALLER && all < MAX_WORKING {
             return Ok(());
         }
-        let [own, all] = MAX_WORKING;
         let message = format!(
-            "Too many reports are waiting: at most {own} of one caller, and {all} in all. Try again when one is done."
+            "Too many reports are waiting: at most {MAX_WORKING_PER_CALLER} of one caller, and {MAX_WORKING} in all. \
+             Try again when one is done."
         );
         Err(ToolError::new(ToolErrorKind::Busy { retry_after: 4 * POLL_EVERY }, message))
     }
 
     pub(crate) fn add(&self, task: &Task, job: &Job) -> Result<()> {
-        let (state, used) =
-            (serde_json::to_string(&task.state)?, serde_json::to_string(&UsedAssets::default())?);
+        let insert = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, 0, ?7, ?8, NULL)";
         let values = params![
             task.id,
             task.tool,
             task.created.millis(),
-            state,
+            serde_json::to_string(&task.state)?,
             job.caller.owner(),
+            task.state == TaskState::Working,
             serde_json::to_string(job)?,
-            used,
-            task.state == TaskState::Working
+            serde_json::to_string(&UsedAssets::default())?,
         ];
-        self.database.write(|connection| {
-            Ok(connection
-                .execute("INSERT INTO tasks VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?8, 0, ?6, ?7, NULL)", values)
-                .map(drop)?)
-        })
+        self.database.write(|connection| Ok(connection.execute(insert, values).map(drop)?))
     }
 
     /// Returns false unless the caller has this task, and it is waiting for input.
@@ -155,17 +150,16 @@ impl Tasks {
                 Ok((task, json_column(row, "used")?))
             };
             let select = "SELECT * FROM tasks WHERE id = ? AND owner = ? AND created >= ?";
-            connection
-                .query_row(select, params![id, owner, expiry_cutoff(now)], |row| Ok(read(row)))
-                .optional()?
-                .transpose()
+            Ok(connection.query_row(select, params![id, owner, expiry_cutoff(now)], read).optional()?)
         })
     }
 
     pub(crate) fn list(&self, owner: &str, now: Time) -> Result<Vec<Task>> {
+        let select = "SELECT id, tool, created, updated, state FROM tasks
+            WHERE owner = ? AND created >= ? ORDER BY rowid DESC";
         self.database.write(|connection| {
-            let select = "SELECT id, tool, created, updated, state FROM tasks WHERE owner = ? AND created >= ? ORDER BY rowid DESC";
-            connection.prepare_cached(select)?.query_and_then(params![owner, expiry_cutoff(now)], task)?.collect()
+            let mut select = connection.prepare_cached(select)?;
+            Ok(select.query_map(params![owner, expiry_cutoff(now)], task)?.collect::<Result<_, _>>()?)
         })
     }
 
@@ -184,10 +178,9 @@ impl Tasks {
 
     /// Changes nothing if the task has already ended.
     pub(crate) fn end(&self, id: &str, mut state: TaskState, used: &UsedAssets, now: Time) -> Result<()> {
-        let result = if let TaskState::Completed(result) = &mut state {
-            Some(result.take().to_string())
-        } else {
-            None
+        let result = match &mut state {
+            TaskState::Completed(result) => Some(result.take().to_string()),
+            _ => None,
         };
         let update = &format!(
             "UPDATE tasks SET working = 0, state = ?, result = ?, used = ?, updated = max(?, updated) \
@@ -202,17 +195,13 @@ impl Tasks {
     pub(crate) fn claim(&self) -> Result<Option<ClaimedTask>> {
         let cancelled = Arc::new(AtomicBool::new(false));
         self.database.write(|connection| {
-            let read = |row: &Row| -> Result<ClaimedTask> {
-                Ok(ClaimedTask {
-                    task: task(row)?,
-                    job: json_column(row, "job")?,
-                    attempts: row.get("attempts")?,
-                    cancelled,
-                })
+            let read = |row: &Row| {
+                let job = json_column(row, "job")?;
+                Ok(ClaimedTask { task: task(row)?, job, attempts: row.get("attempts")?, cancelled })
             };
             let update = "UPDATE tasks SET attempts = attempts + 1
                 WHERE rowid = (SELECT min(rowid) FROM tasks WHERE working) RETURNING *";
-            let claim = connection.query_row(update, [], |row| Ok(read(row))).optional()?.transpose()?;
+            let claim = connection.query_row(update, [], read).optional()?;
             *self.running.lock() =
                 claim.as_ref().map(|claim| (claim.task.id.clone(), claim.cancelled.clone()));
             Ok(claim)

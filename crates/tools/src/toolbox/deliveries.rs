@@ -11,7 +11,7 @@ use crate::access::{Outcome, Record, TraceId};
 use crate::event_tools::GetEvents;
 use crate::outbox::drafts::{Decision, DraftState, StoredDraft};
 use crate::outbox::{Delivery, DeliveryReport, LeasedItem, Poll, Purpose, Queue, QueueState, Receipt};
-use crate::{Context, Origin, Tool, ToolError, Toolbox};
+use crate::{Origin, Tool, ToolError, Toolbox};
 
 /// These statuses may be about one event or about the webhook as a whole.
 const AMBIGUOUS_STATUSES: [u16; 4] = [403, 406, 415, 500];
@@ -82,23 +82,19 @@ impl Toolbox {
             }
         };
         let (id, trace_id) = (item.id.clone(), item.trace_id);
-        Ok(Some(Delivery {
-            lease: state.lease(item, Instant::now(), poll.duration),
-            id,
-            trace_id,
-            body,
-            reference,
-        }))
+        let lease = state.lease(item, Instant::now(), poll.duration);
+        Ok(Some(Delivery { lease, id, trace_id, body, reference }))
     }
 
     fn next_item(&self, queue: Queue, poll: Poll) -> Result<Option<(LeasedItem, Value)>> {
         let outbox = &self.stores.outbox;
         let Queue::Drafts(kind) = queue else {
-            let (plant, origin) =
-                (self.plant.load_full(), Origin { caller: queue.relay(), trace_id: TraceId::new() });
-            let context = Context::new(&plant, &self.stores, &origin, GetEvents::NAME);
-            let context = context.filter(|_| GetEvents::is_offered(&self.stores));
-            return context.map_or(Ok(None), |context| webhook::next_event(&context));
+            if !GetEvents::is_offered(&self.stores) {
+                return Ok(None);
+            }
+            let origin = Origin { caller: queue.relay(), trace_id: TraceId::new() };
+            let next = self.with_context(&origin, GetEvents::NAME, |context| webhook::next_event(context));
+            return next.unwrap_or(Ok(None));
         };
         let next = match (outbox.drafts.next_to_create(kind)?, poll.follow_every) {
             (None, Some(every)) => outbox.drafts.next_to_follow(kind, every)?,
@@ -108,27 +104,19 @@ impl Toolbox {
             }
             (next, _) => next,
         };
-        Ok(next.map(|StoredDraft { draft, reference, .. }| {
-            let (purpose, body) = match reference {
-                None => (Purpose::CreateDraft, json!(draft)),
-                Some(reference) => {
-                    let keys = json!({
-                        "draft_id": draft.draft_id, "asset_id": draft.asset_id, "trace_id": draft.trace_id,
-                        "properties": draft.properties,
-                    });
-                    (Purpose::FollowDraft(reference), keys)
-                }
-            };
-            (
-                LeasedItem {
-                    id: draft.draft_id,
-                    asset_id: Some(draft.asset_id),
-                    trace_id: draft.trace_id,
-                    purpose,
-                },
-                body,
-            )
-        }))
+        let Some(StoredDraft { draft, reference, .. }) = next else { return Ok(None) };
+        let (purpose, body) = match reference {
+            None => (Purpose::CreateDraft, json!(draft)),
+            Some(reference) => {
+                let keys = json!({
+                    "draft_id": draft.draft_id, "asset_id": draft.asset_id, "trace_id": draft.trace_id,
+                    "properties": draft.properties,
+                });
+                (Purpose::FollowDraft(reference), keys)
+            }
+        };
+        let asset_id = Some(draft.asset_id);
+        Ok(Some((LeasedItem { id: draft.draft_id, asset_id, trace_id: draft.trace_id, purpose }, body)))
     }
 
     fn apply_receipt(
@@ -160,14 +148,11 @@ impl Toolbox {
                 anyhow::bail!("the relay's receipt is for another request")
             }
         };
-        match &problem {
-            None => {
-                self.record_step(queue, "delivered", item, json!({ "reference": reference }), Outcome::Ok, 0)?
-            }
-            Some(why) => {
-                self.record_step(queue, "delivered", item, json!({ "problem": why }), Outcome::Error, 0)?
-            }
-        }
+        let (details, audited_as) = match &problem {
+            None => (json!({ "reference": reference }), Outcome::Ok),
+            Some(why) => (json!({ "problem": why }), Outcome::Error),
+        };
+        self.record_step(queue, "delivered", item, details, audited_as, 0)?;
         let outbox = &self.stores.outbox;
         if item.purpose == Purpose::CreateDraft {
             outbox.drafts.set_state(&item.id, outcome, reference.as_deref(), problem.as_deref())?;

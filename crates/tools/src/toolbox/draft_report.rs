@@ -4,6 +4,7 @@ use serde_json::json;
 use tagbridge_analysis::calendar::DAY;
 
 use crate::outbox::drafts::DraftReport;
+use crate::output::json_size;
 use crate::{Origin, ToolError, Toolbox};
 
 const DAYS: i64 = 60;
@@ -20,7 +21,7 @@ impl Toolbox {
             let agents =
                 agents.map_err(|cause| ToolError::unavailable("The drafts could not be read", cause))?;
             let report = DraftReport { start: context.stamp(start), end: context.stamp(context.now), agents };
-            let bytes = json!(report).to_string().len();
+            let bytes = json_size(&report);
             Ok((report, bytes))
         })
     }

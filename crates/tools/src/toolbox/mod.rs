@@ -145,15 +145,10 @@ impl Toolbox {
     ) -> Result<Answer, ToolError> {
         let arguments = arguments.into();
         let Some(entry) = self.offered().find(|entry| entry.name == name) else {
-            return self.guarded(origin, name, &arguments, |_, _| {
-                let granted = self.granted_names(&origin.caller);
-                Err(ToolError::with_choices(
-                    ToolErrorKind::UnknownTool,
-                    format!("There is no tool {}", backticked(name)),
-                    name,
-                    granted,
-                ))
-            });
+            let problem = format!("There is no tool {}", backticked(name));
+            let granted = self.granted_names(&origin.caller);
+            let error = ToolError::with_choices(ToolErrorKind::UnknownTool, problem, name, granted);
+            return Err(self.refuse(origin, name, &arguments, error));
         };
         self.governed(origin, name, name, &arguments, |context| {
             let result = entry.run(context, &arguments)?;
@@ -181,7 +176,7 @@ impl Toolbox {
                 named.ids.extend(asset.map(|asset| asset.id.to_string()));
                 let message =
                     format!("No access rule at this site grants {permission} to {}.", origin.caller);
-                return Err(ToolError::new(ToolErrorKind::Forbidden, message));
+                return Err(ToolError::forbidden(message));
             };
             let done = work(&mut context);
             // A call with wrong arguments fails before it looks its asset up.
@@ -230,10 +225,10 @@ impl Toolbox {
             }
             Err(error) => (Outcome::Error, error.message.len()),
         };
-        let Origin { caller, trace_id } = origin;
+
         let record = Record {
-            caller,
-            trace_id: *trace_id,
+            caller: &origin.caller,
+            trace_id: origin.trace_id,
             tool: action,
             arguments,
             assets: &named.ids,
@@ -248,6 +243,18 @@ impl Toolbox {
             ToolError::new(ToolErrorKind::Unavailable, message)
         })?;
         done.map(|(result, _)| result)
+    }
+
+    /// Runs `work` with what a rule for `permission` grants to the caller, or returns `None` if there is no such rule.
+    /// It applies no rate limit and writes no audit record.
+    fn with_context<T>(
+        &self,
+        origin: &Origin,
+        permission: &str,
+        work: impl FnOnce(&mut Context<'_>) -> T,
+    ) -> Option<T> {
+        let plant = self.plant.load_full();
+        Context::new(&plant, &self.stores, origin, permission).map(|mut context| work(&mut context))
     }
 
     fn offered(&self) -> impl Iterator<Item = &'static Entry> {

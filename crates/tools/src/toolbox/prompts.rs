@@ -1,7 +1,7 @@
 //! Ready-made questions that lead an agent through the tools, and completion of their arguments.
 
 use serde_json::{Map, Value, json};
-use tagbridge_analysis::calendar::{DAY, recent_shifts};
+use tagbridge_analysis::calendar::{DAY, HOUR, recent_shifts};
 use tagbridge_core::series::Window;
 use tagbridge_core::text::backticked;
 
@@ -152,10 +152,10 @@ impl Toolbox {
                 (start, _) if prompt.is_weekly => {
                     let end = given("end").unwrap_or("now");
                     let week_before = context.stamp(context.time("end", end)?.plus_millis(-7 * DAY));
-                    context.window(start.unwrap_or(&week_before), end, Longest::Year, [])?
+                    context.window(start.unwrap_or(&week_before), end, Longest::Year, &[])?
                 }
                 (Some(start), _) => {
-                    context.window(start, given("end").unwrap_or("now"), Longest::Week, [])?
+                    context.window(start, given("end").unwrap_or("now"), Longest::Week, &[])?
                 }
                 (None, shift) => shift_window(context, shift)?,
             };
@@ -214,16 +214,12 @@ fn shift_window(context: &Context<'_>, name: Option<&str>) -> Result<Window, Too
     let shifts = recent_shifts(calendar, context.now, 8 * calendar.shifts.len());
     let Some(name) = name else {
         let ended = shifts.iter().map(|(_, window)| *window).find(|window| window.end() <= context.now);
-        return Ok(ended.unwrap_or(Window::new(context.now.plus_millis(-8 * 3_600_000), context.now)));
+        return Ok(ended.unwrap_or(Window::new(context.now.plus_millis(-8 * HOUR), context.now)));
     };
     let found = shifts.iter().find(|(shift, _)| shift.to_lowercase() == name.trim().to_lowercase());
     found.map(|(_, window)| Window::new(window.start(), window.end().min(context.now))).ok_or_else(|| {
         let names = calendar.shifts.iter().map(|shift| &*shift.name);
-        ToolError::with_choices(
-            ToolErrorKind::NotFound,
-            format!("There is no shift {}", backticked(name)),
-            name,
-            names,
-        )
+        let problem = format!("There is no shift {}", backticked(name));
+        ToolError::with_choices(ToolErrorKind::NotFound, problem, name, names)
     })
 }

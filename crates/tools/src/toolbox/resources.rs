@@ -12,6 +12,7 @@ use tagbridge_core::text::backticked;
 use tagbridge_model::Asset;
 
 use super::Toolbox;
+use crate::output::json_size;
 use crate::plant_tools::describe_asset::DescribeAsset;
 use crate::resource_uri::{ASSETS, GRAMMAR_URI, HIERARCHY, document_uri, encoded};
 use crate::tool::run_typed;
@@ -96,40 +97,40 @@ impl Toolbox {
 
     pub fn resources(&self, origin: &Origin, cursor: Option<&str>) -> Result<ResourcePage, ToolError> {
         let cursor_given = json!({ "cursor": cursor });
-        self.listing(origin, "resources/list", "describe_asset", &cursor_given, |context| {
-            let entries = context.visible_assets().flat_map(|asset| {
-                std::iter::once((asset, None))
-                    .chain(asset.documents.iter().map(move |name| (asset, Some(name))))
-            });
-            let (entries, completeness) = page(entries, cursor, PAGE, "resources")?;
-            let resources = entries.into_iter().map(|(asset, document)| match document {
-                None => Resource {
-                    uri: format!("{ASSETS}{}", encoded(&asset.id)),
-                    name: asset.id.to_string(),
-                    title: asset.name.to_string(),
-                    mime_type: JSON,
-                },
-                Some(name) => Resource {
-                    uri: document_uri(asset, name),
-                    name: format!("{}/{name}", asset.id),
-                    title: format!("{}: {name}", asset.name),
-                    mime_type: document_type(name),
-                },
-            });
-            let resources: Vec<_> = resources.collect();
-            let bytes = resources.iter().map(|one| one.uri.len() + one.name.len() + one.title.len()).sum();
-            Ok((ResourcePage { resources, next_cursor: completeness.cursor }, bytes))
-        })
-        .map(|mut listed| {
-            if cursor.is_none() && self.grants(&origin.caller, "find_assets") {
-                let (name, title) = ("plant".into(), "The plant's hierarchy".into());
-                listed.resources.insert(0, Resource { uri: HIERARCHY.into(), name, title, mime_type: JSON });
-            }
-            if cursor.is_none() && self.formula_permission(origin).is_some() {
-                listed.resources.push(Resource::grammar());
-            }
-            listed
-        })
+        let mut listed =
+            self.listing(origin, "resources/list", "describe_asset", &cursor_given, |context| {
+                let entries = context.visible_assets().flat_map(|asset| {
+                    std::iter::once((asset, None))
+                        .chain(asset.documents.iter().map(move |name| (asset, Some(name))))
+                });
+                let (entries, completeness) = page(entries, cursor, PAGE, "resources")?;
+                let resources = entries.into_iter().map(|(asset, document)| match document {
+                    None => Resource {
+                        uri: format!("{ASSETS}{}", encoded(&asset.id)),
+                        name: asset.id.to_string(),
+                        title: asset.name.to_string(),
+                        mime_type: JSON,
+                    },
+                    Some(name) => Resource {
+                        uri: document_uri(asset, name),
+                        name: format!("{}/{name}", asset.id),
+                        title: format!("{}: {name}", asset.name),
+                        mime_type: document_type(name),
+                    },
+                });
+                let resources: Vec<_> = resources.collect();
+                let bytes =
+                    resources.iter().map(|one| one.uri.len() + one.name.len() + one.title.len()).sum();
+                Ok((ResourcePage { resources, next_cursor: completeness.cursor }, bytes))
+            })?;
+        if cursor.is_none() && self.grants(&origin.caller, "find_assets") {
+            let (name, title) = ("plant".into(), "The plant's hierarchy".into());
+            listed.resources.insert(0, Resource { uri: HIERARCHY.into(), name, title, mime_type: JSON });
+        }
+        if cursor.is_none() && self.formula_permission(origin).is_some() {
+            listed.resources.push(Resource::grammar());
+        }
+        Ok(listed)
     }
 
     pub fn read_resource(&self, origin: &Origin, uri: &str) -> Result<Content, ToolError> {
@@ -157,7 +158,7 @@ impl Toolbox {
     pub fn hierarchy(&self, origin: &Origin) -> Result<Hierarchy, ToolError> {
         self.governed(origin, "resources/read", "find_assets", &json!({ "uri": HIERARCHY }), |context| {
             let hierarchy = hierarchy(context);
-            let bytes = serde_json::to_vec(&hierarchy).map_or(0, |json| json.len());
+            let bytes = json_size(&hierarchy);
             Ok((hierarchy, bytes))
         })
     }
@@ -191,7 +192,7 @@ fn read(context: &mut Context<'_>, uri: &str) -> Result<Content, ToolError> {
             "There is no resource {}. Start from {HIERARCHY}, or list the resources.",
             backticked(uri)
         );
-        ToolError::new(ToolErrorKind::NotFound, message)
+        ToolError::not_found(message)
     };
     let decoded = |part| percent_decode_str(part).decode_utf8_lossy();
     let rest = uri.strip_prefix(ASSETS).ok_or_else(unknown)?;
@@ -202,12 +203,8 @@ fn read(context: &mut Context<'_>, uri: &str) -> Result<Content, ToolError> {
     let (asset, name) = (context.asset(&decoded(id))?, decoded(document));
     if !asset.documents.iter().any(|listed| **listed == *name) {
         let problem = format!("{} has no document {}", asset.id, backticked(&name));
-        return Err(ToolError::with_choices(
-            ToolErrorKind::NotFound,
-            problem,
-            &name,
-            asset.documents.iter().map(|name| &**name),
-        ));
+        let names = asset.documents.iter().map(|name| &**name);
+        return Err(ToolError::with_choices(ToolErrorKind::NotFound, problem, &name, names));
     }
     let text = context.document(asset, &name);
     let text = text.map_err(|cause| {
@@ -223,14 +220,11 @@ fn hierarchy(context: &Context<'_>) -> Hierarchy {
     assets.sort_by_cached_key(|asset| context.depth(asset));
     completeness.cap(&mut assets, MAX_IN_HIERARCHY, "assets further down", "call find_assets with `under`");
     assets.sort_by_key(|asset| asset.ix);
-    let row = |asset: &Asset| {
-        let parent = context.parent(asset).map(|parent| &parent.id);
-        HierarchyAsset {
-            asset_id: asset.id.clone(),
-            name: asset.name.clone(),
-            type_name: asset.type_name.clone(),
-            parent: parent.cloned(),
-        }
+    let row = |asset: &Asset| HierarchyAsset {
+        asset_id: asset.id.clone(),
+        name: asset.name.clone(),
+        type_name: asset.type_name.clone(),
+        parent: context.parent(asset).map(|parent| parent.id.clone()),
     };
     let timezone = context.calendar().zone_name().into();
     Hierarchy { completeness, timezone, assets: assets.into_iter().map(row).collect() }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::output::to_json;
 use crate::tasks::{ClaimedTask, TaskState, UsedAssets};
 use crate::{Context, Origin, ToolError, ToolErrorKind, Toolbox, report_tools};
 
@@ -66,24 +67,17 @@ impl Toolbox {
         }
         let (plant, origin) =
             (self.plant.load_full(), Origin { caller: job.caller.clone(), trace_id: job.trace_id });
-        let forbidden =
-            || ToolError::new(ToolErrorKind::Forbidden, "No access rule grants this report any more.");
+        let forbidden = || ToolError::forbidden("No access rule grants this report any more.");
         let mut context = Context::new(&plant, &self.stores, &origin, &task.tool).ok_or_else(forbidden)?;
         // "The last shift" and "-8h" mean what they meant when they were asked for.
         context.now = task.created;
         let plan = report_tools::plan(&mut context, &task.tool, &job.arguments)?;
         let (report, read) =
             context.recording_reads(|context| plan.build(context, &|| !cancelled.load(Ordering::Relaxed)));
-        let result = serde_json::to_value(report?)
-            .map_err(|cause| ToolError::unavailable("The result could not be written", cause))?;
+        let result = to_json(report?)?;
         let listed = context.with_references(&plan.scope.tags).into_iter().map(|tag| &*tag.asset_id);
         let all: BTreeSet<&str> = listed.chain(read).chain(plan.scope.root.map(|root| &*root.id)).collect();
-        Ok((
-            result,
-            UsedAssets {
-                named: context.named().ids.clone(),
-                all: all.into_iter().map(String::from).collect(),
-            },
-        ))
+        let all = all.into_iter().map(String::from).collect();
+        Ok((result, UsedAssets { named: context.named().ids.clone(), all }))
     }
 }

@@ -7,14 +7,14 @@ use tagbridge_core::clock::Retained;
 
 use super::Toolbox;
 use crate::tasks::{Job, LIFETIME, Task, TaskState, unavailable};
-use crate::{Origin, ToolError, ToolErrorKind, report_tools};
+use crate::{Origin, ToolError, report_tools};
 
 /// Another caller's task gets the same error as one that does not exist.
 pub(super) fn unknown(id: &str) -> ToolError {
-    ToolError::new(
-        ToolErrorKind::NotFound,
-        format!("There is no task {}. A task expires after 24 hours.", tagbridge_core::text::backticked(id)),
-    )
+    ToolError::not_found(format!(
+        "There is no task {}. A task expires after 24 hours.",
+        tagbridge_core::text::backticked(id)
+    ))
 }
 
 impl Toolbox {
@@ -85,19 +85,13 @@ impl Toolbox {
         self.guarded(origin, "tasks/get", &json!({ "task_id": id }), |plant, named| {
             let found = self.stores.tasks.find(&origin.caller.owner(), id, self.stores.clock.now());
             let (task, used) = found.map_err(unavailable)?.ok_or_else(|| unknown(id))?;
-            let is_allowed = plant.rules.grant(&origin.caller, &task.tool).is_some_and(|visible| {
-                let sees = |id: &String| {
-                    plant
-                        .model
-                        .find_asset(id)
-                        .map_or(visible.is_everything(), |asset| visible.contains(asset.ix))
-                };
-                used.all.iter().all(sees)
-            });
+            let is_allowed = plant
+                .rules
+                .grant(&origin.caller, &task.tool)
+                .is_some_and(|visible| used.all.iter().all(|id| visible.contains_id(&plant.model, id)));
             named.ids = used.named;
             if !is_allowed {
-                return Err(ToolError::new(
-                    ToolErrorKind::Forbidden,
+                return Err(ToolError::forbidden(
                     "Your access has changed since this task began. Start it again.",
                 ));
             }
@@ -118,13 +112,8 @@ impl Toolbox {
     /// The caller's own, newest first, without their results.
     pub fn tasks(&self, origin: &Origin) -> Result<Vec<Task>, ToolError> {
         self.guarded(origin, "tasks/list", &json!({}), |_, _| {
-            Ok((
-                self.stores()
-                    .tasks
-                    .list(&origin.caller.owner(), self.stores.clock.now())
-                    .map_err(unavailable)?,
-                0,
-            ))
+            let tasks = self.stores.tasks.list(&origin.caller.owner(), self.stores.clock.now());
+            Ok((tasks.map_err(unavailable)?, 0))
         })
     }
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Toolbox;
+use crate::output::json_size;
 use crate::tool::run_typed;
 use crate::{Context, Origin, Tool, ToolError};
 
@@ -34,9 +35,10 @@ impl Toolbox {
     ) -> Result<T::Output, ToolError> {
         let key = (origin.caller.owner(), T::NAME, arguments.to_string());
         if recorded.0.lock().get(&key).is_some_and(|at| at.elapsed() < REPEAT_PERIOD) {
-            let (_permit, plant) = (self.admit(&origin.caller)?, self.plant.load_full());
-            let context = Context::new(&plant, &self.stores, origin, T::NAME);
-            if let Some(Ok(output)) = context.map(|mut context| run_typed::<T>(&mut context, arguments)) {
+            let _permit = self.admit(&origin.caller)?;
+            if let Some(Ok(output)) =
+                self.with_context(origin, T::NAME, |context| run_typed::<T>(context, arguments))
+            {
                 return Ok(output);
             }
         }
@@ -59,6 +61,6 @@ fn run_and_measure<T: Tool>(
     given: &Value,
 ) -> Result<(T::Output, usize), ToolError> {
     let output = run_typed::<T>(context, given)?;
-    let bytes = serde_json::to_vec(&output).map_or(0, |json| json.len());
+    let bytes = json_size(&output);
     Ok((output, bytes))
 }

@@ -12,7 +12,7 @@ use super::writer::EXPIRY;
 
 const MAX_PROBLEMS: usize = 50;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verification {
     pub records: u64,
     /// The number of the oldest record that is kept.
@@ -48,13 +48,7 @@ pub(super) fn verify(
         expiry: Finder::new(&format!(r#","agent":"service","user":null,"tool":"{EXPIRY}","#)).into_owned(),
         known,
         met_known: false,
-        report: Verification {
-            records: 0,
-            first: 1,
-            head: String::new(),
-            problems: Vec::new(),
-            problems_left_out: 0,
-        },
+        report: Verification::default(),
     };
     files.iter().try_for_each(|path| walk.file(path))?;
     Ok(walk.finish(written))

@@ -91,10 +91,8 @@ fn stored_draft(row: &Row<'_>) -> rusqlite::Result<StoredDraft> {
 fn earlier(connection: &Connection, retry: &RetryKey) -> Result<Option<StoredDraft>> {
     let select = format!("{SELECT} WHERE owner = ? AND retry_key = ? AND created >= ? ORDER BY rowid DESC");
     let read = |row: &Row<'_>| Ok((stored_draft(row)?, row.get::<_, String>("content")?));
-    match connection
-        .query_row(&select, params![retry.owner, retry.key, retry.since.millis()], read)
-        .optional()?
-    {
+    let values = params![retry.owner, retry.key, retry.since.millis()];
+    match connection.query_row(&select, values, read).optional()? {
         Some((stored, content)) if content != retry.content => {
             Err(DraftRefusal::KeyTaken(stored.draft.draft_id).into())
         }
@@ -220,19 +218,15 @@ impl DraftStore {
     /// The system's time is used only if it lies between the draft's creation and now. Otherwise it is now.
     pub fn decide(&self, id: &str, mut decision: Decision) -> Result<()> {
         let now = self.clock.now();
-        let created: Option<i64> = self.database.read(|connection| {
-            Ok(connection
-                .query_row("SELECT created FROM drafts WHERE id = ?", [id], |row| row.get(0))
-                .optional()?)
-        })?;
+        let select = "SELECT created FROM drafts WHERE id = ?";
+        let created: Option<i64> = self
+            .database
+            .read(|connection| Ok(connection.query_row(select, [id], |row| row.get(0)).optional()?))?;
         decision.at = decision.at.filter(|at| Some(at.millis()) >= created && *at <= now).or(Some(now));
         let change =
             "state = ?, decision = ?, problem = NULL, changed = ? WHERE id = ? AND state = 'delivered'";
-        self.update(
-            change,
-            params![decision.state().name(), serde_json::to_string(&decision)?, now.millis(), id],
-        )
-        .map(drop)
+        let values = params![decision.state().name(), serde_json::to_string(&decision)?, now.millis(), id];
+        self.update(change, values).map(drop)
     }
 
     pub fn counts(&self, kind: DraftKind) -> Result<DraftCounts> {

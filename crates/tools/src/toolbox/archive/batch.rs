@@ -37,7 +37,12 @@ pub(super) fn next(
         }
     };
     if let Some(file) = tag_file::next(context, ledger)? {
-        return Ok(Some(Prepared::tag_file(file)));
+        return Ok(Some(Prepared {
+            described: json!({ "tags_since": file.since.timestamp() }),
+            batch: Batch::Tags { since: file.since, file: file.bytes },
+            contents: Contents::TagFile(file.id),
+            assets: file.assets,
+        }));
     }
     let (groups, began, mut unchanged) = (plan::groups(context), Instant::now(), Vec::new());
     let no_tags = Group::default();
@@ -125,6 +130,7 @@ fn history_batch(
         .map(|(tag, (samples, gaps))| ((name(tag), samples), (name(tag), gaps.to_vec())))
         .unzip();
     let (samples, gaps) = (samples::encode(&samples)?, gaps::encode(&gaps)?);
+    let assets: BTreeSet<String> = tags.iter().map(|tag| tag.asset_id.to_string()).collect();
     Ok(Prepared {
         batch: Batch::History(HistoryBatch {
             group: first.group,
@@ -136,12 +142,7 @@ fn history_batch(
         }),
         contents: Contents::Hours(after),
         described: json!({ "start": window.start().timestamp(), "end": window.end().timestamp(), "tags": tags.len(), "samples": count }),
-        assets: tags
-            .iter()
-            .map(|tag| tag.asset_id.to_string())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect(),
+        assets: assets.into_iter().collect(),
     })
 }
 

@@ -108,21 +108,13 @@ impl Ledger {
             for hour in hours {
                 let (group, start) = (hour.group, hour.start.millis());
                 if hour.files == NO_FILES && hour.sent_until == hour.end() {
-                    change.execute(
-                        "DELETE FROM hours WHERE tag_group = ? AND start = ?",
-                        params![group, start],
-                    )?;
+                    let delete = "DELETE FROM hours WHERE tag_group = ? AND start = ?";
+                    change.execute(delete, params![group, start])?;
                 } else {
-                    let row = params![
-                        group,
-                        start,
-                        hour.sent_until.millis(),
-                        hour.checksum.cast_signed(),
-                        hour.files.cast_signed()
-                    ];
-                    change
-                        .prepare_cached("INSERT OR REPLACE INTO hours VALUES (?, ?, ?, ?, ?)")?
-                        .execute(row)?;
+                    let (checksum, files) = (hour.checksum.cast_signed(), hour.files.cast_signed());
+                    let mut insert =
+                        change.prepare_cached("INSERT OR REPLACE INTO hours VALUES (?, ?, ?, ?, ?)")?;
+                    insert.execute(params![group, start, hour.sent_until.millis(), checksum, files])?;
                 }
             }
             Ok(change.commit()?)
@@ -175,13 +167,8 @@ impl Ledger {
                     assets: json_column(row, 3)?,
                 })
             };
-            Ok(connection
-                .query_row(
-                    "SELECT id, since, bytes, assets FROM tag_files WHERE NOT sent ORDER BY id",
-                    [],
-                    file,
-                )
-                .optional()?)
+            let select = "SELECT id, since, bytes, assets FROM tag_files WHERE NOT sent ORDER BY id";
+            Ok(connection.query_row(select, [], file).optional()?)
         })
     }
 

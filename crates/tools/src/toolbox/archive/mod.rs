@@ -19,7 +19,6 @@ use bytes::Bytes;
 use ledger::{Ledger, SentHour};
 use parking_lot::Mutex;
 use plan::PendingHour;
-use serde_json::json;
 pub use status::ArchiveStatus;
 use tagbridge_archive::TagName;
 use tagbridge_archive::protocol::{Batch, LEASE, Offer, OfferRequest, PART_BYTES, PartRequest, Report};
@@ -29,7 +28,7 @@ use tagbridge_model::config::{self, Config};
 use tagbridge_model::{Tag, id_key};
 
 use crate::access::{ARCHIVE_PERMISSION, Caller, TraceId};
-use crate::{Context, Origin, ToolError, ToolErrorKind, Toolbox};
+use crate::{Context, Origin, ToolError, Toolbox};
 
 pub(super) struct Archive {
     ledger: Ledger,
@@ -110,9 +109,8 @@ fn lease_has_ended() -> ToolError {
 impl Toolbox {
     /// Runs `work` with the plant as the archive may see it. Returns `None` if no rule grants it anything.
     fn as_archive<T>(&self, work: impl FnOnce(&mut Context<'_>) -> T) -> Option<T> {
-        let (plant, origin) =
-            (self.plant.load_full(), Origin { caller: Caller::archive(), trace_id: TraceId::new() });
-        Context::new(&plant, &self.stores, &origin, ARCHIVE_PERMISSION).map(|mut context| work(&mut context))
+        let origin = Origin { caller: Caller::archive(), trace_id: TraceId::new() };
+        self.with_context(&origin, ARCHIVE_PERMISSION, work)
     }
 
     /// Call it after the model or the rules have changed. A batch that was made under the old rules is withdrawn.
@@ -150,31 +148,19 @@ impl Toolbox {
                 return Ok(Offer::Nothing);
             };
             let bytes = Bytes::from(prepared.batch.encode().map_err(unavailable)?);
-            self.governed(
-                context.origin,
-                ARCHIVE_PERMISSION,
-                ARCHIVE_PERMISSION,
-                &prepared.described,
-                |audited| {
-                    audited.record_ids(prepared.assets);
-                    Ok(((), bytes.len()))
-                },
-            )?;
-            let lease = Lease {
-                id: rand::random(),
-                ends: Instant::now() + LEASE,
-                bytes,
-                contents: prepared.contents,
-            };
-            let offer = Offer::Batch { lease: lease.id, bytes: lease.bytes.len() };
-            state.lease = Some(lease);
+            let permission = ARCHIVE_PERMISSION;
+            self.governed(context.origin, permission, permission, &prepared.described, |audited| {
+                audited.record_ids(prepared.assets);
+                Ok(((), bytes.len()))
+            })?;
+            let id = rand::random();
+            let offer = Offer::Batch { lease: id, bytes: bytes.len() };
+            state.lease =
+                Some(Lease { id, ends: Instant::now() + LEASE, bytes, contents: prepared.contents });
             Ok(offer)
         });
         offer.unwrap_or_else(|| {
-            Err(ToolError::new(
-                ToolErrorKind::Forbidden,
-                format!("No access rule grants {ARCHIVE_PERMISSION} to relay:archive."),
-            ))
+            Err(ToolError::forbidden(format!("No access rule grants {ARCHIVE_PERMISSION} to relay:archive.")))
         })
     }
 
@@ -208,30 +194,21 @@ impl Toolbox {
             Report::Failed { lease, problem } => {
                 state.lease.take_if(|held| Some(held.id) == lease);
                 state.problem = Some(excerpt(&problem, 600));
-                Ok(())
             }
             Report::Written { lease } => {
                 let lease = state.lease.take_if(|held| held.id == lease).ok_or_else(lease_has_ended)?;
                 state.problem = None;
                 match lease.contents {
-                    Contents::TagFile(id) => archive.ledger.tag_file_sent(id),
-                    Contents::Hours(hours) => archive.ledger.note(&hours).map(|()| {
-                        state.round.iter_mut().for_each(|round| plan::advance(round, &hours));
-                    }),
+                    Contents::TagFile(id) => archive.ledger.tag_file_sent(id).map_err(unavailable)?,
+                    Contents::Hours(hours) => {
+                        archive.ledger.note(&hours).map_err(unavailable)?;
+                        if let Some(round) = &mut state.round {
+                            plan::advance(round, &hours);
+                        }
+                    }
                 }
-                .map_err(unavailable)
             }
         }
-    }
-}
-
-impl Prepared {
-    fn tag_file(file: ledger::TagFile) -> Prepared {
-        Prepared {
-            described: json!({ "tags_since": file.since.timestamp() }),
-            batch: Batch::Tags { since: file.since, file: file.bytes },
-            contents: Contents::TagFile(file.id),
-            assets: file.assets,
-        }
+        Ok(())
     }
 }

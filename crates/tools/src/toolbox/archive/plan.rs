@@ -84,10 +84,8 @@ pub(super) fn pending_hours(context: &Context<'_>, ledger: &Ledger) -> Result<Ve
         files.extend(files_by_hour(context, &tags, ready_until));
         pending.extend(files.into_iter().filter_map(|(start, files)| {
             let known = sent.get(&start).copied();
-            let sent = SentHour {
-                files,
-                ..known.unwrap_or(SentHour { group, start, sent_until: start, checksum: 0, files })
-            };
+            let nothing_sent = SentHour { group, start, sent_until: start, checksum: 0, files };
+            let sent = known.map_or(nothing_sent, |known| SentHour { files, ..known });
             let must_compare = known.is_some_and(|known| known.files != files && known.sent_until > start);
             let hour = PendingHour {
                 sent,

@@ -42,11 +42,11 @@ impl Toolbox {
         else {
             return Ok(None);
         };
-        let (mut by_group, mut oldest_unsent) = (foldhash::HashMap::<u32, f64>::default(), None::<Time>);
-        for hour in pending.iter().filter(|hour| !hour.unsent().is_empty()) {
+        let unsent = pending.iter().filter(|hour| !hour.unsent().is_empty());
+        let oldest_unsent = unsent.clone().map(|hour| hour.sent.sent_until).min();
+        let mut by_group = foldhash::HashMap::<u32, f64>::default();
+        for hour in unsent {
             *by_group.entry(hour.sent.group).or_default() += hour.unsent().seconds();
-            oldest_unsent =
-                Some(oldest_unsent.map_or(hour.sent.sent_until, |oldest| oldest.min(hour.sent.sent_until)));
         }
         let history = self.stores.history.health();
         let kept_days = history.days_that_fit.map_or(history.keep_days, |days| days.min(history.keep_days));
