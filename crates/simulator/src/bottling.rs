@@ -51,8 +51,10 @@ struct Moment<'a> {
 
 impl Line {
     fn new(number: char, bottles_a_minute: f64, stops: Vec<Stop>) -> Line {
-        let lengths = std::iter::once(0).chain(stops.iter().map(|stop| stop.window.millis()));
-        let lost = lengths.scan(0, |lost, length| Some(*lost + length).inspect(|sum| *lost = *sum)).collect();
+        let mut lost = vec![0];
+        for (at, stop) in stops.iter().enumerate() {
+            lost.push(lost[at] + stop.window.millis());
+        }
         Line { number, bottles_a_minute, stops, lost }
     }
 

@@ -52,14 +52,8 @@ impl Bottling {
                 12 => ("Blocked", "Outfeed blocked", 400),
                 _ => ("LabelsOut", "Label roll empty", 300),
             };
-            add(
-                &format!("LINE-{}", line.number),
-                condition,
-                message,
-                severity,
-                stop.window.start(),
-                stop.window.end(),
-            );
+            let asset_id = format!("LINE-{}", line.number);
+            add(&asset_id, condition, message, severity, stop.window.start(), stop.window.end());
         }
         let (tripped, restarted) = (self.trip.start(), self.trip.end());
         add("P-2301", "VibrationHigh", "Vibration high", 700, tripped.plus_millis(-70 * MINUTE), tripped);
@@ -70,14 +64,8 @@ impl Bottling {
             let raised = self.week.start().plus_millis(day * DAY + 5 * HOUR + n * 12 * SECOND);
             add("K-0101", "DrainOpen", "Condensate drain open", 200, raised, raised.plus_millis(4 * SECOND));
         }
-        add(
-            "K-0101",
-            "FilterDirty",
-            "Intake filter needs changing",
-            300,
-            self.week.start().plus_millis(3 * DAY),
-            Time::MAX,
-        );
+        let raised = self.week.start().plus_millis(3 * DAY);
+        add("K-0101", "FilterDirty", "Intake filter needs changing", 300, raised, Time::MAX);
         alarms
     }
 }

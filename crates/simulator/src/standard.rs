@@ -104,18 +104,11 @@ fn server(space: &mut AddressSpace, namespaces: &Namespaces) {
         .event_notifier(EventNotifier::SUBSCRIBE_TO_EVENTS)
         .organized_by(ObjectId::ObjectsFolder)
         .insert(space);
-    for (id, name, data_type, value) in [
-        (VariableId::Server_NamespaceArray, "NamespaceArray", DataTypeId::String, namespaces.uris().into()),
-        (
-            VariableId::Server_ServerArray,
-            "ServerArray",
-            DataTypeId::String,
-            vec![APPLICATION_URI.to_owned()].into(),
-        ),
-        (VariableId::Server_ServiceLevel, "ServiceLevel", DataTypeId::Byte, u8::MAX.into()),
-    ] {
-        property(space, ObjectId::Server, id, name, data_type, value);
-    }
+    let mut add = |id, name, data_type, value| property(space, ObjectId::Server, id, name, data_type, value);
+    let servers = vec![APPLICATION_URI.to_owned()];
+    add(VariableId::Server_NamespaceArray, "NamespaceArray", DataTypeId::String, namespaces.uris().into());
+    add(VariableId::Server_ServerArray, "ServerArray", DataTypeId::String, servers.into());
+    add(VariableId::Server_ServiceLevel, "ServiceLevel", DataTypeId::Byte, u8::MAX.into());
 }
 
 fn status(space: &mut AddressSpace, nodes: &SimpleNodeManager) {
@@ -163,23 +156,22 @@ fn capabilities(space: &mut AddressSpace, handle: &ServerHandle) {
         .insert(space);
     object(operations, "OperationLimits", ObjectTypeId::OperationLimitsType).component_of(all).insert(space);
     let limits = &handle.info().config.limits.operational;
-    for (id, name, most) in [
-        (
-            Server_ServerCapabilities_OperationLimits_MaxNodesPerRead,
-            "MaxNodesPerRead",
-            limits.max_nodes_per_read,
-        ),
-        (
-            Server_ServerCapabilities_OperationLimits_MaxNodesPerBrowse,
-            "MaxNodesPerBrowse",
-            limits.max_nodes_per_browse,
-        ),
-        (
-            Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall,
-            "MaxMonitoredItemsPerCall",
-            limits.max_monitored_items_per_call,
-        ),
-    ] {
-        property(space, operations, id, name, DataTypeId::UInt32, (most as u32).into());
-    }
+    let mut add = |id, name, limit: usize| {
+        property(space, operations, id, name, DataTypeId::UInt32, (limit as u32).into())
+    };
+    add(
+        Server_ServerCapabilities_OperationLimits_MaxNodesPerRead,
+        "MaxNodesPerRead",
+        limits.max_nodes_per_read,
+    );
+    add(
+        Server_ServerCapabilities_OperationLimits_MaxNodesPerBrowse,
+        "MaxNodesPerBrowse",
+        limits.max_nodes_per_browse,
+    );
+    add(
+        Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall,
+        "MaxMonitoredItemsPerCall",
+        limits.max_monitored_items_per_call,
+    );
 }

@@ -132,15 +132,14 @@ impl Types {
                     parts.iter().map(|(index, part)| Ok((*index, self.value_builder(part, space, sample)?)));
                 let elements: Vec<_> = elements.collect::<anyhow::Result<_>>()?;
                 let first = elements.first().context("an array has no element")?.1.scalar();
-                let shared = match () {
-                    _ if elements.iter().all(|(_, element)| element.scalar() == first) => first,
-                    _ if elements
-                        .iter()
-                        .any(|(_, element)| matches!(element.scalar(), Scalar::Float | Scalar::Double)) =>
-                    {
-                        Scalar::Double
-                    }
-                    _ => Scalar::Int64,
+                let scalars = || elements.iter().map(|(_, element)| element.scalar());
+                // All elements of an array must have one type.
+                let shared = if scalars().all(|scalar| scalar == first) {
+                    first
+                } else if scalars().any(|scalar| matches!(scalar, Scalar::Float | Scalar::Double)) {
+                    Scalar::Double
+                } else {
+                    Scalar::Int64
                 };
                 ValueBuilder::Array(elements, shared)
             }

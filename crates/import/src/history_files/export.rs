@@ -1,6 +1,6 @@
 //! Writes history as CSV or Parquet in the long form, such that importing it gives the same answers.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
@@ -70,14 +70,21 @@ fn rows(
     walk: &mut WalkTag,
     tag: &Tag,
     window: Window,
-    emit: impl FnMut(&Sample, Option<Time>),
+    mut emit: impl FnMut(&Sample, Option<Time>) -> Result<()>,
 ) -> Result<()> {
+    // A walker cannot fail, so the first error is kept until the walk ends.
+    let mut result = Ok(());
+    let emit = |sample: &Sample, until| {
+        if result.is_ok() {
+            result = emit(sample, until);
+        }
+    };
     let longest_hold = DEFAULT_MAX_GAP.min(tag.stale_after.unwrap_or(DEFAULT_MAX_GAP)).as_millis() as i64;
     let is_exact = tag.kind == Kind::Analog && tag.stale_after.is_none();
     let mut rows = Rows { longest_hold, is_exact, start: window.start(), pending: None, emit };
     walk(tag, window, &mut rows)?;
     rows.close(None);
-    Ok(())
+    result
 }
 
 /// Writes tag after tag, each starting with the sample in force at the window's start. A further column,
@@ -92,7 +99,10 @@ pub fn export(
 ) -> Result<Exported> {
     let mut with_until = false;
     for tag in tags {
-        rows(walk, tag, window, |_, until| with_until |= until.is_some())?;
+        rows(walk, tag, window, |_, until| {
+            with_until |= until.is_some();
+            Ok(())
+        })?;
         if with_until {
             break;
         }
@@ -106,7 +116,7 @@ pub fn export(
         (Exported::default(), TimeSpeller::new(zone), zmij::Buffer::new());
     for tag in tags {
         let asset_id = text_cell(&tag.asset_id);
-        let mut write = |sample: &Sample, until: Option<Time>| -> io::Result<()> {
+        rows(walk, tag, window, |sample, until| {
             csv.plain(times.spell(sample.time));
             csv.plain(&asset_id);
             csv.plain(&tag.name);
@@ -123,15 +133,8 @@ pub fn export(
                 csv.plain(until.map_or("", |until| times.spell(until)));
             }
             exported.rows += 1;
-            csv.end_row()
-        };
-        let mut written = Ok(());
-        rows(walk, tag, window, |sample, until| {
-            if written.is_ok() {
-                written = write(sample, until);
-            }
+            Ok(csv.end_row()?)
         })?;
-        written?;
     }
     csv.finish()?;
     Ok(exported)
@@ -182,16 +185,12 @@ fn export_parquet(
 ) -> Result<Exported> {
     let (mut file, mut exported) = (SampleWriter::new(Vec::new(), with_until), Exported::default());
     for tag in tags {
-        let (name, mut written) = ((tag.asset_id.clone(), tag.name.clone()), Ok(()));
+        let name = (tag.asset_id.clone(), tag.name.clone());
         rows(walk, tag, window, |sample, until| {
-            if written.is_ok() {
-                written = file
-                    .push(&name, sample, until)
-                    .and_then(|()| Ok(output.write_all(&file.take_written())?));
-                exported.rows += 1;
-            }
+            file.push(&name, sample, until)?;
+            exported.rows += 1;
+            Ok(output.write_all(&file.take_written())?)
         })?;
-        written?;
     }
     output.write_all(&file.finish()?)?;
     Ok(exported)

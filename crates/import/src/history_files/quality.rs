@@ -5,7 +5,7 @@ use tagbridge_core::series::{Quality, Status};
 use tagbridge_core::text::quoted;
 
 use super::values;
-use crate::sheet::{Flow, Misread, Row, Table, key};
+use crate::sheet::{Misread, Row, Table, key};
 use crate::tag_models::snake;
 
 /// PI stores a digital state as the negative of 65,536 times its set's number plus its position in the set.
@@ -211,11 +211,7 @@ impl<'a> QualityReader<'a> {
 /// The scheme of the first number in the column that belongs to only one.
 #[cold]
 fn prove(table: &Table, column: usize) -> Option<QualityCodes> {
-    let mut proven = None;
+    let proven = table.find_map(|row| code(row.cell(column).text).and_then(QualityCodes::proven_by));
     // If the file cannot be read to its end, the caller's own pass reports that.
-    let _ = table.rows(|row| {
-        proven = code(row.cell(column).text).and_then(QualityCodes::proven_by);
-        Ok(if proven.is_some() { Flow::Break(()) } else { Flow::Continue(()) })
-    });
-    proven
+    proven.unwrap_or_default()
 }

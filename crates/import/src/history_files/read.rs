@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use tagbridge_core::series::{Quality, Time};
-use tagbridge_model::{Kind, Model};
+use tagbridge_model::{Kind, Model, Tag};
 
 use super::activity::Activity;
 use super::columns::Headers;
@@ -99,15 +99,19 @@ impl<'m> HistoryFile<'m> {
             }
             Ok(Flow::Continue(()))
         })?;
-        let unmet = headers.mapped.iter().filter(|(name, _)| !reader.mapped_names_met.contains(*name));
-        unmet.into_iter().try_for_each(|(_, (typed, _))| table.header().require(typed))?;
-        let left_out = calculated.into_iter().map(|ix| model.tag(ix)).map(|tag| {
+        // A `--column` name that the tag column did not have must be a header.
+        for (_, (typed, _)) in
+            headers.mapped.iter().filter(|(name, _)| !reader.mapped_names_met.contains(*name))
+        {
+            table.header().require(typed)?;
+        }
+        let calculated_note = |tag: &Tag| {
             format!(
                 "{} {} is calculated from its formula, so its values were left out",
                 tag.asset_id, tag.name
             )
-        });
-        let left_out: Vec<_> = left_out.collect();
+        };
+        let left_out: Vec<_> = calculated.into_iter().map(|ix| calculated_note(model.tag(ix))).collect();
         ensure!(
             outcome.values > 0 || left_out.is_empty() || outcome.bad_rows.count > 0,
             "{}",

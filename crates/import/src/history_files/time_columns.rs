@@ -49,18 +49,10 @@ pub fn find(columns: &[Column], is_long: bool) -> Result<Vec<TimeColumns>> {
     if times.len() > 1 && (is_long || !is_one_for_each_value(&times, columns)) {
         // Local time beside UTC is the same instant twice, and UTC has no repeated hour.
         let is_utc = |time: &TimeColumns| time.zone == Some(StatedZone::Known(TimeZone::UTC));
-        let stem = |time: &TimeColumns| roles::role(&columns[time.main()].header);
-        match &times[..] {
-            [a, b]
-                if is_utc(a) != is_utc(b)
-                    && a.date != b.date
-                    && stem(a) == Role::Time
-                    && stem(b) == Role::Time =>
-            {
-                times.retain(is_utc);
-            }
-            _ => return Err(several_times(&times, columns)),
-        }
+        let has_time_header = |time: &TimeColumns| roles::role(&columns[time.main()].header) == Role::Time;
+        let is_local_and_utc = matches!(&times[..], [a, b] if is_utc(a) != is_utc(b) && a.date != b.date);
+        ensure!(is_local_and_utc && times.iter().all(has_time_header), several_times(&times, columns));
+        times.retain(is_utc);
     }
     for (at, column) in columns.iter().enumerate() {
         let nearest = times.iter().rposition(|time| time.date < at).unwrap_or(0);

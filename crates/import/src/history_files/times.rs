@@ -1,6 +1,8 @@
 //! Reads the time of a row. When clocks go back an hour occurs twice, and the order of the rows shows which
 //! of the two a row is in.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
@@ -16,14 +18,20 @@ use crate::sheet::{Cell, Dates, Flow, Misread, Moment, Row, Table, by_abbreviati
 /// One series' rows in one repeated hour, in the order of the file.
 #[derive(Default)]
 struct RepeatedHour {
-    /// Rows whose wall-clock time is later than, earlier than or the same as that of the row before. Each
-    /// is the line of the last such row, and their count.
-    later: (u64, u32),
-    earlier: (u64, u32),
-    same: (u64, u32),
+    /// The rows whose wall-clock time is later than, earlier than or the same as that of the row before.
+    later: Steps,
+    earlier: Steps,
+    same: Steps,
     last: Option<DateTime>,
     /// The direction of the file, if a neighbouring row outside the hour shows it.
     oldest_first: Option<bool>,
+}
+
+/// The rows at which the wall-clock time moves in one direction.
+#[derive(Clone, Copy, Default)]
+struct Steps {
+    count: u32,
+    last_line: u64,
 }
 
 impl RepeatedHour {
@@ -34,20 +42,21 @@ impl RepeatedHour {
             Some(std::cmp::Ordering::Equal) => &mut self.same,
             None => return,
         };
-        *step = (line, step.1 + 1);
+        *step = Steps { count: step.count + 1, last_line: line };
     }
 
     /// Known only if the wall-clock time steps against the file's direction exactly once.
     fn occurrence(&self, line: u64) -> Option<Occurrence> {
-        let by_count = (self.later.1 != self.earlier.1).then_some(self.later.1 > self.earlier.1);
-        let oldest_first = self.oldest_first.or(by_count)?;
-        let turn = match (if oldest_first { self.earlier } else { self.later }, self.same) {
-            ((turn, 1), _) => turn,
+        let (later, earlier) = (self.later.count, self.earlier.count);
+        let oldest_first = self.oldest_first.or((later != earlier).then_some(later > earlier))?;
+        let backwards = if oldest_first { self.earlier } else { self.later };
+        let clock_change = match (backwards.count, self.same.count) {
+            (1, _) => backwards.last_line,
             // With one row an hour, the clock repeats itself and never steps back.
-            ((_, 0), (turn, 1)) if self.later.1 + self.earlier.1 == 0 => turn,
+            (0, 1) if later + earlier == 0 => self.same.last_line,
             _ => return None,
         };
-        Some(if (line < turn) == oldest_first { Occurrence::First } else { Occurrence::Second })
+        Some(if (line < clock_change) == oldest_first { Occurrence::First } else { Occurrence::Second })
     }
 }
 
@@ -62,7 +71,7 @@ pub struct Times<'a> {
     /// Whether any time had no offset of its own.
     used_zone: bool,
     /// By series and day. They are found in one pass through the file, when the first such row is met.
-    repeated_hours: Option<HashMap<(String, Date), RepeatedHour>>,
+    repeated_hours: OnceCell<HashMap<(String, Date), RepeatedHour>>,
     /// The previous row's cell and time, because the long form repeats a time for each tag.
     last: Option<(String, Time)>,
 }
@@ -88,7 +97,7 @@ impl<'a> Times<'a> {
             dates,
             zone,
             used_zone: false,
-            repeated_hours: None,
+            repeated_hours: OnceCell::new(),
             last: None,
         }
     }
@@ -162,17 +171,12 @@ impl<'a> Times<'a> {
     }
 
     #[cold]
-    fn around_a_clock_change(&mut self, row: &Row, error: LocalTimeError) -> Result<Time, Misread> {
+    fn around_a_clock_change(&self, row: &Row, error: LocalTimeError) -> Result<Time, Misread> {
         let LocalTimeError::Ambiguous { local, first, second } = error else {
             return Err(format!("{error}; if the file is in another zone, give --timezone").into());
         };
-        if self.repeated_hours.is_none() {
-            self.repeated_hours = Some(self.find_repeated_hours());
-        }
-        let hour = self
-            .repeated_hours
-            .as_ref()
-            .and_then(|all| all.get(&(series(&self.series_columns, row), local.date())));
+        let hours = self.repeated_hours.get_or_init(|| self.find_repeated_hours());
+        let hour = hours.get(&(series(&self.series_columns, row), local.date()));
         let offset = match hour.and_then(|hour| hour.occurrence(row.line)).or(self.request.repeated_hour) {
             Some(Occurrence::First) => first,
             Some(Occurrence::Second) => second,

@@ -8,7 +8,7 @@ use super::column::{Column, cells};
 use super::quality::{PI_STATE_SET_SIZE, QualityCodes};
 use super::roles::Role;
 use super::values;
-use crate::sheet::{Flow, Row, Table, key};
+use crate::sheet::{Row, Table, key};
 
 /// The layouts whose times or values need more than their headers say.
 #[derive(Clone, Copy, PartialEq)]
@@ -110,12 +110,11 @@ impl<'a> StateCodes<'a> {
         let not_boolean = self.not_boolean.get_or_insert_with(|| {
             let mut names = HashSet::default();
             // If the file cannot be read to its end, the caller's own pass reports that.
-            let _ = table.rows(|row| {
+            let _ = table.for_each_row(|row| {
                 let number = row.text(value).replace(',', ".").parse::<f64>();
                 if number.is_ok_and(|number| number != 0.0 && number != -1.0) {
                     names.insert(row.text(name).to_owned());
                 }
-                Ok(Flow::Continue(()))
             });
             names
         });

@@ -15,6 +15,10 @@ const VAGUE_WORDS: &str =
 const NEUTRAL_WORDS: &str = "local lokal ortszeit plant time date datum zeit s sec seconds ms milliseconds us µs ns \
     unix epoch iso rfc excel serial am pm";
 
+/// Phrases that show that a title is about the time zone, in the form that [`key`] gives them.
+const ZONE_PHRASES: &str =
+    "timezone zeitzone fuseauhoraire zonahoraria timesin timesare timestampsin timestampsare";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum StatedZone {
     Known(TimeZone),
@@ -102,18 +106,7 @@ pub fn is_zone(cell: &str) -> bool {
 /// The zone that a line above the header gives for the file's times.
 pub fn stated_in_title(title: &str) -> Option<StatedZone> {
     let name = key(title);
-    let is_about_zone = [
-        "timezone",
-        "zeitzone",
-        "fuseauhoraire",
-        "zonahoraria",
-        "timesin",
-        "timesare",
-        "timestampsin",
-        "timestampsare",
-    ]
-    .iter()
-    .any(|phrase| name.contains(phrase));
+    let is_about_zone = ZONE_PHRASES.split(' ').any(|phrase| name.contains(phrase));
     let unclear = || Some(StatedZone::Unclear(format!("the line {}", quoted(title))));
     match stated_in(title) {
         Some(StatedZone::Unclear(_)) | None if is_about_zone => unclear(),

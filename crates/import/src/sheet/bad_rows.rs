@@ -35,12 +35,10 @@ impl BadRows {
     const SHOWN: usize = 25;
 
     /// Notes a bad row. An ambiguity is returned as an error, since reading on would be guessing.
-    pub fn note(&mut self, line: u64, misread: impl Into<Misread>) -> anyhow::Result<()> {
-        match misread.into() {
+    pub fn note(&mut self, line: u64, misread: Misread) -> anyhow::Result<()> {
+        match misread {
             Misread::Ambiguous(message) => anyhow::bail!("line {line}: {message}"),
-            Misread::Bad(message) if self.first.len() < Self::SHOWN => {
-                self.first.push(BadRow { line, message })
-            }
+            Misread::Bad(message) if !self.is_full() => self.first.push(BadRow { line, message }),
             Misread::Bad(_) => {}
         }
         self.count += 1;

@@ -8,7 +8,7 @@ use tagbridge_core::series::Time;
 use tagbridge_core::text::quoted;
 
 use self::spelling::{Spelling, spelling};
-use super::{Cell, DateOrder, Flow, Misread, Table};
+use super::{Cell, DateOrder, Misread, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
@@ -95,20 +95,22 @@ impl<'a> Dates<'a> {
     /// The order that the first date with only one reading proves.
     #[cold]
     fn settle(&mut self, cell: &str) -> Result<DateOrder, Misread> {
-        let (mut proven, mut matters) = (None, false);
-        // A read error is ignored here, because the caller's own pass through the file reports it.
-        let _ = self.table.rows(|row| {
-            let text = row.cell(self.column).text;
-            if let Some(Spelling::Ordered(date)) = spelling(text).or_else(|| spelling(abbreviated(text)?.0)) {
-                match (date.in_order(DateOrder::DayFirst), date.in_order(DateOrder::MonthFirst)) {
-                    (Some(_), None) => proven = Some(DateOrder::DayFirst),
-                    (None, Some(_)) => proven = Some(DateOrder::MonthFirst),
-                    (day_first, month_first) => matters |= day_first != month_first,
+        let mut order_matters = false;
+        let proven = self.table.find_map(|row| {
+            let Spelling::Ordered(date) = parse_ignoring_abbreviation(row.cell(self.column).text)? else {
+                return None;
+            };
+            match (date.in_order(DateOrder::DayFirst), date.in_order(DateOrder::MonthFirst)) {
+                (Some(_), None) => Some(DateOrder::DayFirst),
+                (None, Some(_)) => Some(DateOrder::MonthFirst),
+                (day_first, month_first) => {
+                    order_matters |= day_first != month_first;
+                    None
                 }
             }
-            Ok(if proven.is_some() { Flow::Break(()) } else { Flow::Continue(()) })
         });
-        self.order = proven.or((!matters).then_some(DateOrder::DayFirst));
+        // A read error is ignored here, because the caller's own pass through the file reports it.
+        self.order = proven.unwrap_or_default().or((!order_matters).then_some(DateOrder::DayFirst));
         self.order.ok_or_else(|| {
             Misread::Ambiguous(format!(
                 "the date {} is ambiguous: the day or the month may come first, and no date in the file \
@@ -158,7 +160,7 @@ impl TimeShape {
     }
 
     pub fn of(text: &str) -> Option<TimeShape> {
-        let moment = match spelling(text).or_else(|| spelling(abbreviated(text)?.0)) {
+        let moment = match parse_ignoring_abbreviation(text) {
             Some(Spelling::Plain(moment)) => Some(moment),
             Some(Spelling::Ordered(date)) => {
                 date.in_order(DateOrder::DayFirst).or_else(|| date.in_order(DateOrder::MonthFirst))
@@ -176,6 +178,10 @@ impl TimeShape {
             None => None,
         }
     }
+}
+
+fn parse_ignoring_abbreviation(text: &str) -> Option<Spelling> {
+    spelling(text).or_else(|| spelling(abbreviated(text)?.0))
 }
 
 /// Splits `14:05 CEST` or `14:05 (CEST)` into the time and the abbreviation.

@@ -3,7 +3,7 @@
 use tagbridge_core::text::quoted;
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Cell, DecimalMark, Flow, Misread, Table};
+use super::{Cell, DecimalMark, Misread, Table};
 
 impl DecimalMark {
     fn other(self) -> DecimalMark {
@@ -187,18 +187,16 @@ impl<'a> Numbers<'a> {
 
     /// The decimal mark of the first cell that has only one reading.
     fn look_ahead(&self) -> Option<DecimalMark> {
-        let mut found = None;
-        // A read error is ignored here, because the caller's own pass through the file reports it.
-        let _ = self.table.rows(|row| {
+        let found = self.table.find_map(|row| {
             let cells =
                 self.columns.iter().map(|column| row.cell(*column)).filter(|cell| !cell.stored_number);
-            found = cells.filter_map(|cell| spelling(cell.text)).find_map(|spelling| match spelling {
+            cells.filter_map(|cell| spelling(cell.text)).find_map(|spelling| match spelling {
                 Spelling::Plain(_, mark) => mark,
                 Spelling::Either { .. } => None,
-            });
-            Ok(if found.is_some() { Flow::Break(()) } else { Flow::Continue(()) })
+            })
         });
-        found
+        // A read error is ignored here, because the caller's own pass through the file reports it.
+        found.unwrap_or_default()
     }
 
     fn ambiguous(&self, cell: &str) -> Misread {

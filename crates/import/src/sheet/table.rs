@@ -216,6 +216,24 @@ impl Table {
         self.rows_with_progress(&|_| (), visit)
     }
 
+    /// Visits all the rows that [`Table::rows`] visits, for a caller that neither fails nor stops early.
+    pub fn for_each_row(&self, mut visit: impl FnMut(&Row)) -> Result<()> {
+        self.rows(|row| {
+            visit(row);
+            Ok(Flow::Continue(()))
+        })
+    }
+
+    /// Reads rows until `find` returns something for one, and returns that.
+    pub fn find_map<T>(&self, mut find: impl FnMut(&Row) -> Option<T>) -> Result<Option<T>> {
+        let mut found = None;
+        self.rows(|row| {
+            found = find(row);
+            Ok(if found.is_some() { Flow::Break(()) } else { Flow::Continue(()) })
+        })?;
+        Ok(found)
+    }
+
     /// As [`Table::rows`], telling `progress` the position in the file.
     pub fn rows_with_progress(
         &self,

@@ -37,10 +37,8 @@ pub(super) fn check_size(file: &mut File) -> Result<bool> {
     );
     let too_large =
         |limit: u64| format!("the workbook unpacks to more than {} MiB; save the sheet as CSV", limit >> 20);
-    ensure!(
-        archive.decompressed_size().unwrap_or(0) <= MAX_UNPACKED_BYTES.into(),
-        too_large(MAX_UNPACKED_BYTES)
-    );
+    let declared_total = archive.decompressed_size().unwrap_or(0);
+    ensure!(declared_total <= MAX_UNPACKED_BYTES.into(), too_large(MAX_UNPACKED_BYTES));
     let (mut total, mut has_formulas) = (0, false);
     for index in 0..archive.len() {
         let part = archive.by_index(index).context(DAMAGED)?;

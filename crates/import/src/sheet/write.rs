@@ -104,12 +104,8 @@ pub fn write_workbook(name: &str, header: &[&str], rows: &[Vec<Field>]) -> Resul
             };
         }
     }
-    sheet.set_freeze_panes(1, 0)?.autofilter(
-        0,
-        0,
-        rows.len().try_into()?,
-        header.len().saturating_sub(1).try_into()?,
-    )?;
+    let (last_row, last_column) = (rows.len().try_into()?, header.len().saturating_sub(1).try_into()?);
+    sheet.set_freeze_panes(1, 0)?.autofilter(0, 0, last_row, last_column)?;
     sheet.set_autofit_max_width(420).autofit();
     Ok(book.save_to_buffer()?)
 }

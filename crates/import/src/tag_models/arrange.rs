@@ -28,12 +28,11 @@ impl Draft {
         }
         let suggested: Vec<_> =
             points.iter_mut().map(|point| place(outline, loops[&point.folder].len() == 1, point)).collect();
-        let owner =
-            |folder| outline.upward(folder).find(|folder| outline.folders[*folder].role != Role::Part);
+
         let mut owned: Vec<Vec<_>> = vec![Vec::new(); outline.folders.len()];
         let mut needed: Vec<_> = outline.folders.iter().map(|folder| folder.role == Role::Listed).collect();
         for (point, suggested) in points.into_iter().zip(suggested) {
-            let Some(owner) = owner(point.folder) else { continue };
+            let Some(owner) = outline.owning_asset(point.folder) else { continue };
             outline
                 .upward(Some(owner))
                 .for_each(|folder| needed[folder] = outline.folders[folder].role != Role::Part);
@@ -47,7 +46,8 @@ impl Draft {
         for index in order {
             let (folder, id) = (&outline.folders[index], &ids[index]);
             let mut keys = folder.keys.clone();
-            keys.extend(owner(folder.parent).map(|parent| (Key::Parent, ids[parent].as_str().into())));
+            let parent = outline.owning_asset(folder.parent);
+            keys.extend(parent.map(|parent| (Key::Parent, ids[parent].as_str().into())));
             if let Some(name) = Some(names::tidy(&folder.name)).filter(|name| name != id) {
                 keys.entry(Key::Name).or_insert(name.into());
             }
@@ -123,23 +123,15 @@ fn place(outline: &mut Outline, folder_is_one_loop: bool, point: &mut Point) -> 
 
 /// A folder's name is its id, unless other equipment has it too: then its parent's id goes before it.
 fn asset_ids(outline: &Outline, needed: &[bool]) -> Vec<String> {
-    let equipment = || {
-        outline
-            .folders
-            .iter()
-            .zip(needed)
-            .filter(|(folder, needed)| **needed && folder.role == Role::Equipment)
-    };
-    let mut uses: HashMap<String, usize> = HashMap::default();
-    equipment().for_each(|(folder, _)| *uses.entry(id_key(&folder.name)).or_default() += 1);
-    let listed: HashSet<_> = outline
-        .folders
-        .iter()
-        .filter(|folder| folder.role == Role::Listed)
-        .map(|folder| id_key(&folder.name))
-        .collect();
-    let (mut ids, mut taken) = (Vec::<String>::with_capacity(needed.len()), Taken::default());
-    listed.iter().for_each(|id| taken.reserve(id));
+    let (mut uses, mut listed) = (HashMap::<String, usize>::default(), HashSet::default());
+    for (folder, needed) in outline.folders.iter().zip(needed) {
+        if folder.role == Role::Listed {
+            listed.insert(id_key(&folder.name));
+        } else if folder.role == Role::Equipment && *needed {
+            *uses.entry(id_key(&folder.name)).or_default() += 1;
+        }
+    }
+    let (mut ids, mut taken) = (Vec::<String>::with_capacity(needed.len()), Taken::reserving(&listed));
     for (folder, needed) in outline.folders.iter().zip(needed) {
         let name = id_key(&folder.name);
         let above = folder.parent.map(|parent| ids[parent].as_str());
@@ -186,11 +178,9 @@ fn with_tags(mut asset: DraftAsset, outline: &Outline, points: Vec<(Point, Optio
         let mut choices = Vec::from_iter(of_machine.or(of_packml).or(suggested.clone()));
         choices.extend(ever_longer_names(outline, point).iter().map(|name| snake(name)));
         // A number, a letter or `id` alone is no useful name, so it keeps the name of its array or structure.
-        if choices.len() > 1
-            && (choices[0].len() == 1
-                || choices[0] == "id"
-                || choices[0].bytes().all(|byte| byte.is_ascii_digit()))
-        {
+        let is_vague =
+            |name: &str| name.len() == 1 || name == "id" || name.bytes().all(|byte| byte.is_ascii_digit());
+        if choices.len() > 1 && is_vague(&choices[0]) {
             choices.remove(0);
         }
         choices

@@ -35,19 +35,19 @@ pub struct Change {
 
 impl Change {
     pub fn heading(&self) -> &'static str {
-        [
-            "History orphaned",
-            "Tags removed",
-            "Tags added",
-            "Tags renamed",
-            "Limits moved",
-            "Tags changed",
-            "Assets removed",
-            "Assets added",
-            "Assets changed",
-            "Calendar changed",
-            "Tool schemas changed",
-        ][self.change as usize]
+        match self.change {
+            What::HistoryOrphaned => "History orphaned",
+            What::TagRemoved => "Tags removed",
+            What::TagAdded => "Tags added",
+            What::TagRenamed => "Tags renamed",
+            What::LimitMoved => "Limits moved",
+            What::TagChanged => "Tags changed",
+            What::AssetRemoved => "Assets removed",
+            What::AssetAdded => "Assets added",
+            What::AssetChanged => "Assets changed",
+            What::CalendarChanged => "Calendar changed",
+            What::ToolSchemasChanged => "Tool schemas changed",
+        }
     }
 
     fn of_tag(change: What, tag: &Tag, detail: String) -> Change {
@@ -82,12 +82,9 @@ pub fn diff(old: &Model, new: &Model) -> Vec<Change> {
         let detail = arrow(name, before.get(name), after.get(name)) + "; past days and shifts are cut anew";
         changes.push(Change { change: What::CalendarChanged, asset_id: None, tag: None, detail });
     }
-    changes.extend(schemas(old, new).map(|detail| Change {
-        change: What::ToolSchemasChanged,
-        asset_id: None,
-        tag: None,
-        detail,
-    }));
+    if let Some(detail) = schemas(old, new) {
+        changes.push(Change { change: What::ToolSchemasChanged, asset_id: None, tag: None, detail });
+    }
     changes.sort_by_key(|change| change.change);
     changes
 }
@@ -120,7 +117,7 @@ pub struct TagSummary {
 /// The tags of [`diff`] in a few lines, without the cost of wording each change.
 pub fn summarise(old: &Model, new: &Model) -> TagSummary {
     let mut summary = TagSummary::default();
-    TagMapping::new(old, new).trace(|fate| match fate {
+    TagMapping::new(new).trace(old, |fate| match fate {
         TagChange::Added(tag) => summary.tags_added.add(tag),
         TagChange::Removed(tag) => summary.tags_removed.add(tag),
         TagChange::Kept { before, after } => {
@@ -136,8 +133,8 @@ pub fn summarise(old: &Model, new: &Model) -> TagSummary {
 }
 
 fn tags(old: &Model, new: &Model) -> Vec<Change> {
-    let (mapping, mut added, mut former) = (TagMapping::new(old, new), Vec::new(), Vec::new());
-    mapping.trace(|fate| match fate {
+    let (mapping, mut added, mut former) = (TagMapping::new(new), Vec::new(), Vec::new());
+    mapping.trace(old, |fate| match fate {
         TagChange::Added(tag) => added.push(tag),
         TagChange::Removed(before) => former.push((before, None)),
         TagChange::Kept { before, after } => former.push((before, Some(after))),
@@ -167,20 +164,14 @@ fn tags(old: &Model, new: &Model) -> Vec<Change> {
             continue;
         };
         if is_renamed(before, after) {
-            changes.push(Change::of_tag(
-                What::TagRenamed,
-                after,
-                format!("was {} {}, and keeps its history", before.asset_id, before.name),
-            ));
+            let detail = format!("was {} {}, and keeps its history", before.asset_id, before.name);
+            changes.push(Change::of_tag(What::TagRenamed, after, detail));
         }
         if let Some((id, name)) =
             old.former_names(before).find(|(id, name)| mapping.successor(id, name).is_none())
         {
-            changes.push(Change::of_tag(
-                What::HistoryOrphaned,
-                after,
-                format!("what was stored as {id} {name}, since its renamed_from is gone"),
-            ));
+            let detail = format!("what was stored as {id} {name}, since its renamed_from is gone");
+            changes.push(Change::of_tag(What::HistoryOrphaned, after, detail));
         }
         for (key, detail) in differences(&keys::of_tag(old, before), &keys::of_tag(new, after)) {
             let meaning = match (key, &before.unit, &after.unit) {
@@ -210,20 +201,14 @@ fn assets(old: &Model, new: &Model) -> Vec<Change> {
     let (mut changes, mut kept) = (Vec::new(), HashSet::default());
     for before in old.assets() {
         let Some(after) = new.find_asset(&before.id).or(renamed.get(&id_key(&before.id)).copied()) else {
-            changes.push(Change::of_asset(
-                What::AssetRemoved,
-                &before.id,
-                "remove it from [[access]] rules that name it".into(),
-            ));
+            let detail = "remove it from [[access]] rules that name it".to_owned();
+            changes.push(Change::of_asset(What::AssetRemoved, &before.id, detail));
             continue;
         };
         kept.insert(after.ix);
         if before.id != after.id {
-            changes.push(Change::of_asset(
-                What::AssetChanged,
-                &after.id,
-                format!("was {}; update [[access]] rules that name it", before.id),
-            ));
+            let detail = format!("was {}; update [[access]] rules that name it", before.id);
+            changes.push(Change::of_asset(What::AssetChanged, &after.id, detail));
         }
         for (key, detail) in differences(&keys::of_asset(old, before), &keys::of_asset(new, after)) {
             let meaning = if key == Key::Parent { "; this may change which agents see it" } else { "" };

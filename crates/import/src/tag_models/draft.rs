@@ -50,6 +50,12 @@ impl Draft {
 }
 
 impl DraftAsset {
+    pub fn sorted_tag_names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.tags.keys().map(String::as_str).collect();
+        names.sort_unstable();
+        names
+    }
+
     pub fn parent_key(&self) -> Option<String> {
         keys::text(&self.keys, Key::Parent).map(id_key)
     }

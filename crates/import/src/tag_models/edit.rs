@@ -14,6 +14,7 @@ use super::outline::Var;
 use super::types::Type;
 use super::write;
 
+#[derive(Default)]
 struct File {
     path: PathBuf,
     document: DocumentMut,
@@ -22,6 +23,7 @@ struct File {
     changed: bool,
 }
 
+#[derive(Default)]
 pub struct Files {
     files: Vec<File>,
     /// Each asset's file, and its key there.
@@ -40,16 +42,16 @@ fn as_value(item: &Item) -> Option<toml::Value> {
 
 /// The table under `name`, which is added in dotted form if it is missing.
 fn within<'a>(table: &'a mut dyn TableLike, name: &str, inline: bool) -> Result<&'a mut dyn TableLike> {
-    let dotted = || {
+    let new_table = || {
+        if inline {
+            return Item::Value(toml_edit::InlineTable::new().into());
+        }
         let mut table = Table::new();
         table.set_dotted(true);
-        if inline { Item::Value(toml_edit::InlineTable::new().into()) } else { Item::Table(table) }
+        Item::Table(table)
     };
-    table
-        .entry(name)
-        .or_insert_with(dotted)
-        .as_table_like_mut()
-        .with_context(|| format!("`{name}` is not a table"))
+    let child = table.entry(name).or_insert_with(new_table);
+    child.as_table_like_mut().with_context(|| format!("`{name}` is not a table"))
 }
 
 /// Follows `path` down from an asset, and tells whether it ends within braces.
@@ -65,8 +67,7 @@ fn descend<'a>(asset: &'a mut Item, path: &[&str]) -> Result<(&'a mut dyn TableL
 
 impl Files {
     pub fn parse(texts: &[(PathBuf, String)]) -> Result<Files> {
-        let mut all =
-            Files { files: Vec::new(), assets: HashMap::default(), vars: IndexMap::new(), types: Vec::new() };
+        let mut all = Files::default();
         for (at, (path, text)) in texts.iter().enumerate() {
             let document: DocumentMut =
                 text.parse().with_context(|| format!("cannot edit {}", path.display()))?;
@@ -96,13 +97,8 @@ impl Files {
                 oee: None,
                 has_match: item.get("match").is_some(),
             }));
-            all.files.push(File {
-                path: path.clone(),
-                document,
-                windows_line_ends: text.contains("\r\n"),
-                appended: String::new(),
-                changed: false,
-            });
+            let windows_line_ends = text.contains("\r\n");
+            all.files.push(File { path: path.clone(), document, windows_line_ends, ..File::default() });
         }
         Ok(all)
     }
@@ -186,13 +182,7 @@ impl Files {
             return;
         }
         let at = self.files.iter().position(|file| file.path.as_os_str() == name).unwrap_or_else(|| {
-            self.files.push(File {
-                path: name.into(),
-                document: DocumentMut::new(),
-                windows_line_ends: false,
-                appended: String::new(),
-                changed: false,
-            });
+            self.files.push(File { path: name.into(), ..File::default() });
             self.files.len() - 1
         });
         self.files[at].appended += text;
@@ -241,12 +231,8 @@ fn path_to(tag: Option<&str>, key: Key) -> Vec<&str> {
 /// The last value within braces carries the space before the closing one, which is wrong once it is not last.
 fn tidy_braces(table: &mut dyn TableLike) {
     for value in table.iter_mut().filter_map(|(_, item)| item.as_value_mut()) {
-        if value
-            .decor()
-            .suffix()
-            .and_then(|suffix| suffix.as_str())
-            .is_some_and(|suffix| suffix.trim().is_empty())
-        {
+        let suffix = value.decor().suffix().and_then(|suffix| suffix.as_str());
+        if suffix.is_some_and(|suffix| suffix.trim().is_empty()) {
             value.decor_mut().clear();
         }
     }

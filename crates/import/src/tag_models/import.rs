@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use tagbridge_model::{MatchRule, Model, id_key};
+use tagbridge_model::{MatchRule, Model};
 
 use super::draft::{Draft, DraftAsset};
 use super::formats::{self, FileRead, Hints};
@@ -76,11 +75,8 @@ pub fn import_space(space: &Space, to: &Destination) -> Result<Imported> {
 fn import(mut outline: Outline, to: &Destination) -> Result<Imported> {
     to.selection.apply(&mut outline, "not selected by --include and --exclude");
     if outline.points.is_empty() {
-        let why = outline
-            .notes
-            .into_list()
-            .into_iter()
-            .map(|note| format!("\n  {}: {}", note.message, note.some_subjects(5)));
+        let notes = outline.notes.into_list();
+        let why = notes.iter().map(|note| format!("\n  {}: {}", note.message, note.some_subjects(5)));
         return Err(anyhow!("there is no tag to import{}", why.collect::<String>()));
     }
     prepare(&mut outline, to);
@@ -98,11 +94,8 @@ fn import(mut outline: Outline, to: &Destination) -> Result<Imported> {
     let mut imported = Imported::default();
     let (changed, record) = if let Some(model) = model {
         if let Some(zone) = to.zone.as_ref().filter(|zone| *zone != model.zone()) {
-            outline.notes.add(
-                Topic::Conflict,
-                "the model's timezone was kept",
-                zone.iana_name().unwrap_or_default(),
-            );
+            let name = zone.iana_name().unwrap_or_default();
+            outline.notes.add(Topic::Conflict, "the model's timezone was kept", name);
         }
         let merged =
             merge::merge(&model, &existing, read_record(&to.folder)?, draft, &mut outline, to.overwrite)?;
@@ -123,11 +116,8 @@ fn import(mut outline: Outline, to: &Destination) -> Result<Imported> {
         anyhow!("the result would not pass the check, so nothing was written:\n{problems}")
     })?;
     for warning in model.warnings().listed() {
-        outline.notes.add(
-            Topic::Note,
-            "warnings of the check",
-            format!("{}: {}", warning.subject, warning.message),
-        );
+        let subject = format!("{}: {}", warning.subject, warning.message);
+        outline.notes.add(Topic::Note, "warnings of the check", subject);
     }
     if !to.dry_run {
         let record = serde_json::to_string(&Record { version: RECORD_VERSION, imported: record })?;
@@ -169,7 +159,7 @@ fn prepare(outline: &mut Outline, to: &Destination) {
             documents.extract_if(.., |name| !name.as_str().is_some_and(|name| to.folder.join(name).is_file()))
         {
             let subject = format!("{}: {}", folder.name, keys::inline(&missing));
-            outline.notes.add(Topic::LeftOut, "documents that are not in the model folder", subject);
+            outline.notes.left_out("documents that are not in the model folder", subject);
         }
         folder.keys.retain(|_, value| value.as_array().is_none_or(|items| !items.is_empty()));
     }
@@ -222,10 +212,7 @@ fn new_files(draft: &Draft, outline: &Outline, to: &Destination) -> Vec<(PathBuf
     let assets: Vec<&DraftAsset> = draft.assets.values().collect();
     let found =
         types::find(&assets, &draft.vars, !outline.columns.contains(&Key::Type), &mut Taken::default());
-    let types: HashMap<_, _> = found
-        .iter()
-        .flat_map(|(of_type, members)| members.iter().map(move |member| (id_key(&member.id), of_type)))
-        .collect();
+    let types = types::by_asset(&found);
     let files = [
         (write::PLANT_FILE, write::calendar(calendar, zone_review.as_ref()) + &write::vars(&draft.vars)),
         (write::TYPES_FILE, found.iter().map(|(of_type, _)| write::of_type(of_type)).collect()),

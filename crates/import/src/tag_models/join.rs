@@ -2,7 +2,6 @@
 
 use foldhash::HashMap;
 use tagbridge_model::{Identifier, Kind, Namespace, Node, Unit};
-use toml::Value;
 
 use super::keys::{self, Key};
 use super::notes::Topic;
@@ -144,24 +143,19 @@ pub fn join(outline: &mut Outline, node_prefix: Option<&str>, listed_only: bool)
         !has_source(row) && row.listed.as_ref().is_some_and(|listed| listed.references.len() == 1)
     };
     let mut claims: HashMap<usize, usize> = HashMap::default();
-    for (_, (found, _)) in rows
-        .iter()
-        .zip(&found)
-        .filter(|(row, (found, loose))| found.len() == 1 && (*loose || by_bare_name(&outline.points[**row])))
-    {
-        *claims.entry(found[0]).or_default() += 1;
+    for (row, (found, loose)) in rows.iter().zip(&found) {
+        if found.len() == 1 && (*loose || by_bare_name(&outline.points[*row])) {
+            *claims.entry(found[0]).or_default() += 1;
+        }
     }
     for (at, (found, loose)) in rows.into_iter().zip(found) {
         let mut row = std::mem::take(&mut outline.points[at]);
         let listed = row.listed.clone().unwrap_or_default();
         let subject = format!("{} ({})", outline.path(row.folder, &row.name), listed.origin);
         let has_node = has_source(&row);
-        match (
-            found.as_slice(),
-            node_prefix
-                .filter(|_| !has_exports)
-                .zip(listed.references.iter().find(|name| !name.starts_with('%'))),
-        ) {
+        // A name that starts with `%` is a hardware address, such as `%IW64`, and makes no node id.
+        let symbol = listed.references.iter().find(|name| !name.starts_with('%'));
+        match (found.as_slice(), node_prefix.filter(|_| !has_exports).zip(symbol)) {
             (&[only], _) if !(loose || by_bare_name(&row)) || claims[&only] == 1 => {
                 if loose {
                     let path = outline.path(outline.points[only].folder, &outline.points[only].name);
@@ -183,8 +177,7 @@ pub fn join(outline: &mut Outline, node_prefix: Option<&str>, listed_only: bool)
                 "in the list but in no export; left out, having no node",
                 subject,
             ),
-            ([], None) => outline.notes.add(
-                Topic::LeftOut,
+            ([], None) => outline.notes.left_out(
                 "no node id; add one, give the controller's export too, or give --node-prefix",
                 subject,
             ),
@@ -237,7 +230,7 @@ fn complete(row: &mut Point, exported: usize, outline: &mut Outline, subject: &s
         outline.notes.add(Topic::Conflict, "the units differ; the list's was taken", subject);
         offered.retain(|key, _| !key.is_limit() && *key != Key::Range);
     }
-    let has_levels = Key::LEVELS.iter().any(|level| row.keys.contains_key(level));
+    let has_levels = keys::has_levels(&row.keys);
     let decided = has_levels
         || row.keys.contains_key(&Key::Kind)
         || row.listed.as_ref().is_some_and(|listed| listed.states_its_kind);
@@ -253,7 +246,7 @@ fn complete(row: &mut Point, exported: usize, outline: &mut Outline, subject: &s
     if row.folder.is_none() {
         (row.folder, row.name) = (exported.folder, exported.name.clone());
     }
-    let offered: Vec<(Key, Value)> =
-        offered.into_iter().filter(|(key, _)| !row.keys.contains_key(key)).collect();
-    row.keys.extend(offered);
+    for (key, value) in offered {
+        row.keys.entry(key).or_insert(value);
+    }
 }

@@ -119,6 +119,11 @@ pub fn collect(entries: impl IntoIterator<Item = (Key, Option<Value>)>) -> Keys 
         .collect()
 }
 
+/// Whether any of the four alarm levels is set.
+pub fn has_levels(keys: &Keys) -> bool {
+    Key::LEVELS.iter().any(|level| keys.contains_key(level))
+}
+
 pub fn kind(keys: &Keys) -> Kind {
     Kind::ALL.into_iter().find(|kind| text(keys, Key::Kind) == Some(kind.name())).unwrap_or_default()
 }

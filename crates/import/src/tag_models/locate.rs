@@ -5,6 +5,7 @@ use tagbridge_model::{Address, Asset, Model, Tag, TagIx, id_key};
 
 use super::draft::{Draft, DraftAsset};
 use super::keys::{self, Key, Keys};
+use super::tag_mapping::TagMapping;
 
 /// The model's tag for each tag of a draft that it has, by the draft's asset id and tag name.
 pub struct Located<'a> {
@@ -15,15 +16,10 @@ pub struct Located<'a> {
 impl<'a> Located<'a> {
     /// Looks by name, then by a former name, then by what the tag reads now or read at the last import.
     pub fn new(model: &'a Model, draft: &'a Draft, record: &Draft) -> Located<'a> {
-        let former = model
-            .tags()
-            .iter()
-            .flat_map(|tag| model.former_names(tag).map(move |(id, name)| ((id_key(id), name), tag)));
-        let former: HashMap<_, _> = former.collect();
+        let mapping = TagMapping::new(model);
         let mut tags = HashMap::default();
         for (asset, name, _) in draft.tags() {
-            let renamed = || former.get(&(id_key(&asset.id), name.as_str())).copied();
-            let found = model.lookup(&asset.id, name).or_else(renamed);
+            let found = mapping.successor(&asset.id, name);
             tags.extend(found.map(|tag| ((asset.id.as_str(), name.as_str()), tag)));
         }
         let claimed: HashSet<TagIx> = tags.values().map(|tag| tag.ix).collect();

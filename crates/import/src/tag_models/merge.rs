@@ -78,12 +78,9 @@ pub fn merge(
             tags: IndexMap::new(),
             is_oee_guessed: asset.is_oee_guessed,
         };
-        new.keys.extend(
-            asset
-                .parent_key()
-                .and_then(|parent| homes.get(&parent))
-                .map(|parent| (Key::Parent, (*parent.id).into())),
-        );
+        if let Some(parent) = asset.parent_key().and_then(|parent| homes.get(&parent)) {
+            new.keys.insert(Key::Parent, (*parent.id).into());
+        }
         for (name, tag) in &asset.tags {
             let is_omitted = || homes.get(key).is_some_and(|home| merger.files.omits(&home.id, name));
             if let Some(ours) = located.tag(asset, name) {
@@ -96,11 +93,8 @@ pub fn merge(
             } else if tag.is_derived && homes.contains_key(key) {
                 // The tags that its formula names may have other names in the model.
             } else if (before.tags.contains_key(name) && !overwrite) || is_omitted() {
-                merger.notes.add(
-                    Topic::LeftOut,
-                    "removed from the model by hand (--overwrite brings them back)",
-                    format!("{} {name}", asset.id),
-                );
+                let reason = "removed from the model by hand (--overwrite brings them back)";
+                merger.notes.left_out(reason, format!("{} {name}", asset.id));
             } else {
                 before.tags.insert(name.clone(), tag.clone());
                 new.tags.insert(name.clone(), tag.clone());
@@ -111,14 +105,8 @@ pub fn merge(
             // An asset that was found by its tags may be one that they were merged into.
             if id_key(&home.id) == *key || home.renamed_from.iter().any(|former| id_key(former) == *key) {
                 let guessed = Vec::from_iter(asset.is_oee_guessed.then_some(Key::Oee));
-                merger.keys(
-                    &home.id,
-                    None,
-                    &keys::of_asset(model, home),
-                    &mut before.keys,
-                    &new.keys,
-                    &guessed,
-                )?;
+                let ours = keys::of_asset(model, home);
+                merger.keys(&home.id, None, &ours, &mut before.keys, &new.keys, &guessed)?;
             }
             new.tags.iter().try_for_each(|(name, tag)| merger.add_tag(home, name, tag))?;
         } else {
@@ -143,8 +131,8 @@ fn with_ancestors(assets: &IndexMap<String, (DraftAsset, bool)>) -> Vec<&DraftAs
 
 /// A variable keeps the name that it was first given, since somebody may have corrected its value.
 fn adopt_vars(draft: &Draft, record: &mut Draft, files: &mut Files) -> IndexMap<String, Var> {
-    let (mut taken, mut adopted, mut added) = (Taken::default(), IndexMap::new(), IndexMap::new());
-    files.vars.keys().for_each(|name| taken.reserve(name));
+    let mut taken = Taken::reserving(files.vars.keys());
+    let (mut adopted, mut added) = (IndexMap::new(), IndexMap::new());
     for (name, var) in &draft.vars {
         let known = record
             .vars
@@ -170,11 +158,8 @@ fn report_gone(model: &Model, draft: &Draft, record: &Draft, located: &Located, 
         let in_files =
             draft.assets.get(&id_key(&asset.id)).is_some_and(|asset| asset.tags.contains_key(name));
         if !in_files && model.lookup(&asset.id, name).is_some_and(|tag| !still_there.contains(&tag.ix)) {
-            notes.add(
-                Topic::Unmatched,
-                "imported before, but not in these files; kept",
-                format!("{} {name}", asset.id),
-            );
+            let subject = format!("{} {name}", asset.id);
+            notes.add(Topic::Unmatched, "imported before, but not in these files; kept", subject);
         }
     }
 }
@@ -296,21 +281,14 @@ impl Merger<'_> {
                 }
             }
         }
-        let mut names = Taken::default();
-        self.files.types.iter().for_each(|known| names.reserve(&known.name));
+        let mut names = Taken::reserving(self.files.types.iter().map(|known| &known.name));
         let found = types::find(&others, &self.vars, !self.columns.contains(&Key::Type), &mut names);
-        by_asset.extend(
-            found.iter().flat_map(|(of_type, members)| {
-                members.iter().map(move |member| (id_key(&member.id), of_type))
-            }),
-        );
+        by_asset.extend(types::by_asset(&found));
 
         let server_of = |id: &str| Some(self.model.find_asset(id)?.server.as_deref()?.to_owned());
         let text = write::Assets { vars: &self.vars, types: by_asset }.write(&all, &server_of);
-        self.files.append(
-            write::TYPES_FILE,
-            &found.iter().map(|(of_type, _)| write::of_type(of_type)).collect::<String>(),
-        );
+        let new_types: String = found.iter().map(|(of_type, _)| write::of_type(of_type)).collect();
+        self.files.append(write::TYPES_FILE, &new_types);
         self.files.append(write::ASSETS_FILE, &text);
     }
 }

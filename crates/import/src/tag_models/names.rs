@@ -66,23 +66,20 @@ pub fn asset_id(name: &str) -> String {
 pub struct Taken(HashMap<String, u32>);
 
 impl Taken {
-    pub fn reserve(&mut self, name: &str) {
-        self.0.entry(id_key(name)).or_insert(1);
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(&id_key(name))
+    /// Starts with names that are already in use.
+    pub fn reserving(names: impl IntoIterator<Item = impl AsRef<str>>) -> Taken {
+        Taken(names.into_iter().map(|name| (id_key(name.as_ref()), 1)).collect())
     }
 
     /// `wanted`, or else `wanted_2` and so on.
     pub fn take(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_owned();
-        while self.has(&name) {
+        while self.0.contains_key(&id_key(&name)) {
             let count = self.0.entry(id_key(wanted)).or_default();
             *count += 1;
             name = format!("{}_{count}", tail(wanted, MAX_NAME_CHARS));
         }
-        self.reserve(&name);
+        self.0.insert(id_key(&name), 1);
         name
     }
 }

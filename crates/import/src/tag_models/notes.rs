@@ -26,13 +26,11 @@ pub struct Note {
 impl Note {
     /// The first few, and how many more there are.
     pub fn some_subjects(&self, most: usize) -> String {
-        let more = self
-            .subjects
-            .len()
-            .checked_sub(most)
-            .filter(|more| *more > 0)
-            .map(|more| format!("and {more} more"));
-        self.subjects.iter().take(most).cloned().chain(more).collect::<Vec<_>>().join("; ")
+        let mut shown: Vec<_> = self.subjects.iter().take(most).cloned().collect();
+        if self.subjects.len() > most {
+            shown.push(format!("and {} more", self.subjects.len() - most));
+        }
+        shown.join("; ")
     }
 }
 
@@ -42,6 +40,11 @@ pub struct Notes(indexmap::IndexMap<(Topic, String), Vec<String>>);
 impl Notes {
     pub fn add(&mut self, topic: Topic, message: &str, subject: impl Into<String>) {
         self.0.entry((topic, message.to_owned())).or_default().push(subject.into());
+    }
+
+    /// Reports that `subject` was not imported.
+    pub fn left_out(&mut self, reason: &str, subject: impl Into<String>) {
+        self.add(Topic::LeftOut, reason, subject);
     }
 
     pub fn into_list(self) -> Vec<Note> {

@@ -6,7 +6,7 @@ use tagbridge_model::{Kind, id_key};
 
 use super::keys::{Key, Keys};
 use super::names::Taken;
-use super::notes::{Notes, Topic};
+use super::notes::Notes;
 use crate::sheet::key;
 
 /// The most tags that a model may have.
@@ -133,10 +133,8 @@ impl Outline {
     pub fn share(&mut self, name: &str, value: &str, review: Option<&str>) {
         const MAX_VARS: usize = 100;
         if self.vars.len() < MAX_VARS && self.vars.values().all(|var| var.value != value) {
-            let mut taken = Taken::default();
-            self.vars.keys().for_each(|name| taken.reserve(name));
-            self.vars
-                .insert(taken.take(name), Var { value: value.to_owned(), review: review.map(str::to_owned) });
+            let name = Taken::reserving(self.vars.keys()).take(name);
+            self.vars.insert(name, Var { value: value.to_owned(), review: review.map(str::to_owned) });
         }
     }
 
@@ -158,7 +156,17 @@ impl Outline {
         let message = format!(
             "matrices, and arrays of unknown length or of more than {MAX_ELEMENTS} elements; add elements by hand, with `index`"
         );
-        self.notes.add(Topic::LeftOut, &message, self.path(folder, name));
+        self.note_left_out(&message, folder, name);
+    }
+
+    /// Reports that the point or folder `name` in `folder` was not imported.
+    pub fn note_left_out(&mut self, reason: &str, folder: Option<usize>, name: &str) {
+        self.notes.left_out(reason, self.path(folder, name));
+    }
+
+    /// The folder of the asset that owns the points in `folder`: the nearest one that is not a [`Role::Part`].
+    pub fn owning_asset(&self, folder: Option<usize>) -> Option<usize> {
+        self.upward(folder).find(|folder| self.folders[*folder].role != Role::Part)
     }
 
     /// The folder itself, then those above it.

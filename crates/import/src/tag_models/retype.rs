@@ -38,9 +38,7 @@ type Remark = (&'static str, String);
 type Signature<'a> = (Option<String>, String, Vec<&'a str>);
 
 fn signature(asset: &DraftAsset) -> Signature<'_> {
-    let mut names: Vec<_> = asset.tags.keys().map(String::as_str).collect();
-    names.sort_unstable();
-    (keys::text(&asset.keys, Key::Type).map(id_key), types::family(&asset.id), names)
+    (keys::text(&asset.keys, Key::Type).map(id_key), types::family(&asset.id), asset.sorted_tag_names())
 }
 
 impl<'a> KnownTypes<'a> {
@@ -79,7 +77,7 @@ impl<'a> KnownTypes<'a> {
             match self.adapted(asset, of_type, sibling) {
                 Ok((adapted, remarks)) => {
                     for (message, tag) in remarks {
-                        notes.add(Topic::LeftOut, message, format!("{} {tag}", asset.id));
+                        notes.left_out(message, format!("{} {tag}", asset.id));
                     }
                     return Some((of_type, adapted));
                 }
@@ -96,11 +94,10 @@ impl<'a> KnownTypes<'a> {
 
     fn sibling(&self, asset: &DraftAsset) -> Option<&Sibling<'a>> {
         let (stated, family, names) = signature(asset);
-        let candidates =
-            || self.siblings.iter().take(MAX_COMPARED).filter(|((other, ..), _)| *other == stated);
+        let candidates = self.siblings.iter().take(MAX_COMPARED).filter(|((other, ..), _)| *other == stated);
         let is_like =
             |sibling: &Sibling| stated.is_some() || types::resembles(&sibling.draft.tags, &asset.tags);
-        let best = candidates().filter(|(_, sibling)| is_like(sibling)).min_by_key(
+        let best = candidates.filter(|(_, sibling)| is_like(sibling)).min_by_key(
             |((_, other_family, other_names), _)| (*other_family != family, *other_names != names),
         );
         best.map(|(_, sibling)| sibling)

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use tagbridge_model::PathPattern;
 
-use super::notes::Topic;
 use super::outline::Outline;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,7 +42,7 @@ impl Selection {
                 outline.points.push(point);
             } else {
                 let path = outline.names(point.folder, &point.name).join("/");
-                outline.notes.add(Topic::LeftOut, reason, path);
+                outline.notes.left_out(reason, path);
             }
         }
     }

@@ -72,10 +72,9 @@ impl Space {
         let browse_paths = self.browse_paths();
         let mut instances: HashMap<&str, usize> = HashMap::default();
         for item in &self.items {
-            item.parent
-                .filter(|_| item.class != Class::Property)
-                .into_iter()
-                .for_each(|parent| has_members[parent] = true);
+            if let Some(parent) = item.parent.filter(|_| item.class != Class::Property) {
+                has_members[parent] = true;
+            }
             if let Some(parent) = item.parent.filter(|_| item.is_current_state()) {
                 is_state_machine[parent] = self.items[parent].class == Class::Object;
             }
@@ -102,18 +101,14 @@ impl Space {
             ensure!(depth <= MAX_DEPTH, "its nodes nest deeper than the limit of {MAX_DEPTH} levels");
             ensure!(outline.points.len() <= MAX_POINTS, "there are more than the limit of {MAX_POINTS} tags");
             if item.type_id.as_deref() == Some(FILE_TYPE) || self.is_servers_own(item) {
-                outline.notes.add(
-                    Topic::LeftOut,
-                    "files, and the server's own diagnostics",
-                    outline.path(folder, &item.name),
-                );
+                outline.note_left_out("files, and the server's own diagnostics", folder, &item.name);
                 continue;
             }
             let machine =
                 item.parent.filter(|parent| is_state_machine[*parent]).map(|parent| &self.items[parent]);
             if machine.is_some() && MACHINE_DETAILS.contains(&item.name.as_str()) {
                 let message = "the transitions and the list of states of a state machine";
-                outline.notes.add(Topic::LeftOut, message, outline.path(folder, &item.name));
+                outline.note_left_out(message, folder, &item.name);
                 continue;
             }
             if item.class != Class::Object {
@@ -203,19 +198,19 @@ fn add_variable(item: &Item, point: Point, has_members: bool, outline: &mut Outl
         _ => facts.unreadable.as_ref().map(|_| "nodes that cannot be read"),
     };
     if let Some(why) = left_out {
-        return outline.notes.add(Topic::LeftOut, why, outline.path(folder, name));
+        return outline.note_left_out(why, folder, name);
     }
     // A nameplate does not change, so it needs no history.
-    let owner = outline.upward(folder).find(|folder| outline.folders[*folder].role != Role::Part);
+    let owner = outline.owning_asset(folder);
     if let (Class::Property, Some(value), Some(owner), false) =
         (item.class, &facts.value, owner, kind == Some(Kind::State))
     {
         let properties =
             outline.folders[owner].keys.entry(Key::Properties).or_insert_with(|| toml::Table::new().into());
-        return properties
-            .as_table_mut()
-            .into_iter()
-            .for_each(|table| drop(table.insert(snake(name), value.as_str().into())));
+        if let Some(table) = properties.as_table_mut() {
+            table.insert(snake(name), value.as_str().into());
+        }
+        return;
     }
     if let Some(namespace) = &facts.undefined_type {
         let message = format!(
@@ -249,7 +244,7 @@ fn add_fields(item: &Item, whole: &Point, outline: &mut Outline) {
         let message = format!(
             "any elements past {MAX_ELEMENTS} of an array in a structure, and any fields past {MAX_FIELDS}"
         );
-        outline.notes.add(Topic::LeftOut, &message, outline.path(whole.folder, &item.name));
+        outline.note_left_out(&message, whole.folder, &item.name);
     }
     for field in fields {
         let separator = if field.field.starts_with('[') { "" } else { "." };
@@ -262,7 +257,7 @@ fn add_fields(item: &Item, whole: &Point, outline: &mut Outline) {
         let data_type = field.data_type.as_deref().unwrap_or_default();
         if matches!(data_type, "Structure" | "ByteString") {
             let message = if data_type == "Structure" { UNDEFINED_STRUCTURES } else { "byte strings" };
-            outline.notes.add(Topic::LeftOut, message, outline.path(folder, name));
+            outline.note_left_out(message, folder, name);
             continue;
         }
         let kind = kind_of_type(data_type);

@@ -50,11 +50,9 @@ impl<'a> Unused<'a> {
                 _ => key(&space.path(at).concat()),
             };
             let position = unused.nodes.len();
-            unused
-                .orders
-                .iter_mut()
-                .zip(orderings(&name))
-                .for_each(|(order, name)| order.push((name, position)));
+            for (order, name) in unused.orders.iter_mut().zip(orderings(&name)) {
+                order.push((name, position));
+            }
             unused.by_last_name.entry(key(&item.name)).or_default().push(position);
             unused.nodes.push((&item.node, identifier, name));
         }
@@ -72,11 +70,8 @@ impl<'a> Unused<'a> {
         let mut near: Vec<_> = namesakes.iter().copied().take(NEIGHBOURS).collect();
         for (order, name) in self.orders.iter().zip(orderings(&name)) {
             let at = order.partition_point(|(other, _)| *other < name);
-            near.extend(
-                order[at.saturating_sub(NEIGHBOURS)..order.len().min(at + NEIGHBOURS)]
-                    .iter()
-                    .map(|(_, position)| position),
-            );
+            let neighbours = &order[at.saturating_sub(NEIGHBOURS)..order.len().min(at + NEIGHBOURS)];
+            near.extend(neighbours.iter().map(|(_, position)| position));
         }
         near.sort_unstable();
         near.dedup();

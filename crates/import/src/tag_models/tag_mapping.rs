@@ -10,15 +10,14 @@ pub enum TagChange<'a> {
 }
 
 pub struct TagMapping<'a> {
-    old: &'a Model,
     new: &'a Model,
     by_former_name: HashMap<(String, &'a str), &'a Tag>,
 }
 
 impl<'a> TagMapping<'a> {
-    pub fn new(old: &'a Model, new: &'a Model) -> TagMapping<'a> {
+    pub fn new(new: &'a Model) -> TagMapping<'a> {
         let former = |tag| new.former_names(tag).map(move |(id, name)| ((id_key(id), name), tag));
-        TagMapping { old, new, by_former_name: new.tags().iter().flat_map(former).collect() }
+        TagMapping { new, by_former_name: new.tags().iter().flat_map(former).collect() }
     }
 
     /// The new tag that has the history of this asset and tag.
@@ -29,9 +28,9 @@ impl<'a> TagMapping<'a> {
     }
 
     /// Visits each old tag in order, and then each new one that is no successor.
-    pub fn trace(&self, mut visit: impl FnMut(TagChange<'a>)) {
+    pub fn trace(&self, old: &'a Model, mut visit: impl FnMut(TagChange<'a>)) {
         let mut inherits = vec![false; self.new.tags().len()];
-        for before in self.old.tags() {
+        for before in old.tags() {
             match self.successor(&before.asset_id, &before.name) {
                 Some(after) => {
                     inherits[after.ix.index()] = true;

@@ -1,6 +1,6 @@
 //! Finding the `{placeholders}` in the nodes of like assets.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::names::Taken;
@@ -94,21 +94,19 @@ pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Opti
         patterns
     };
     let patterns: Vec<_> = nodes.iter().map(patterns).collect();
-    let mut uses: HashMap<&[&str], (usize, usize)> = HashMap::default();
-    for (tag, hole) in patterns
-        .iter()
-        .enumerate()
-        .flat_map(|(tag, all)| all.iter().flat_map(|one| &one.holes).map(move |hole| (tag, hole)))
-    {
-        let (count, last) = uses.entry(hole).or_insert((0, usize::MAX));
-        *count += usize::from(std::mem::replace(last, tag) != tag);
+    // For each list of values, the number of tags that have a placeholder with those values.
+    let mut uses: HashMap<&[&str], usize> = HashMap::default();
+    for of_tag in &patterns {
+        let distinct: HashSet<_> = of_tag.iter().flat_map(|pattern| &pattern.holes).collect();
+        for hole in distinct {
+            *uses.entry(hole).or_default() += 1;
+        }
     }
-    let (mut names, mut taken) = (HashMap::<&[&str], String>::default(), Taken::default());
-    reserved.keys().for_each(|name| taken.reserve(name));
+    let (mut names, mut taken) = (HashMap::<&[&str], String>::default(), Taken::reserving(reserved.keys()));
     let mut templates = Vec::new();
     for patterns in &patterns {
         let shared = |pattern: &Pattern| {
-            pattern.holes.iter().map(|hole| uses[hole.as_slice()].0).min().unwrap_or(usize::MAX)
+            pattern.holes.iter().map(|hole| uses[hole.as_slice()]).min().unwrap_or(usize::MAX)
         };
         let best =
             patterns.iter().min_by_key(|pattern| (std::cmp::Reverse(shared(pattern)), pattern.holes.len()));

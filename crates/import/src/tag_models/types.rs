@@ -50,9 +50,7 @@ pub fn find<'a>(
         if let Some(name) = keys::text(&asset.keys, Key::Type) {
             stated.entry(id_key(name)).or_default().push(asset);
         } else if infer && asset.tags.len() >= 2 {
-            let mut signature: Vec<_> = asset.tags.keys().map(String::as_str).collect();
-            signature.sort_unstable();
-            alike.entry(signature).or_default().push(asset);
+            alike.entry(asset.sorted_tag_names()).or_default().push(asset);
         }
     }
     alike.sort_by(|a, a_members, b, b_members| (b_members.len(), b.len()).cmp(&(a_members.len(), a.len())));
@@ -70,17 +68,19 @@ pub fn find<'a>(
     let build = |members: Vec<&'a DraftAsset>| {
         let oee = members[0].keys.get(&Key::Oee);
         let oee = oee.filter(|_| members.iter().all(|member| member.keys.get(&Key::Oee) == oee)).cloned();
-        (
-            Type {
-                name: names.take(&name_for(&members)),
-                tags: shared_tags(&members, vars),
-                oee,
-                has_match: false,
-            },
-            members,
-        )
+        let name = names.take(&name_for(&members));
+        (Type { name, tags: shared_tags(&members, vars), oee, has_match: false }, members)
     };
     stated.into_values().chain(inferred).map(build).collect()
+}
+
+/// The type of each asset in a result of [`find`], by the asset's [`id_key`].
+pub fn by_asset<'a>(found: &'a [(Type, Vec<&DraftAsset>)]) -> HashMap<String, &'a Type> {
+    let mut types = HashMap::default();
+    for (of_type, members) in found {
+        types.extend(members.iter().map(|member| (id_key(&member.id), of_type)));
+    }
+    types
 }
 
 fn name_for(members: &[&DraftAsset]) -> String {
@@ -140,19 +140,13 @@ fn shared_tags(members: &[&DraftAsset], vars: &IndexMap<String, Var>) -> IndexMa
     let complete: Vec<Vec<String>> =
         members.iter().filter_map(|member| addressed.iter().map(|tag| node(member, tag)).collect()).collect();
     // The template is derived from the majority, so that one asset with other nodes does not prevent it.
-    let ending = |nodes: &[String]| {
-        nodes
-            .iter()
-            .map(|node| {
-                node.rsplit(['.', '/', '_'])
-                    .next()
-                    .unwrap_or_default()
-                    .replace(|c: char| c.is_ascii_digit(), "")
-            })
-            .collect::<Vec<_>>()
+    let ending = |node: &String| {
+        node.rsplit(['.', '/', '_']).next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "")
     };
-    let mut by_ending: IndexMap<_, Vec<_>> = IndexMap::new();
-    complete.iter().for_each(|nodes| by_ending.entry(ending(nodes)).or_default().push(nodes));
+    let mut by_ending: IndexMap<Vec<_>, Vec<_>> = IndexMap::new();
+    for nodes in &complete {
+        by_ending.entry(nodes.iter().map(ending).collect()).or_default().push(nodes);
+    }
     let usual = by_ending.into_values().find(|usual| usual.len() * 2 > complete.len());
     let regular = usual.unwrap_or_else(|| complete.iter().collect());
     if regular.len() >= 2 {

@@ -51,24 +51,18 @@ impl Verified {
     /// Adds the likely new names of missing nodes, from among the variables of `space` that `tags` do not read.
     pub fn suggest(&mut self, tags: &[&Tag], space: &Space) {
         let by_name: HashMap<_, _> = tags.iter().map(|tag| ((&*tag.asset_id, &*tag.name), *tag)).collect();
-        let missing: HashSet<_> = self
-            .problems
-            .iter()
-            .filter(|mismatch| mismatch.problem == MismatchKind::Missing)
-            .map(|mismatch| mismatch.node.clone())
-            .collect();
+        let missing: Vec<_> =
+            self.problems.iter_mut().filter(|mismatch| mismatch.problem == MismatchKind::Missing).collect();
+        let missing_nodes: HashSet<_> = missing.iter().map(|mismatch| &mismatch.node).collect();
         let used: HashSet<_> = tags
             .iter()
-            .filter(|tag| !missing.contains(&tag.source.to_string()))
+            .filter(|tag| !missing_nodes.contains(&tag.source.to_string()))
             .filter_map(|tag| Some(&tag.node()?.identifier))
             .collect();
         let unused = Unused::of(space, |node| used.contains(&node.identifier));
-        for mismatch in self.problems.iter_mut().filter(|mismatch| mismatch.problem == MismatchKind::Missing)
-        {
-            mismatch.likely = by_name
-                .get(&(mismatch.asset_id.as_str(), mismatch.tag.as_str()))
-                .map(|tag| unused.likely(tag))
-                .unwrap_or_default();
+        for mismatch in missing {
+            let tag = by_name.get(&(mismatch.asset_id.as_str(), mismatch.tag.as_str()));
+            mismatch.likely = tag.map(|tag| unused.likely(tag)).unwrap_or_default();
         }
     }
 }
@@ -125,10 +119,8 @@ pub fn verify_located(
     for (tag, found) in tags.iter().zip(found) {
         let mut mismatches = match found {
             None => {
-                vec![(
-                    MismatchKind::Missing,
-                    address_problem(tag).unwrap_or_else(|| "its node is missing".into()),
-                )]
+                let message = address_problem(tag).unwrap_or_else(|| "its node is missing".into());
+                vec![(MismatchKind::Missing, message)]
             }
             Some((Class::Object, _)) => {
                 vec![(MismatchKind::WrongType, "its node is no variable; browse below it".to_owned())]

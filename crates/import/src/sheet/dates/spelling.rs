@@ -169,13 +169,8 @@ impl<'a> Cursor<'a> {
                     == Some(true));
         let sign = match (self.take(b"+"), self.take(b"-")) {
             (false, false) => return Some(utc.then_some(Offset::UTC)),
-            (east, _) => {
-                if east {
-                    1
-                } else {
-                    -1
-                }
-            }
+            (true, _) => 1,
+            (false, true) => -1,
         };
         let (hours, minutes) = match self.digits()? {
             Digits { value, count: 4 } => (value / 100, value % 100),

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::hints::Hints;
 use super::plc::{Addressing, DataType, Program, Scope, Variable};
 use super::xml::{self, Element};
-use crate::tag_models::notes::{Notes, Topic};
+use crate::tag_models::notes::Notes;
 use crate::tag_models::outline::Outline;
 
 pub const ROOT: &str = "Symbolconfiguration";
@@ -61,7 +61,7 @@ fn bounds(dimension: &Element) -> Option<(i64, u32)> {
 fn add_scopes(node: &Element, prefix: &str, above: &[String], program: &mut Program, notes: &mut Notes) {
     let name = node.attribute("name").unwrap_or_default();
     if SYSTEM_LISTS.contains(&name) {
-        return notes.add(Topic::LeftOut, "CODESYS's own variable lists", name);
+        return notes.left_out("CODESYS's own variable lists", name);
     }
     let (node_prefix, path) = (format!("{prefix}{name}."), [above, &[name.to_owned()]].concat());
     let (variables, scopes): (Vec<_>, Vec<_>) =

@@ -165,13 +165,10 @@ impl Column {
     pub fn named(header: &str) -> Option<(Column, usize)> {
         let find = |name: &str| {
             COLUMNS.iter().find_map(|(column, own, others)| {
-                let own = own.split('_').flat_map(str::chars).eq(name.chars()).then_some(0);
-                Some((
-                    *column,
-                    own.or_else(|| {
-                        others.split_whitespace().position(|other| other == name).map(|at| at + 1)
-                    })?,
-                ))
+                let is_own = own.split('_').flat_map(str::chars).eq(name.chars());
+                let rank =
+                    if is_own { 0 } else { 1 + others.split_whitespace().position(|other| other == name)? };
+                Some((*column, rank))
             })
         };
         // `High Alarm`, `Alarm HH` and `Lower limit` name a level.
@@ -255,18 +252,16 @@ impl Headers {
         let mut places = HashMap::default();
         for (_, at, column) in found {
             // Beside `Measurement`, a column `Tag` holds the instrument's tag. `Signal` may be `4-20 mA`.
-            let column = if column == Tag
+            if column == Tag
                 && places.contains_key(&Tag)
                 && !places.contains_key(&Instrument)
                 && !["name", "signal"].contains(&key(names[at]).as_str())
             {
                 places.insert(Instrument, places[&Tag]);
                 places.insert(Tag, at);
-                continue;
             } else {
-                column
-            };
-            places.entry(column).or_insert(at);
+                places.entry(column).or_insert(at);
+            }
         }
         let is_free = |at: &usize| match places.iter().find(|(_, place)| *place == at) {
             Some((column, _)) => *column == OfAsset(Key::Parent),
@@ -285,6 +280,7 @@ impl Headers {
         } else {
             places.remove(&OfAsset(Key::Parent));
         }
+        // Without a column of asset ids, the assets' names or else their parents serve as ids.
         if !places.contains_key(&Asset)
             && let Some(at) =
                 places.remove(&OfAsset(Key::Name)).or_else(|| places.remove(&OfAsset(Key::Parent)))

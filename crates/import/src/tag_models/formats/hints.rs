@@ -1,10 +1,6 @@
 //! What the user says about the files of an import.
 
-use anyhow::{Result, ensure};
-
 use crate::sheet;
-use crate::tag_models::notes::Topic;
-use crate::tag_models::outline::Outline;
 
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
@@ -16,23 +12,4 @@ pub struct Hints {
     /// Read every Ignition tag from Ignition's own server, by its tag path.
     pub through_ignition: bool,
     pub skip_bad_rows: bool,
-}
-
-/// Ends the reading of a table. Bad rows stop the import, unless the user lets them be skipped.
-pub fn finish_table(
-    bad_rows: sheet::BadRows,
-    file: &str,
-    hints: &Hints,
-    outline: &mut Outline,
-) -> Result<()> {
-    let rows = if bad_rows.count == 1 { "row" } else { "rows" };
-    ensure!(
-        bad_rows.count == 0 || hints.skip_bad_rows,
-        "{} {rows} cannot be read; correct the file, or give --skip-bad-rows{bad_rows}",
-        bad_rows.count
-    );
-    for fault in bad_rows.to_string().lines().skip(1) {
-        outline.notes.add(Topic::LeftOut, &format!("bad rows of {file}"), fault.trim());
-    }
-    Ok(())
 }

@@ -59,17 +59,10 @@ pub fn read(document: &Value, all: &[&Value], hints: &Hints, outline: &mut Outli
     let first = outline.points.len();
     let mut walk =
         Walk { types, outline, prefix: &prefix, through_ignition: hints.through_ignition, visits: 0 };
+    let parameters = &Parameters::default();
+    let root = Place { folder: None, path: String::new(), parameters, in_instance: false, depth: 0 };
     for top in tops {
-        walk.visit(
-            vec![top],
-            &Place {
-                folder: None,
-                path: String::new(),
-                parameters: &Parameters::default(),
-                in_instance: false,
-                depth: 0,
-            },
-        )?;
+        walk.visit(vec![top], &root)?;
     }
 
     let points = &mut outline.points[first..];
@@ -98,11 +91,8 @@ fn find_types<'a>(nodes: &'a [Value], path: &str, types: &mut HashMap<String, &'
             types.insert(format!("{path}{name}"), node);
             types.entry(name).or_insert(node);
         } else if is(node, "Folder") {
-            find_types(
-                members(node),
-                &if name == "_types_" { String::new() } else { format!("{path}{name}/") },
-                types,
-            );
+            let path = if name == "_types_" { String::new() } else { format!("{path}{name}/") };
+            find_types(members(node), &path, types);
         }
     }
 }
@@ -131,10 +121,10 @@ impl<'a> Walk<'a> {
         if kind == "udttype" || name == "_types_" {
             return Ok(());
         } else if name.is_empty() {
-            self.outline.notes.add(Topic::LeftOut, "tags without a name", format!("in {path}"));
+            self.outline.notes.left_out("tags without a name", format!("in {path}"));
             return Ok(());
         } else if Layers(&layers).get("enabled") == Some(&Value::Bool(false)) {
-            self.outline.notes.add(Topic::LeftOut, "disabled in Ignition", path);
+            self.outline.notes.left_out("disabled in Ignition", path);
             return Ok(());
         }
         let is_instance = kind == "udtinstance";

@@ -5,12 +5,12 @@ use serde_json::Value;
 use tagbridge_core::text::quoted;
 use tagbridge_model::{Published, Unit};
 
-use super::hints::{Hints, finish_table};
+use super::hints::Hints;
 use super::json::{field, items, number, text};
-use crate::sheet::{BadRows, Flow, Misread, Numbers, Row, Table, key};
+use super::table_rows;
+use crate::sheet::{Numbers, Row, Table, key};
 use crate::tag_models::keys::{self, Key};
-use crate::tag_models::notes::Topic;
-use crate::tag_models::outline::{MAX_POINTS, Outline, Point, ValueType, kind_of_type};
+use crate::tag_models::outline::{Outline, Point, ValueType, kind_of_type};
 
 /// The data types by their number in a project. An array of one has a number that is 20 higher.
 const DATA_TYPES: [&str; 15] = [
@@ -92,22 +92,13 @@ pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outl
         .filter(|name| hints.node_prefix.is_some() && !name.is_empty());
     let top = outline.equipment(None, stated_device.unwrap_or(device));
 
-    let names = [
-        "tagname",
-        "address",
-        "datatype",
-        "scaling",
-        "scaledlow",
-        "scaledhigh",
-        "engunits",
-        "description",
-        "negatevalue",
-    ];
-    let [name, address, data_type, scaling, low, high, unit, description, negate] =
-        names.map(|name| table.header().position(name).unwrap_or(usize::MAX));
+    let column = |name| table_rows::column(table, name);
+    let [name, address, data_type, description] =
+        ["tagname", "address", "datatype", "description"].map(column);
+    let [scaling, low, high, unit, negate] =
+        ["scaling", "scaledlow", "scaledhigh", "engunits", "negatevalue"].map(column);
     let mut numbers = Numbers::new(table, vec![low, high]);
-    let mut add = |row: &Row| -> Result<(), Misread> {
-        table.overflow(row).map_or(Ok(()), Err)?;
+    let (rows, bad_rows) = table_rows::read(table, table.header(), |row| {
         let [path, address, data_type, unit, description] =
             [name, address, data_type, unit, description].map(|at| row.text(at));
         if path.is_empty() || address.is_empty() {
@@ -122,16 +113,9 @@ pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outl
         KepwareTag { path, address, data_type, scaled_ends, is_negated, unit, description }
             .add(&prefix, top, outline);
         Ok(())
-    };
-    let (mut bad_rows, mut rows) = (BadRows::default(), 0);
-    table.rows(|row| {
-        rows += 1;
-        ensure!(rows <= MAX_POINTS, "it has more than the limit of {MAX_POINTS} rows");
-        add(row).or_else(|misread| bad_rows.note(row.line, misread))?;
-        Ok(Flow::Continue(()))
     })?;
     ensure!(rows > 0, "it has no rows below the header in line {}", table.header().line);
-    finish_table(bad_rows, device, hints, outline)
+    table_rows::report_bad_rows(bad_rows, device, hints, outline)
 }
 
 pub fn is_project(document: &Value) -> bool {
@@ -149,11 +133,11 @@ pub fn read_project(document: &Value, hints: &Hints, outline: &mut Outline) {
         for (device_name, device) in children(channel, "devices") {
             let (path, before) = (format!("{channel_name}.{device_name}"), outline.points.len());
             if field(device, "servermain.DEVICE_DATA_COLLECTION") == Some(&Value::Bool(false)) {
-                outline.notes.add(Topic::LeftOut, "devices whose data collection is turned off", path);
+                outline.notes.left_out("devices whose data collection is turned off", path);
                 continue;
             }
             if channel_name.is_empty() || device_name.is_empty() {
-                outline.notes.add(Topic::LeftOut, "channels and devices without a name", path);
+                outline.notes.left_out("channels and devices without a name", path);
                 continue;
             }
             let prefix = format!("{}{path}.", hints.node_prefix.as_deref().unwrap_or("ns=2;s="));
@@ -161,17 +145,14 @@ pub fn read_project(document: &Value, hints: &Hints, outline: &mut Outline) {
             let folder = outline.equipment(Some(channel), device_name);
             add_group(device, "", &prefix, folder, outline);
             if outline.points.len() == before {
-                outline.notes.add(Topic::LeftOut, "devices that have no tags in the project", path);
+                outline.notes.left_out("devices that have no tags in the project", path);
             }
         }
     }
     for (part, what) in [("_advancedtags", "advanced tags"), ("aliases", "aliases")] {
         if field(project, part).is_some() {
-            outline.notes.add(
-                Topic::LeftOut,
-                "parts of the project that are not a device's tags; `browse` finds their nodes",
-                what,
-            );
+            let reason = "parts of the project that are not a device's tags; `browse` finds their nodes";
+            outline.notes.left_out(reason, what);
         }
     }
 }
@@ -199,9 +180,7 @@ fn add_group(group: &Value, above: &str, node_prefix: &str, device: usize, outli
             description: text(tag, "common.ALLTYPES_DESCRIPTION").unwrap_or_default(),
         };
         match name {
-            "" => {
-                outline.notes.add(Topic::LeftOut, "tags without a name", format!("in {node_prefix}{above}"))
-            }
+            "" => outline.notes.left_out("tags without a name", format!("in {node_prefix}{above}")),
             _ => tag.add(node_prefix, device, outline),
         }
     }

@@ -7,15 +7,15 @@ use tagbridge_model::{Identifier, id_key, is_asset_id};
 use toml::Value;
 
 use super::columns::{Column, Headers, Layout};
-use super::hints::{Hints, finish_table};
+use super::hints::Hints;
 use super::list_cells::Cells;
 use super::list_hierarchy::{self, Hierarchy, Level};
-use super::{list_header, tia};
-use crate::sheet::{BadRows, Flow, Misread, Numbers, Row, Table, key};
+use super::{list_header, table_rows, tia};
+use crate::sheet::{Misread, Numbers, Row, Table, key};
 use crate::tag_models::keys::{self, Key, Keys};
 use crate::tag_models::names::{place_name, tidy};
 use crate::tag_models::notes::Topic;
-use crate::tag_models::outline::{Listed, MAX_POINTS, Outline, Point, ValueType, kind_of_type};
+use crate::tag_models::outline::{Listed, Outline, Point, ValueType, kind_of_type};
 
 pub fn read(
     table: &Table,
@@ -42,11 +42,8 @@ pub fn read(
     }
     table.require_results(|at| layout.reads(at))?;
     for header in &layout.unread {
-        outline.notes.add(
-            Topic::LeftOut,
-            "unknown columns; to read one, give --column \"Header=unit\" or the like",
-            header,
-        );
+        let reason = "unknown columns; to read one, give --column \"Header=unit\" or the like";
+        outline.notes.left_out(reason, header);
     }
     outline.columns.extend(layout.keys().chain(layout.place(Column::OfAsset(Key::Type)).map(|_| Key::Type)));
 
@@ -69,22 +66,8 @@ pub fn read(
         parents: Vec::new(),
         spellings: HashMap::default(),
     };
-    let (mut bad_rows, mut rows) = (BadRows::default(), 0);
-    table.rows(|row| {
-        if row.line <= header.line {
-            return Ok(Flow::Continue(()));
-        }
-        rows += 1;
-        ensure!(rows <= MAX_POINTS, "it has more than the limit of {MAX_POINTS} rows");
-        let whole = table
-            .overflow(row)
-            .filter(|_| row.width() > header.written())
-            .map_or(Ok(()), |message| Err(message.into()));
-        if let Err(misread) = whole.and_then(|()| reader.row(&Cells { layout: &layout, header, row })) {
-            bad_rows.note(row.line, misread)?;
-        }
-        Ok(Flow::Continue(()))
-    })?;
+    let (rows, bad_rows) =
+        table_rows::read(table, header, |row| reader.row(&Cells { layout: &layout, header, row }))?;
     ensure!(rows > 0, "it has no rows below the header in line {}", header.line);
     // A parent needs no row of its own.
     for parent in reader.parents {
@@ -93,22 +76,20 @@ pub fn read(
     let assets: HashSet<_> = reader.outline.folders.iter().map(|folder| id_key(&folder.name)).collect();
     for (words, line) in reader.headings.iter().filter(|(words, _)| !assets.contains(&id_key(&tidy(words)))) {
         let subject = format!("{} ({file}, line {line})", quoted(words));
-        reader.outline.notes.add(Topic::LeftOut, "headings and footers", subject);
+        reader.outline.notes.left_out("headings and footers", subject);
     }
-    finish_table(bad_rows, file, hints, outline)
+    table_rows::report_bad_rows(bad_rows, file, hints, outline)
 }
 
 /// Beside the instrument's tag, a column `Signal` names what is measured, or says how it is wired.
 fn has_wiring_for_tags(table: &Table, header: &Row, layout: &Layout) -> Result<bool> {
     let signal = layout.place(Column::Tag).filter(|at| key(header.text(*at)) == "signal");
     let Some(at) = signal.filter(|_| layout.place(Column::Instrument).is_some()) else { return Ok(false) };
-    let mut wiring = false;
-    table.rows(|row| {
+    let wiring = table.find_map(|row| {
         let word = key(row.text(at));
-        wiring = ["420ma", "020ma", "010v", "24vdc"].iter().any(|kind| word.starts_with(kind));
-        Ok(if wiring { Flow::Break(()) } else { Flow::Continue(()) })
+        ["420ma", "020ma", "010v", "24vdc"].into_iter().find(|kind| word.starts_with(kind))
     })?;
-    Ok(wiring)
+    Ok(wiring.is_some())
 }
 
 /// A column `Type` holds data types, or each asset's type, or something else.
@@ -118,14 +99,13 @@ fn meaning_of_type(table: &Table, layout: &Layout) -> Result<Option<Column>> {
     }
     let (mut data_types, mut one_for_each_asset) = (true, layout.place(Column::Asset).is_some());
     let mut of_asset = HashMap::default();
-    table.rows(|row| {
+    table.for_each_row(|row| {
         let cells = Cells { layout, header: table.header(), row };
         if let Some(word) = cells.text(Column::AnyType) {
             data_types &= kind_of_type(word).is_some();
             let first = of_asset.entry(cells.text(Column::Asset).map(id_key)).or_insert_with(|| key(word));
             one_for_each_asset &= *first == key(word);
         }
-        Ok(Flow::Continue(()))
     })?;
     Ok(data_types.then_some(Column::DataType).or(one_for_each_asset.then_some(Column::OfAsset(Key::Type))))
 }
@@ -165,15 +145,12 @@ impl Reader<'_> {
         if !calendar.is_empty() {
             self.outline.calendar = Some(calendar);
         }
+        let origin = format!("{}, line {}", self.file, cells.row.line);
         let has_moved = self.hierarchy.advance(cells);
         let about = [Column::Asset, Column::Tag, Column::Instrument, Column::OfTag(Key::Node)];
         let is_wordy = || cells.row.texts().all(|text| !text.starts_with(|c: char| c.is_ascii_digit()));
         if self.seen.is_empty() && about.iter().all(|column| cells.text(*column).is_none()) && is_wordy() {
-            self.outline.notes.add(
-                Topic::LeftOut,
-                "a second row of the header",
-                format!("{}, line {}", self.file, cells.row.line),
-            );
+            self.outline.notes.left_out("a second row of the header", origin);
             return Ok(());
         }
         if let Some(words) = cells.heading() {
@@ -192,13 +169,9 @@ impl Reader<'_> {
             Identifier::Text(text) => text.rsplit(['.', '/', ':']).next().map(str::to_owned),
             other => Some(other.to_string()),
         };
-        let Some(name) = texts[3]
-            .as_deref()
-            .or(texts[2].as_deref())
-            .map(tidy)
-            .or_else(from_node)
-            .or_else(|| references.first().cloned())
-        else {
+        let [_, _, instrument, tag] = &texts;
+        let stated_name = tag.as_deref().or(instrument.as_deref()).map(tidy);
+        let Some(name) = stated_name.or_else(from_node).or_else(|| references.first().cloned()) else {
             // A row without a tag is about its asset.
             let about_asset: Keys = keys.remove_entry(&Key::Description).into_iter().collect();
             keys.remove(&Key::Server);
@@ -209,7 +182,6 @@ impl Reader<'_> {
                 (None, None) => Err("it has a description but no tag".to_owned().into()),
             };
         };
-        let origin = format!("{}, line {}", self.file, cells.row.line);
         if cells.has_curly_quotes() {
             let message = "curly quotes were taken off a node, or made straight within it";
             self.outline.notes.add(Topic::Note, message, &origin);
@@ -233,13 +205,10 @@ impl Reader<'_> {
         };
         if let Some((line, earlier)) = self.seen.get(&(folder, id_key(&name))) {
             if self.outline.points[*earlier].keys != keys {
-                return Err(format!(
-                    "the tag {} is in line {line} already, with other values",
-                    quoted(&name)
-                )
-                .into());
+                let name = quoted(&name);
+                return Err(format!("the tag {name} is in line {line} already, with other values").into());
             }
-            self.outline.notes.add(Topic::LeftOut, "rows that repeat an earlier one", origin);
+            self.outline.notes.left_out("rows that repeat an earlier one", origin);
             return Ok(());
         }
         self.seen.insert((folder, id_key(&name)), (cells.row.line, self.outline.points.len()));
@@ -307,20 +276,13 @@ impl Reader<'_> {
         let known = &mut self.outline.folders[folder].keys;
         self.parents.extend(parent.filter(|_| !known.contains_key(&Key::Parent)));
         for (key, value) in keys {
-            let same = |first: &Value| {
-                first == &value
-                    || first
-                        .as_str()
-                        .zip(value.as_str())
-                        .is_some_and(|(a, b)| id_key(&tidy(a)) == id_key(&tidy(b)))
+            let same = |first: &Value| match (first.as_str(), value.as_str()) {
+                (Some(a), Some(b)) => id_key(&tidy(a)) == id_key(&tidy(b)),
+                _ => *first == value,
             };
             if let Some(first) = known.get(&key).filter(|first| !same(first)) {
-                return Err(format!(
-                    "{id} has the {key} {} here, and {} above",
-                    keys::inline(&value),
-                    keys::inline(first)
-                )
-                .into());
+                let (value, first) = (keys::inline(&value), keys::inline(first));
+                return Err(format!("{id} has the {key} {value} here, and {first} above").into());
             }
             known.entry(key).or_insert(value);
         }

@@ -156,16 +156,12 @@ impl<'a> Cells<'a> {
         {
             return bad(format!("its limits are out of order: {lower} {above} is above {higher} {below}"));
         }
-        let misfit = match kind {
-            Kind::State => levels.first().map(|(level, _)| **level),
-            Kind::Text => levels
-                .first()
-                .map(|(level, _)| **level)
-                .or(keys.contains_key(&Key::States).then_some(Key::States)),
-            _ => keys.contains_key(&Key::States).then_some(Key::States),
-        };
-        misfit
-            .map_or(Ok(()), |key| bad(format!("{key} does not apply to a tag whose kind is {}", kind.name())))
+        let level = levels.first().map(|(level, _)| **level).filter(|_| !kind.is_numeric());
+        let states = (kind != Kind::State && keys.contains_key(&Key::States)).then_some(Key::States);
+        match level.or(states) {
+            Some(key) => bad(format!("{key} does not apply to a tag whose kind is {}", kind.name())),
+            None => Ok(()),
+        }
     }
 
     fn amount(&self, column: Column, amounts: &mut Amounts) -> Result<Option<f64>, Misread> {

@@ -7,7 +7,7 @@ use tagbridge_model::id_key;
 use super::columns::{Column, Layout};
 use super::list_cells::Cells;
 use super::unit_words::is_unit;
-use crate::sheet::{Flow, Row, Table, key};
+use crate::sheet::{Row, Table, key};
 use crate::tag_models::keys::Key;
 use crate::tag_models::names::{place_name, tidy};
 
@@ -15,7 +15,7 @@ use crate::tag_models::names::{place_name, tidy};
 pub fn has_process_units(table: &Table, header: &Row, layout: &Layout) -> Result<bool> {
     let mut units_by_asset: HashMap<String, (HashSet<String>, usize)> = HashMap::default();
     let mut asset = String::new();
-    table.rows(|row| {
+    table.for_each_row(|row| {
         let cells = Cells { layout, header, row };
         asset = cells.text(Column::Asset).map_or(std::mem::take(&mut asset), id_key);
         if let Some(unit) = cells.text(Column::OfTag(Key::Unit)).filter(|_| row.line > header.line) {
@@ -23,7 +23,6 @@ pub fn has_process_units(table: &Table, header: &Row, layout: &Layout) -> Result
             units.insert(unit.to_owned());
             *rows += 1;
         }
-        Ok(Flow::Continue(()))
     })?;
     let all: HashSet<_> = units_by_asset.values().flat_map(|(units, _)| units).map(String::as_str).collect();
     // `A` alone is the ampere, but beside `B` it is a label.
@@ -61,7 +60,7 @@ impl Hierarchy {
         if layout.levels.is_empty() {
             return Ok(hierarchy);
         }
-        table.rows(|row| {
+        table.for_each_row(|row| {
             let cells = Cells { layout, header, row };
             if row.line > header.line {
                 hierarchy.advance(&cells);
@@ -69,7 +68,6 @@ impl Hierarchy {
                     hierarchy.names(cells.text(Column::Asset)).iter().map(|name| id_key(name)).collect();
                 places.extend((1..=names.len()).map(|depth| names[..depth].to_vec()));
             }
-            Ok(Flow::Continue(()))
         })?;
         // A row may leave out the upper levels of a place that another row gives in full.
         let endings: HashSet<_> =

@@ -16,6 +16,7 @@ mod node_list;
 mod nodeset;
 mod plc;
 mod publisher;
+mod table_rows;
 mod telegraf;
 mod tia;
 mod twincat;
@@ -144,13 +145,12 @@ pub fn read(paths: &[PathBuf], hints: &Hints, outline: &mut Outline) -> Result<V
         .with_context(|| cannot_import(&paths[*at]))?;
         reads[*at].tags = added_since(before, outline)?;
         if reads[*at].tags == 0 && file.defines_types() {
-            let message = "files that define types only and have no instances; give the file that has the instances too";
-            let is_used = paths.len() > 1;
-            outline.notes.add(
-                Topic::Note,
-                if is_used { "files that define types only" } else { message },
-                &reads[*at].file,
-            );
+            let message = if paths.len() > 1 {
+                "files that define types only"
+            } else {
+                "files that define types only and have no instances; give the file that has the instances too"
+            };
+            outline.notes.add(Topic::Note, message, &reads[*at].file);
         }
     }
     Ok(reads)

@@ -40,7 +40,7 @@ pub fn add(nodes: Vec<ListedNode>, outline: &mut Outline) {
             node.namespace = Namespace::Index(0);
         }
         if !seen.insert((server, node.clone())) {
-            outline.notes.add(Topic::LeftOut, "nodes listed again; each was imported once", node.to_string());
+            outline.notes.left_out("nodes listed again; each was imported once", node.to_string());
             continue;
         }
         let top = outline.equipment(None, server);

@@ -133,6 +133,11 @@ impl NodeSet {
         let id = element.attribute("NodeId").unwrap_or_default();
         let node = self.node(id).with_context(|| format!("{} is no node id", quoted(id)))?;
         let name = element.attribute("BrowseName").unwrap_or_default();
+        // A browse name may start with its namespace index, as in `2:Speed`.
+        let name = match name.split_once(':') {
+            Some((index, name)) if index.parse::<u16>().is_ok() => name,
+            _ => name,
+        };
         let reference = |reference: &Element| {
             let forward = !matches!(reference.attribute("IsForward"), Some("false" | "0"));
             Some((self.node(reference.attribute("ReferenceType")?)?, self.node(reference.words())?, forward))
@@ -147,11 +152,7 @@ impl NodeSet {
             .map(|name| element.attribute(name).and_then(|level| level.parse::<u32>().ok()));
         let entry = Entry {
             class: element.name.clone(),
-            name: name
-                .split_once(':')
-                .filter(|(index, _)| index.parse::<u16>().is_ok())
-                .map_or(name, |(_, name)| name)
-                .to_owned(),
+            name: name.to_owned(),
             description: element.child("Description").map(|text| text.words().to_owned()),
             stated_parent: element.attribute("ParentNodeId").and_then(|id| self.node(id)),
             references: element
@@ -273,6 +274,11 @@ impl<'a> Types<'a> {
         std::iter::successors(Some(node), |node| self.entry(node)?.target(HAS_SUBTYPE, false)).take(32)
     }
 
+    /// The built-in type that a data type is, or is derived from.
+    fn built_in(&self, data_type: &'a Node) -> Option<&'static str> {
+        self.with_supertypes(data_type).find_map(|node| values::built_in(standard(node)?))
+    }
+
     fn facts(&self, entry: &'a Entry, properties: impl Iterator<Item = &'a Entry>) -> Facts {
         let (mut published, mut undefined_type) = (Published::default(), None);
         let mut data_type = entry.content.built_in_type().map(str::to_owned);
@@ -280,7 +286,7 @@ impl<'a> Types<'a> {
             let by_name = [("Enum", "Enumeration"), ("DataType", "Structure")]
                 .into_iter()
                 .find(|(end, _)| alias.ends_with(end));
-            let built_in = self.with_supertypes(node).find_map(|node| values::built_in(standard(node)?));
+            let built_in = self.built_in(node);
             // An enumeration is sent as an Int32, and few other types are derived from that.
             let by_value = data_type.take().map(|sent| {
                 if sent == "Int32" && standard(node) != Some(24) { "Enumeration".into() } else { sent }

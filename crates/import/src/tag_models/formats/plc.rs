@@ -8,7 +8,6 @@ use tagbridge_model::{Kind, Published};
 
 use crate::tag_models::keys::{self, Key, Keys};
 use crate::tag_models::names::snake;
-use crate::tag_models::notes::Topic;
 use crate::tag_models::outline::{MAX_ELEMENTS, MAX_POINTS, Outline, Point, Role, ValueType, kind_of_type};
 
 const MAX_DEPTH: usize = 32;
@@ -142,6 +141,10 @@ impl<'a> Walk<'a> {
         std::iter::successors(Some(data_type), defined).take(MAX_DEPTH).last().unwrap_or(data_type)
     }
 
+    fn is_char(&self, data_type: &'a DataType) -> bool {
+        matches!(self.resolve(data_type), DataType::Named(name) if name.eq_ignore_ascii_case("char"))
+    }
+
     /// The name for a type of the model, if several top-level variables have this data type.
     fn shared_type(&self, data_type: &DataType) -> Option<String> {
         let DataType::Named(name) = data_type else { return None };
@@ -167,7 +170,7 @@ impl<'a> Walk<'a> {
             let node = format!("{}{}", scope.node_prefix, self.written(&variable.name));
             if !self.seen.insert(node.clone()) {
                 let message = "variables that are declared again; the first declaration was read";
-                self.outline.notes.add(Topic::LeftOut, message, self.outline.path(folder, &variable.name));
+                self.outline.note_left_out(message, folder, &variable.name);
                 continue;
             }
             let is_served = variable.is_served.unwrap_or(scope.is_served);
@@ -200,12 +203,8 @@ impl<'a> Walk<'a> {
         );
         let resolved = self.resolve(data_type);
         if variable.is_served == Some(false) || !(place.is_served || self.has_served_member(resolved, 0)) {
-            let path = self.outline.path(place.folder, name);
-            self.outline.notes.add(
-                Topic::LeftOut,
-                "variables that the program does not open to OPC UA",
-                path,
-            );
+            let reason = "variables that the program does not open to OPC UA";
+            self.outline.note_left_out(reason, place.folder, name);
             return Ok(());
         }
         place.review = variable.review.or(place.review);
@@ -232,7 +231,7 @@ impl<'a> Walk<'a> {
                     self.visit(member, &member.name, &member.data_type, inner)
                 })
             }
-            DataType::Array { bounds: Some(_), element } if matches!(self.resolve(element), DataType::Named(it) if it.eq_ignore_ascii_case("char")) => {
+            DataType::Array { bounds: Some(_), element } if self.is_char(element) => {
                 self.add_value(variable, name, &DataType::Named("STRING".into()), place)
             }
             DataType::Array { bounds: Some((first, length @ 1..=MAX_ELEMENTS)), element } => {
@@ -257,7 +256,7 @@ impl<'a> Walk<'a> {
             }
             DataType::Reference => {
                 let message = "pointers and in-out parameters, which refer to other variables";
-                self.outline.notes.add(Topic::LeftOut, message, self.outline.path(place.folder, name));
+                self.outline.note_left_out(message, place.folder, name);
                 Ok(())
             }
             _ => self.add_value(variable, name, resolved, place),
@@ -280,7 +279,7 @@ impl<'a> Walk<'a> {
     fn leave_out_type(&mut self, data_type: &DataType, path: String) -> Result<()> {
         let name = if let DataType::Named(name) = data_type { name.as_str() } else { "?" };
         let message = "data types that the files do not define, or that no tag can hold; give the file that defines one too";
-        self.outline.notes.add(Topic::LeftOut, message, format!("{path} ({name})"));
+        self.outline.notes.left_out(message, format!("{path} ({name})"));
         Ok(())
     }
 

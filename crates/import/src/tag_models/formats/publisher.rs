@@ -8,7 +8,7 @@ use tagbridge_model::Node;
 use super::json::{field, items, number, text};
 use super::node_list::{self, ListedNode};
 use crate::tag_models::keys::Keys;
-use crate::tag_models::notes::{DEADBANDS, Topic};
+use crate::tag_models::notes::DEADBANDS;
 use crate::tag_models::outline::Outline;
 
 pub fn is_one(document: &Value) -> bool {
@@ -44,8 +44,7 @@ pub fn read(document: &Value, outline: &mut Outline) {
         for listed in field(entry, "OpcNodes").or(field(entry, "NodeId")).map_or(&[][..], items) {
             let id = ["Id", "ExpandedNodeId", "Identifier"].into_iter().find_map(|name| text(listed, name));
             let name = text(listed, "DisplayName").or(text(listed, "DataSetFieldId"));
-            let mut leave_out =
-                |what| outline.notes.add(Topic::LeftOut, what, id.or(name).unwrap_or("(no Id)"));
+            let mut leave_out = |what| outline.notes.left_out(what, id.or(name).unwrap_or("(no Id)"));
             match id.and_then(node) {
                 None => leave_out("not a node id"),
                 Some(_) if field(listed, "EventFilter").is_some() => {

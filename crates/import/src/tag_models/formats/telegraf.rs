@@ -8,7 +8,7 @@ use toml::Value;
 
 use super::node_list::{self, ListedNode};
 use crate::tag_models::keys::{self, Key, Keys};
-use crate::tag_models::notes::{DEADBANDS, Topic};
+use crate::tag_models::notes::DEADBANDS;
 use crate::tag_models::outline::{Outline, kind_of_type};
 
 const PLUGINS: [&str; 2] = ["opcua", "opcua_listener"];
@@ -27,11 +27,8 @@ fn text<'a>(table: &'a Value, name: &str) -> Option<&'a str> {
 pub fn read(document: &str, outline: &mut Outline) -> Result<()> {
     // The parser's own message shows the line, which may have a password in it.
     let config = document.parse::<toml::Table>().map_err(|error| {
-        let line = document
-            .bytes()
-            .take(error.span().map_or(0, |span| span.start))
-            .filter(|byte| *byte == b'\n')
-            .count();
+        let before = document.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = before.filter(|byte| *byte == b'\n').count();
         anyhow!("line {}: it is not TOML as Telegraf reads it: {}", line + 1, error.message())
     })?;
     let all = config.get("inputs").cloned().unwrap_or(toml::Table::new().into());
@@ -40,19 +37,15 @@ pub fn read(document: &str, outline: &mut Outline) -> Result<()> {
         !inputs.is_empty(),
         "it is TOML, but has no [[inputs.opcua]] or [[inputs.opcua_listener]] of Telegraf"
     );
-    for other in all
-        .as_table()
-        .into_iter()
-        .flat_map(toml::Table::keys)
-        .filter(|name| !PLUGINS.contains(&name.as_str()))
-    {
-        outline.notes.add(Topic::LeftOut, "Telegraf's inputs other than OPC UA", other);
+    let plugins = all.as_table().into_iter().flat_map(toml::Table::keys);
+    for other in plugins.filter(|name| !PLUGINS.contains(&name.as_str())) {
+        outline.notes.left_out("Telegraf's inputs other than OPC UA", other);
     }
     let mut nodes = Vec::new();
     for input in inputs {
         let url = text(input, "endpoint").unwrap_or("opc.tcp://localhost:4840");
         for name in ["events", "browse"].into_iter().filter(|name| input.get(name).is_some()) {
-            outline.notes.add(Topic::LeftOut, "settings of Telegraf that list no variables", name);
+            outline.notes.left_out("settings of Telegraf that list no variables", name);
         }
         for group in [input].into_iter().chain(list(input, "group")) {
             let metric = text(group, "name").or(text(input, "name")).filter(|name| !PLUGINS.contains(name));
@@ -60,12 +53,12 @@ pub fn read(document: &str, outline: &mut Outline) -> Result<()> {
                 let name = text(listed, "name");
                 let Some(node) = node(listed, group) else {
                     let message = "not a node id, or one with an environment variable";
-                    outline.notes.add(Topic::LeftOut, message, name.unwrap_or("(no name)"));
+                    outline.notes.left_out(message, name.unwrap_or("(no name)"));
                     continue;
                 };
                 let monitoring = listed.get("monitoring_params");
                 if monitoring.is_some_and(|it| it.get("data_change_filter").is_some()) {
-                    outline.notes.add(Topic::LeftOut, DEADBANDS, node.to_string());
+                    outline.notes.left_out(DEADBANDS, node.to_string());
                 }
                 let sampling = monitoring
                     .into_iter()

@@ -3,17 +3,16 @@
 mod source;
 mod tokens;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use indexmap::IndexMap;
 use tagbridge_core::text::quoted;
 
-use super::hints::{Hints, finish_table};
+use super::hints::Hints;
 use super::plc::{Addressing, DataType, Program, Scope, Variable};
-use super::xml;
-use crate::sheet::{BadRows, Flow, Row, Table, key};
+use super::{table_rows, xml};
+use crate::sheet::{Row, Table, key};
 use crate::tag_models::names::place_name;
-use crate::tag_models::notes::Topic;
-use crate::tag_models::outline::{MAX_POINTS, Outline};
+use crate::tag_models::outline::Outline;
 
 pub const ROOT: &str = "Tagtable";
 const NODE_PREFIX: &str = "nsu=http://www.siemens.com/simatic-s7-opcua;s=";
@@ -64,32 +63,25 @@ fn program(tables: IndexMap<String, Vec<Variable>>, hints: &Hints) -> Program {
 
 pub fn read_table(table: &Table, file: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
     let [name, path, data_type, comment, accessible] =
-        ["name", "path", "datatype", "comment", "hmiaccessible"]
-            .map(|name| table.header().position(name).unwrap_or(usize::MAX));
-    let (mut tables, mut bad_rows, mut rows) = (IndexMap::<_, Vec<_>>::new(), BadRows::default(), 0);
-    table.rows(|row| {
-        rows += 1;
-        ensure!(rows <= MAX_POINTS, "it has more than the limit of {MAX_POINTS} rows");
-        let is_incomplete = row.text(name).is_empty() || row.text(data_type).is_empty();
-        let incomplete = || format!("the tag {} lacks a name or a data type", quoted(row.text(name)));
-        match table.overflow(row).or_else(|| is_incomplete.then(incomplete)) {
-            Some(fault) => bad_rows.note(row.line, fault)?,
-            None => {
-                let table = Some(row.text(path)).filter(|path| !path.is_empty()).unwrap_or("PLC tags");
-                let tag = tag(row.text(name), row.text(data_type), row.text(comment), row.text(accessible));
-                tables.entry(place_name(table)).or_default().push(tag);
-            }
+        ["name", "path", "datatype", "comment", "hmiaccessible"].map(|name| table_rows::column(table, name));
+    let mut tables = IndexMap::<_, Vec<_>>::new();
+    let (_, bad_rows) = table_rows::read(table, table.header(), |row| {
+        if row.text(name).is_empty() || row.text(data_type).is_empty() {
+            return Err(format!("the tag {} lacks a name or a data type", quoted(row.text(name))).into());
         }
-        Ok(Flow::Continue(()))
+        let table = Some(row.text(path)).filter(|path| !path.is_empty()).unwrap_or("PLC tags");
+        let tag = tag(row.text(name), row.text(data_type), row.text(comment), row.text(accessible));
+        tables.entry(place_name(table)).or_default().push(tag);
+        Ok(())
     })?;
-    finish_table(bad_rows, file, hints, outline)?;
+    table_rows::report_bad_rows(bad_rows, file, hints, outline)?;
     Ok(program(tables, hints))
 }
 
 pub fn read_xml_table(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
     let table = xml::document(text, ROOT, &[])?;
     for constant in table.named("Constant") {
-        outline.notes.add(Topic::LeftOut, "constants, which the server does not show", constant.words());
+        outline.notes.left_out("constants, which the server does not show", constant.words());
     }
     let tags = table.named("Tag").map(|element| {
         let attribute = |name| element.attribute(name).unwrap_or_default();

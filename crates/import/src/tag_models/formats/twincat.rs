@@ -62,7 +62,7 @@ pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program>
     }
     for (scope, variables) in scopes {
         if SYSTEM_LISTS.contains(&scope.as_str()) {
-            outline.notes.add(Topic::LeftOut, "TwinCAT's own variable lists", scope);
+            outline.notes.left_out("TwinCAT's own variable lists", scope);
             continue;
         }
         // A member that is linked to I/O is listed twice: in its function block, and as a symbol of its own.

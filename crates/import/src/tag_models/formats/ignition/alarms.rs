@@ -44,15 +44,13 @@ pub fn read(tag: Layers, parameters: &Parameters, kind: Kind, is_integer: bool, 
     for (name, layers) in &by_name {
         match alarm(name, Layers(layers), parameters, kind, range) {
             Ok(alarm) => {
-                if Layers(layers)
-                    .get("timeOffDelaySeconds")
-                    .is_some_and(|delay| json::number(delay) != Some(0.0))
-                {
-                    result.left_out.push(((*name).into(), "the clear delay of alarms; the model has none"));
+                let clear_delay = Layers(layers).get("timeOffDelaySeconds");
+                if clear_delay.is_some_and(|delay| json::number(delay) != Some(0.0)) {
+                    result.leave_out(name, "the clear delay of alarms; the model has none");
                 }
                 alarms.push(alarm);
             }
-            Err(why) => result.left_out.push(((*name).into(), why)),
+            Err(why) => result.leave_out(name, why),
         }
     }
     let has_limits =
@@ -67,9 +65,9 @@ pub fn read(tag: Layers, parameters: &Parameters, kind: Kind, is_integer: bool, 
     let (delay, deadband) = (least(|alarm| alarm.delay), least(|alarm| alarm.deadband));
     for alarm in used.iter().filter(|alarm| (alarm.delay, alarm.deadband) != (delay, deadband)) {
         let why = "delays and deadbands that differ between a tag's alarms; the least was taken";
-        result.left_out.push((alarm.name.into(), why));
+        result.leave_out(alarm.name, why);
     }
-    let has_levels = Key::LEVELS.iter().any(|level| result.keys.contains_key(level));
+    let has_levels = keys::has_levels(&result.keys);
     result.keys.extend(keys::collect([
         (Key::Delay, Duration::try_from_secs_f64(delay).ok().filter(|it| !it.is_zero()).map(keys::duration)),
         (Key::Deadband, (has_levels && deadband > 0.0).then(|| keys::number(deadband))),
@@ -126,6 +124,10 @@ fn alarm<'a>(
 }
 
 impl Alarms {
+    fn leave_out(&mut self, alarm: &str, why: &'static str) {
+        self.left_out.push((alarm.to_owned(), why));
+    }
+
     /// Returns the alarms that it used.
     fn add_abnormal_states<'a, 'n>(&mut self, alarms: &'a [Alarm<'n>]) -> Vec<&'a Alarm<'n>> {
         let code =
@@ -134,10 +136,8 @@ impl Alarms {
             alarms.iter().flat_map(|alarm| &alarm.conditions).filter_map(code).collect();
         if !codes.is_empty() {
             self.keys.insert(Key::Kind, Kind::State.name().into());
-            self.keys.insert(
-                Key::Abnormal,
-                toml::Value::Array(codes.iter().map(|code| code.to_string().into()).collect()),
-            );
+            let codes: Vec<_> = codes.iter().map(i64::to_string).collect();
+            self.keys.insert(Key::Abnormal, codes.into());
         }
         alarms.iter().collect()
     }
@@ -150,9 +150,7 @@ impl Alarms {
                 match condition {
                     Condition::Above(setpoint) => above.push((*setpoint, alarm)),
                     Condition::Below(setpoint) => below.push((*setpoint, alarm)),
-                    Condition::Equal(_) => {
-                        self.left_out.push((alarm.name.into(), "alarms on one value of an analog tag"))
-                    }
+                    Condition::Equal(_) => self.leave_out(alarm.name, "alarms on one value of an analog tag"),
                 }
             }
         }
@@ -161,17 +159,13 @@ impl Alarms {
         let overlap = above.first().zip(below.first()).is_some_and(|(high, low)| low.0 > high.0);
         for (levels, side) in [(HIGH, above), (LOW, below)] {
             for (at, (setpoint, alarm)) in side.into_iter().enumerate() {
-                match levels.get(at) {
-                    _ if overlap => self
-                        .left_out
-                        .push((alarm.name.into(), "alarms whose low setpoint is above the high one")),
-                    None => self
-                        .left_out
-                        .push((alarm.name.into(), "a third alarm on one side; a tag has two limits on each")),
-                    Some(level) => {
-                        self.keys.insert(*level, keys::number(setpoint));
-                        used.push(alarm);
-                    }
+                if overlap {
+                    self.leave_out(alarm.name, "alarms whose low setpoint is above the high one");
+                } else if let Some(level) = levels.get(at) {
+                    self.keys.insert(*level, keys::number(setpoint));
+                    used.push(alarm);
+                } else {
+                    self.leave_out(alarm.name, "a third alarm on one side; a tag has two limits on each");
                 }
             }
         }

@@ -8,7 +8,7 @@ use crate::sheet::key;
 use crate::tag_models::formats::json::number;
 use crate::tag_models::keys::{self, Key};
 use crate::tag_models::names::snake;
-use crate::tag_models::notes::{DEADBANDS, Topic};
+use crate::tag_models::notes::DEADBANDS;
 use crate::tag_models::outline::{Outline, Point, ValueType, kind_of_type};
 
 pub struct Place<'a> {
@@ -41,30 +41,25 @@ pub fn add(
     through_ignition: bool,
     outline: &mut Outline,
 ) {
+    let path = format!("{}{name}", place.path);
     // A tag with no data type is an Int4.
     let data_type = tag.text("dataType").unwrap_or("Int4");
     let Some(kind) = kind_of_type(data_type) else {
         let message = "arrays, data sets and documents; add an array's elements by hand, with `index`";
-        return outline.notes.add(Topic::LeftOut, message, format!("{}{name}", place.path));
+        return outline.notes.left_out(message, path);
     };
     let mut parameters = place.parameters.clone();
     let folder = place.path.trim_end_matches('/');
-    let given = [
-        ("tagname", name.to_owned()),
-        ("pathtoparentfolder", folder.to_owned()),
-        ("pathtotag", format!("{}{name}", place.path)),
-    ];
-    parameters.extend(given.map(|(name, value)| (name.to_owned(), value)));
+    let given = [("tagname", name), ("pathtoparentfolder", folder), ("pathtotag", &path)];
+    parameters.extend(given.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let text = |name| tag.filled(name, &parameters).filter(|text| !text.trim().is_empty());
     // Exports leave out what has its default: 0 and 100.
-    let ends = |low, high, default_high| {
-        let end = |name| text(name).and_then(|text| number(&text.into()));
-        [end(low).unwrap_or(0.0), end(high).unwrap_or(default_high)]
-    };
+    let end = |name| text(name).and_then(|text| number(&text.into()));
+    let range = [end("engLow").unwrap_or(0.0), end("engHigh").unwrap_or(100.0)];
     let has_range = tag.get("engLow").or(tag.get("engHigh")).is_some();
     let published = Published {
         unit: text("engUnit").map(|unit| Unit::new(&unit)),
-        range: has_range.then(|| ends("engLow", "engHigh", 100.0)),
+        range: has_range.then_some(range),
         states: Vec::new(),
     };
     let mut keys = keys::published(kind, &published);
@@ -81,16 +76,16 @@ pub fn add(
         (Key::Server, server.map(Into::into)),
         (Key::Description, description.map(Into::into)),
     ]));
-    let (path, value_type) = (format!("{}{name}", place.path), ValueType::of(data_type));
+    let value_type = ValueType::of(data_type);
     // An integer with a unit or a range is a measurement, and not a code.
     let is_code =
         value_type == ValueType::Integer && !has_range && published.unit.is_none() && kind == Kind::Analog;
-    let alarms = alarms::read(tag, &parameters, kind, is_code, ends("engLow", "engHigh", 100.0));
+    let alarms = alarms::read(tag, &parameters, kind, is_code, range);
     for (alarm, why) in alarms.left_out {
-        outline.notes.add(Topic::LeftOut, why, format!("{path}, alarm {alarm}"));
+        outline.notes.left_out(why, format!("{path}, alarm {alarm}"));
     }
     if tag.get("deadband").is_some() && tag.text("deadbandMode").is_none_or(|mode| key(mode) != "off") {
-        outline.notes.add(Topic::LeftOut, DEADBANDS, &path);
+        outline.notes.left_out(DEADBANDS, &path);
     }
     let review = (!alarms.keys.is_empty())
         .then(|| "its limits or abnormal states come from its Ignition alarms".to_owned());

@@ -2,7 +2,7 @@
 
 use tagbridge_model::{Node, Published};
 
-use super::{Entry, Member, Types, standard, values};
+use super::{Entry, Member, Types};
 use crate::tag_models::outline::MAX_ELEMENTS;
 use crate::tag_models::space::{Field, MAX_FIELDS};
 
@@ -49,8 +49,7 @@ impl<'a> Types<'a> {
                 let mut published = Published::default();
                 let definition = data_type.and_then(|node| self.entry(node));
                 definition.iter().for_each(|entry| entry.content.add_to(&entry.name, &mut published));
-                let mut with_supertypes = data_type.into_iter().flat_map(|node| self.with_supertypes(node));
-                let built_in = with_supertypes.find_map(|node| values::built_in(standard(node)?));
+                let built_in = data_type.and_then(|node| self.built_in(node));
                 // A type that no file defines may be a structure, so it is not taken for a number.
                 let data_type = Some(built_in.unwrap_or("Structure").to_owned());
                 fields.push(Field { field, data_type, value: None, states: published.states });

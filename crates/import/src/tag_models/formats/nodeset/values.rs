@@ -46,22 +46,8 @@ pub fn built_in(number: u32) -> Option<&'static str> {
         291 | 295 | 12877..=12881 | 23751 => Some("String"),
         294 => Some("DateTime"),
         296 | 884 | 887 | 7594 | 8912 | 12079 => Some("Structure"),
-        120
-        | 256
-        | 257
-        | 302
-        | 303
-        | 307
-        | 315
-        | 851
-        | 852
-        | 890
-        | 11234
-        | 11293
-        | 12077
-        | 19723
-        | 19730
-        | 24210..=24224 => Some("Enumeration"),
+        120 | 256 | 257 | 302 | 303 | 307 | 315 | 851 | 852 | 890 => Some("Enumeration"),
+        11234 | 11293 | 12077 | 19723 | 19730 | 24210..=24224 => Some("Enumeration"),
         _ => BUILT_IN.get((number as usize).checked_sub(1)?).copied().filter(|name| !name.is_empty()),
     }
 }
@@ -137,10 +123,9 @@ impl Content {
     }
 
     pub fn scalar(&self) -> Option<&str> {
-        if let Content::Scalar(_, text) = self {
-            Some(text.as_str()).filter(|text| !text.is_empty())
-        } else {
-            None
+        match self {
+            Content::Scalar(_, text) if !text.is_empty() => Some(text),
+            _ => None,
         }
     }
 

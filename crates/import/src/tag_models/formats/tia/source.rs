@@ -8,7 +8,7 @@ use tagbridge_model::Kind;
 use super::tokens::{Token, tokens};
 use crate::sheet::key;
 use crate::tag_models::formats::plc::{Addressing, DataType, Program, Scope, Variable, elementary_kind};
-use crate::tag_models::notes::{Notes, Topic};
+use crate::tag_models::notes::Notes;
 
 const MAX_DEPTH: usize = 32;
 /// These keywords take the rest of their line.
@@ -104,9 +104,7 @@ impl<'a, I: Iterator<Item = (usize, Token<'a>)>> Parser<'a, I> {
                     program.types.insert(name, self.interface()?.0);
                 }
                 "DATA_BLOCK" => match (self.name()?, self.interface()?) {
-                    (name, (_, false)) => {
-                        notes.add(Topic::LeftOut, "data blocks that are not open to OPC UA", name)
-                    }
+                    (name, (_, false)) => notes.left_out("data blocks that are not open to OPC UA", name),
                     (name, (data_type, true)) => {
                         let node_prefix = format!("{node_prefix}\"{name}\".");
                         program.scopes.push(Scope {

@@ -1,0 +1,50 @@
+//! The steps that all readers of tag tables share: visiting the rows, and reporting those that cannot be read.
+
+use anyhow::{Result, ensure};
+
+use super::hints::Hints;
+use crate::sheet::{BadRows, Flow, Misread, Row, Table};
+use crate::tag_models::outline::{MAX_POINTS, Outline};
+
+/// The position of the column with this header. If there is none, every row has an empty cell at the position.
+pub fn column(table: &Table, name: &str) -> usize {
+    table.header().position(name).unwrap_or(usize::MAX)
+}
+
+/// Calls `read_row` for each row below `header`. Returns the number of rows, and the rows that could not be read.
+pub fn read(
+    table: &Table,
+    header: &Row,
+    mut read_row: impl FnMut(&Row) -> Result<(), Misread>,
+) -> Result<(usize, BadRows)> {
+    let (mut rows, mut bad_rows) = (0, BadRows::default());
+    table.rows(|row| {
+        // A header of two rows can be lower and wider than the one that the table found.
+        if row.line <= header.line {
+            return Ok(Flow::Continue(()));
+        }
+        rows += 1;
+        ensure!(rows <= MAX_POINTS, "it has more than the limit of {MAX_POINTS} rows");
+        let result = match table.overflow(row).filter(|_| row.width() > header.written()) {
+            Some(message) => Err(message.into()),
+            None => read_row(row),
+        };
+        result.or_else(|error| bad_rows.note(row.line, error))?;
+        Ok(Flow::Continue(()))
+    })?;
+    Ok((rows, bad_rows))
+}
+
+/// Fails if there are bad rows. With `--skip-bad-rows`, it lists them in the report instead.
+pub fn report_bad_rows(bad_rows: BadRows, file: &str, hints: &Hints, outline: &mut Outline) -> Result<()> {
+    let rows = if bad_rows.count == 1 { "row" } else { "rows" };
+    ensure!(
+        bad_rows.count == 0 || hints.skip_bad_rows,
+        "{} {rows} cannot be read; correct the file, or give --skip-bad-rows{bad_rows}",
+        bad_rows.count
+    );
+    for line in bad_rows.to_string().lines().skip(1) {
+        outline.notes.left_out(&format!("bad rows of {file}"), line.trim());
+    }
+    Ok(())
+}
