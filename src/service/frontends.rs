@@ -25,7 +25,7 @@ pub(super) struct Prepared {
 }
 
 enum NextHttp {
-    Same(serve::Prepared),
+    Same(serve::HttpSettings),
     New(Http),
 }
 

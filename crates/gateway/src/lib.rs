@@ -3,7 +3,7 @@
 //! Every request ends in the tools crate. Nothing here depends on OPC UA.
 
 pub mod archive;
-pub mod http_client;
+mod http_client;
 pub mod identity;
 pub mod link;
 pub mod outbox;

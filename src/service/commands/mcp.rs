@@ -1,7 +1,7 @@
 //! One MCP request from `tagbridge stdio`.
 
 use serde::{Deserialize, Serialize};
-use tagbridge_gateway::serve::mcp::{Answer, ErrorData, Question};
+use tagbridge_gateway::serve::mcp::{ErrorData, McpRequest, McpResponse};
 use tagbridge_tools::Origin;
 use tagbridge_tools::access::{Caller, TraceId};
 
@@ -10,16 +10,16 @@ use crate::service::{Appliance, ControlCommand, Streams};
 #[derive(Serialize, Deserialize)]
 pub struct Ask {
     pub trace_id: TraceId,
-    pub question: Question,
+    pub question: McpRequest,
 }
 
 impl ControlCommand for Ask {
     const NAME: &'static str = "mcp";
-    type Reply = Result<Answer, ErrorData>;
+    type Reply = Result<McpResponse, ErrorData>;
 
     fn run(mut self, appliance: &Appliance, _: Streams) -> anyhow::Result<Self::Reply> {
         // A task would go on working after this command has given up the folder's lock.
-        if let Question::Call { takes_task, .. } = &mut self.question {
+        if let McpRequest::Call { takes_task, .. } = &mut self.question {
             *takes_task &= appliance.collector().is_some();
         }
         Ok(self

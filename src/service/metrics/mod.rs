@@ -7,16 +7,16 @@ use std::sync::atomic::AtomicU64;
 
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Router, routing};
+use axum::{Router, routing};
+use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, StatusCode};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tagbridge_gateway::serve::Refused;
-use tagbridge_tools::access::{Caller, TraceId};
+use tagbridge_gateway::serve::rest::RequestOrigin;
 use tagbridge_tools::{Origin, ToolError, ToolErrorKind};
 
 use self::catalogue::{Labels, METRICS, Snapshot};
@@ -28,12 +28,7 @@ pub(super) fn routes(appliance: Arc<Appliance>) -> Router {
     Router::new().route("/metrics", routing::get(answer)).with_state(appliance)
 }
 
-async fn answer(
-    State(appliance): State<Arc<Appliance>>,
-    Extension(caller): Extension<Caller>,
-    headers: HeaderMap,
-) -> Response {
-    let origin = Origin { caller, trace_id: TraceId::from_headers(&headers).unwrap_or_default() };
+async fn answer(State(appliance): State<Arc<Appliance>>, RequestOrigin(origin): RequestOrigin) -> Response {
     let scraped = tokio::task::spawn_blocking(move || scrape(&appliance, &origin)).await;
     match scraped.unwrap_or_else(|cause| Err(unavailable(cause))) {
         Ok(text) => ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response(),
@@ -60,22 +55,22 @@ fn scrape(appliance: &Appliance, origin: &Origin) -> Result<String, ToolError> {
             return Err(ToolError::new(ToolErrorKind::Forbidden, message));
         }
         let complete_until = context.complete_until(context.visible_tags());
-        let seen = Snapshot {
+        let snapshot = Snapshot {
             report: StatusReport::of(appliance).map_err(unavailable)?,
             lag_millis: context.now.millis_since(complete_until).max(0),
             calls: toolbox.calls(),
             audit: toolbox.stores().audit.health(),
         };
-        let text = encode(&seen).map_err(unavailable)?;
+        let text = encode(&snapshot).map_err(unavailable)?;
         let bytes = text.len();
         Ok((text, bytes))
     })
 }
 
-fn encode(seen: &Snapshot) -> Result<String, std::fmt::Error> {
+fn encode(snapshot: &Snapshot) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("tagbridge");
     for metric in METRICS {
-        let series = (metric.read)(seen);
+        let series = (metric.read)(snapshot);
         if let Some(name) = metric.name.strip_suffix("_total") {
             let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
             for (labels, value) in series {

@@ -2,7 +2,7 @@
 //! The relay keeps nothing. Each site knows what it has sent.
 
 mod replace;
-mod round;
+mod site_archiver;
 mod store;
 mod write;
 
@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 
 use crate::link::Sites;
 
-const LOOK_FOR_SITES_EVERY: Duration = Duration::from_millis(500);
+const CHECK_SITES_EVERY: Duration = Duration::from_millis(500);
 
 /// A batch is held in memory while it is merged into its file, so this bounds the relay's memory.
 const MAX_BATCHES_AT_ONCE: usize = 3;
@@ -52,10 +52,11 @@ async fn serve_sites(sites: Sites, changes: watch::Receiver<Option<Arc<ArchiveSt
         tasks.retain(|_, task| !task.is_finished());
         for site in sites.online().into_iter().filter(|_| changes.borrow().is_some()) {
             tasks.entry(site.clone()).or_insert_with(|| {
-                let rounds = round::SiteRounds { sites: sites.clone(), site, permits: permits.clone() };
-                tokio::spawn(rounds.run(changes.clone()))
+                let archiver =
+                    site_archiver::SiteArchiver { sites: sites.clone(), site, permits: permits.clone() };
+                tokio::spawn(archiver.run(changes.clone()))
             });
         }
-        tokio::time::sleep(LOOK_FOR_SITES_EVERY).await;
+        tokio::time::sleep(CHECK_SITES_EVERY).await;
     }
 }

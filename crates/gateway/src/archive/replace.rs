@@ -53,7 +53,7 @@ impl Replacement {
     /// Keeps the archive's rows for time that the site has since lost, for example to a damaged file. Time after a tag's
     /// last archived sample stays a gap, because it may never have been sent. Call it with each row group before
     /// removing anything.
-    pub fn spare(&mut self, archived: &Samples) {
+    pub fn keep_rows_lost_at_site(&mut self, archived: &Samples) {
         for (name, samples) in archived {
             let Some(owner) = self.owners.get(&key_of(name)) else { continue };
             let last = samples.iter().map(|sample| sample.time).max();
@@ -64,15 +64,15 @@ impl Replacement {
             };
             gaps.retain_mut(|gap| {
                 let covered = gap.window.overlap(Window::new(Time::MIN, last.plus_millis(1)));
-                let Some(spared) = covered.filter(|_| is_loss_at_site(gap, &self.lost)) else { return true };
-                *windows = windows.iter().flat_map(|window| without(*window, spared)).collect();
-                gap.window = Window::new(spared.end(), gap.window.end());
+                let Some(kept) = covered.filter(|_| is_loss_at_site(gap, &self.lost)) else { return true };
+                *windows = windows.iter().flat_map(|window| without(*window, kept)).collect();
+                gap.window = Window::new(kept.end(), gap.window.end());
                 !gap.window.is_empty()
             });
         }
     }
 
-    pub fn may_spare(&self) -> bool {
+    pub fn has_loss_at_site(&self) -> bool {
         self.gaps.values().flatten().any(|gap| is_loss_at_site(gap, &self.lost))
     }
 
@@ -189,7 +189,7 @@ mod tests {
         let mut archived: Samples = [at("old", &[5, 15, 25]), at("other", &[15, 55])].into();
         let mut batch =
             batch(&[10, 40], &[(20, 30, GapReason::Damaged), (30, 40, GapReason::Expired)]).unwrap();
-        batch.spare(&archived);
+        batch.keep_rows_lost_at_site(&archived);
         let file = batch.rewrite(Some(samples::encode(&archived).unwrap().into()), true).unwrap();
         archived = samples::decode(file.unwrap().into()).unwrap();
         assert_eq!(archived, [at("new", &[10, 40]), at("old", &[5, 25]), at("other", &[15, 55])].into());
@@ -203,7 +203,7 @@ mod tests {
     #[test]
     fn a_value_that_the_archive_shows_to_have_held_through_lost_time_gets_no_gap() {
         let mut batch = batch(&[], &[(10, 50, GapReason::Damaged)]).unwrap();
-        batch.spare(&[at("new", &[5, 55])].into());
+        batch.keep_rows_lost_at_site(&[at("new", &[5, 55])].into());
         assert!(batch.merged_gaps(&GapsByTag::new()).is_empty());
     }
 

@@ -29,7 +29,7 @@ pub struct ArchiveStore {
 }
 
 /// A file as it was read. Writing it back fails if it has changed since.
-pub(super) struct Fetched {
+pub(super) struct StoredFile {
     pub bytes: Bytes,
     pub size: u64,
     pub version: UpdateVersion,
@@ -69,13 +69,13 @@ impl ArchiveStore {
     }
 
     /// Reads a file, or only its last `tail` bytes. `None` if it does not exist.
-    pub(super) async fn get(&self, path: &Path, tail: Option<u64>) -> Result<Option<Fetched>> {
+    pub(super) async fn get(&self, path: &Path, tail: Option<u64>) -> Result<Option<StoredFile>> {
         let fetch = async {
             let found =
                 self.objects.get_opts(path, GetOptions::new().with_range(tail.map(GetRange::Suffix))).await?;
             let (size, version) =
                 (found.meta.size, UpdateVersion { e_tag: found.meta.e_tag.clone(), version: None });
-            Ok(Fetched { bytes: found.bytes().await?, size, version })
+            Ok(StoredFile { bytes: found.bytes().await?, size, version })
         };
         match fetch.await {
             Err(Error::NotFound { source, .. }) if !source.to_string().contains("NoSuchBucket") => Ok(None),
@@ -85,16 +85,12 @@ impl ArchiveStore {
 
     /// Replaces the file in one step, provided that it is still at the version `read`, or absent if that is `None`.
     pub(super) async fn put(&self, path: &Path, bytes: Vec<u8>, read: Option<UpdateVersion>) -> Result<()> {
-        let mode = if self.folder.is_some() {
-            PutMode::Overwrite
-        } else {
-            read.map_or(PutMode::Create, PutMode::Update)
+        let mode = match self.folder {
+            Some(_) => PutMode::Overwrite,
+            None => read.map_or(PutMode::Create, PutMode::Update),
         };
-        self.objects
-            .put_opts(path, bytes.into(), mode.into())
-            .await
-            .map(drop)
-            .map_err(|cause| self.explain(cause))
+        self.objects.put_opts(path, bytes.into(), mode.into()).await.map_err(|cause| self.explain(cause))?;
+        Ok(())
     }
 
     /// In a folder, keeps other relays from this site's files until the result is dropped.

@@ -14,7 +14,7 @@ use tokio::task::block_in_place;
 
 use super::ArchiveStore;
 use super::replace::Replacement;
-use super::store::Fetched;
+use super::store::StoredFile;
 
 /// A file is added to until it would pass this.
 const MAX_FILE_ROWS: usize = 2_000_000;
@@ -65,25 +65,23 @@ impl SiteWriter<'_> {
             let path = sample_path(files.len());
             let footer = samples::contents(&tail.bytes, tail.size).with_context(|| unreadable(&path))?;
             let overlaps = footer.window.is_some_and(|held| held.overlap(window).is_some());
-            if overlaps && replacement.may_spare() {
+            if overlaps && replacement.has_loss_at_site() {
                 let file = self.read(&path).await?.bytes;
-                let spare = || {
-                    samples::row_groups(file)?
-                        .try_for_each(|group| group.map(|group| replacement.spare(&group)))
-                };
-                block_in_place(spare).with_context(|| unreadable(&path))?;
+                block_in_place(|| {
+                    for group in samples::row_groups(file)? {
+                        replacement.keep_rows_lost_at_site(&group?);
+                    }
+                    anyhow::Ok(())
+                })
+                .with_context(|| unreadable(&path))?;
             }
             files.push(SampleFile { path, rows: footer.rows, exists: true, overlaps });
         }
 
         let added: usize = replacement.samples.values().map(Vec::len).sum();
         if added > 0 && files.last().is_none_or(|last| last.rows + added > MAX_FILE_ROWS) {
-            files.push(SampleFile {
-                path: sample_path(files.len()),
-                rows: 0,
-                exists: false,
-                overlaps: false,
-            });
+            let path = sample_path(files.len());
+            files.push(SampleFile { path, rows: 0, exists: false, overlaps: false });
         }
         for (number, file) in files.iter().enumerate() {
             let adds = added > 0 && number + 1 == files.len();
@@ -106,14 +104,13 @@ impl SiteWriter<'_> {
         let archived = bytes.map(gaps::decode).transpose().with_context(|| unreadable(path))?;
         let merged = replacement.merged_gaps(archived.as_ref().unwrap_or(&Default::default()));
         // A day with no gaps gets an empty file, since engines refuse a pattern that matches none.
-        if Some(&merged) == archived.as_ref() {
-            Ok(())
-        } else {
-            self.put(path, gaps::encode(&merged)?, version).await
+        if Some(&merged) != archived.as_ref() {
+            self.put(path, gaps::encode(&merged)?, version).await?;
         }
+        Ok(())
     }
 
-    async fn read(&self, path: &Path) -> Result<Fetched> {
+    async fn read(&self, path: &Path) -> Result<StoredFile> {
         self.store.get(path, None).await?.with_context(|| format!("{path} has been removed meanwhile"))
     }
 

@@ -6,50 +6,50 @@ use serde_json::Value;
 use tagbridge_model::config::OAuth;
 use tagbridge_tools::access::Caller;
 
-use super::Refusal::{self, BadToken};
-use super::keys::{Key, Keys};
+use super::AuthError::{self, BadToken};
+use super::keys::{Key, KeyCache};
 use super::{UNKNOWN_TOKEN, is_name};
 
 /// For clocks that differ between the issuer and us.
 const LEEWAY_SECONDS: u64 = 30;
-const UNSIGNED: Refusal = BadToken("the token is not signed by a key of the issuer");
+const UNSIGNED: AuthError = BadToken("the token is not signed by a key of the issuer");
 
 pub(super) struct Issuer {
     pub settings: OAuth,
-    pub keys: Keys,
+    pub keys: KeyCache,
 }
 
 impl Issuer {
-    pub async fn verify(&self, token: &str, resource: Option<&str>) -> Result<Caller, Refusal> {
+    pub async fn verify(&self, token: &str, resource: Option<&str>) -> Result<Caller, AuthError> {
         let header = jsonwebtoken::decode_header(token).map_err(|_| UNKNOWN_TOKEN)?;
-        check_kind(&header)?;
+        check_algorithm_and_type(&header)?;
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         validation.set_issuer(&[&self.settings.issuer]);
         validation.set_audience(&[&self.settings.audience, resource.unwrap_or(&self.settings.audience)]);
         (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
 
-        let claims_by = |keys: &[Key]| {
-            let fitting = keys.iter().filter(|key| key.fits(&header));
-            let mut tries = fitting.map(|key| claims(token, key, &validation));
+        let verify_with = |keys: &[Key]| {
+            let candidates = keys.iter().filter(|key| key.can_verify(&header));
+            let mut tries = candidates.map(|key| claims(token, key, &validation));
             tries.find(|tried| *tried != Err(UNSIGNED)).unwrap_or(Err(UNSIGNED))
         };
-        let first = claims_by(&self.keys.current().await.ok_or(Refusal::NoKeys)?);
+        let first = verify_with(&self.keys.current().await.ok_or(AuthError::NoKeys)?);
         // The issuer may have begun to sign with a new key.
         let claims = match first {
-            Err(UNSIGNED) => claims_by(&self.keys.renewed().await.ok_or(Refusal::NoKeys)?),
-            settled => settled,
+            Err(UNSIGNED) => verify_with(&self.keys.refresh().await.ok_or(AuthError::NoKeys)?),
+            outcome => outcome,
         };
         let caller = caller(&claims?)?;
         match &self.settings.required_scope {
-            Some(required) if !caller.scopes.contains(required) => Err(Refusal::InsufficientScope),
+            Some(required) if !caller.scopes.contains(required) => Err(AuthError::InsufficientScope),
             _ => Ok(caller),
         }
     }
 }
 
 /// An issuer signs other things than access tokens with the same keys.
-fn check_kind(header: &Header) -> Result<(), Refusal> {
+fn check_algorithm_and_type(header: &Header) -> Result<(), AuthError> {
     if header.alg.family() == AlgorithmFamily::Hmac {
         return Err(BadToken("the token's algorithm is not accepted; use RS, PS, ES or EdDSA"));
     }
@@ -63,7 +63,7 @@ fn check_kind(header: &Header) -> Result<(), Refusal> {
     }
 }
 
-fn claims(token: &str, key: &Key, validation: &Validation) -> Result<Value, Refusal> {
+fn claims(token: &str, key: &Key, validation: &Validation) -> Result<Value, AuthError> {
     let decoded = jsonwebtoken::decode(token, &key.key, validation);
     decoded.map(|token| token.claims).map_err(|error| match error.kind() {
         ErrorKind::ExpiredSignature => BadToken("the token has expired"),
@@ -76,7 +76,7 @@ fn claims(token: &str, key: &Key, validation: &Validation) -> Result<Value, Refu
     })
 }
 
-fn caller(claims: &Value) -> Result<Caller, Refusal> {
+fn caller(claims: &Value) -> Result<Caller, AuthError> {
     // A token with `cnf` is bound to a key. Accepting it as a bearer token would bypass that binding.
     if !claims["cnf"].is_null() {
         return Err(BadToken("the token is bound to a key, and only bearer tokens are accepted"));

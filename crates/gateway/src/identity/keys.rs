@@ -19,10 +19,10 @@ use crate::http_client;
 
 const MAX_BYTES: usize = 1 << 20;
 /// A key that the issuer has withdrawn is honoured for at most this long, while the issuer answers.
-const FRESH_FROM_ISSUER: Duration = Duration::from_secs(60);
-const FRESH_FROM_FILE: Duration = Duration::from_secs(1);
+const MAX_AGE_FROM_ISSUER: Duration = Duration::from_secs(60);
+const MAX_AGE_FROM_FILE: Duration = Duration::from_secs(1);
 /// The last keys stay in use for this long while the issuer does not answer.
-const USABLE: Duration = Duration::from_secs(24 * 3600);
+const MAX_AGE_IN_OUTAGE: Duration = Duration::from_secs(24 * 3600);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Key {
@@ -32,7 +32,7 @@ pub(super) struct Key {
 }
 
 impl Key {
-    pub fn fits(&self, header: &Header) -> bool {
+    pub fn can_verify(&self, header: &Header) -> bool {
         (header.kid.is_none() || self.id.is_none() || header.kid == self.id)
             && self.key.family() == header.alg.family()
             && self.algorithm.as_ref().is_none_or(|name| name.parse() == Ok(header.alg))
@@ -63,7 +63,7 @@ fn read(path: &Path) -> anyhow::Result<KeySet> {
     text.and_then(|text| parse(text.as_bytes())).with_context(|| format!("cannot use {}", path.display()))
 }
 
-enum Origin {
+enum KeySource {
     File(PathBuf),
     Issuer { name: String, url: Url, client: reqwest::Client },
 }
@@ -71,61 +71,72 @@ enum Origin {
 #[derive(Clone, Default)]
 struct CachedKeys {
     keys: Option<(KeySet, Instant)>,
-    tried: Option<Instant>,
-    failing: bool,
+    last_attempt: Option<Instant>,
+    is_failing: bool,
 }
 
-pub(super) struct Keys {
-    origin: Origin,
-    known: Mutex<CachedKeys>,
+pub(super) struct KeyCache {
+    source: KeySource,
+    cached: Mutex<CachedKeys>,
     fetching: tokio::sync::Mutex<()>,
     /// Anyone can send a token with a made-up key id, and that must not cause a flood of requests to the issuer.
-    fetches: DefaultDirectRateLimiter,
+    fetch_limiter: DefaultDirectRateLimiter,
 }
 
-impl Keys {
+impl KeyCache {
     /// Reads a key file at once. An issuer is not asked until a token comes, so it may be down at the start.
-    pub fn new(oauth: &OAuth) -> anyhow::Result<Keys> {
-        let mut known = CachedKeys::default();
-        let origin = if let Some(path) = &oauth.jwks_file {
+    pub fn new(oauth: &OAuth) -> anyhow::Result<KeyCache> {
+        let mut cached = CachedKeys::default();
+        let source = if let Some(path) = &oauth.jwks_file {
             let keys = read(path)?;
             ensure!(
                 !keys.is_empty(),
                 "{} holds no public RSA, EC or Ed25519 key for signatures",
                 path.display()
             );
-            known.keys = Some((keys, Instant::now()));
-            Origin::File(path.clone())
+            cached.keys = Some((keys, Instant::now()));
+            KeySource::File(path.clone())
         } else {
             let url = Url::parse(&oauth.issuer).context("the issuer is not a URL")?;
             let client = http_client::client(&url, oauth.ca_file.as_deref(), FETCH_TIMEOUT)?;
-            Origin::Issuer { name: oauth.issuer.clone(), url, client }
+            KeySource::Issuer { name: oauth.issuer.clone(), url, client }
         };
         let quota = Quota::per_minute(const { NonZeroU32::new(12).unwrap() });
-        let fetches = RateLimiter::direct(quota.allow_burst(const { NonZeroU32::new(4).unwrap() }));
-        Ok(Keys { origin, known: Mutex::new(known), fetching: tokio::sync::Mutex::default(), fetches })
+        let fetch_limiter = RateLimiter::direct(quota.allow_burst(const { NonZeroU32::new(4).unwrap() }));
+        Ok(KeyCache {
+            source,
+            cached: Mutex::new(cached),
+            fetching: tokio::sync::Mutex::default(),
+            fetch_limiter,
+        })
     }
 
     /// Takes over the keys from before a reload, so that a reload while the issuer is down locks nobody out.
-    pub fn fall_back_on(&self, earlier: &Keys) {
-        let keys = earlier.known.lock().keys.clone();
-        let mut known = self.known.lock();
-        known.keys = known.keys.take().or(keys);
+    pub fn fall_back_on(&self, earlier: &KeyCache) {
+        let keys = earlier.cached.lock().keys.clone();
+        let mut cached = self.cached.lock();
+        cached.keys = cached.keys.take().or(keys);
     }
 
-    fn held(&self) -> Option<KeySet> {
-        self.known.lock().keys.clone().filter(|(_, at)| at.elapsed() < USABLE).map(|(keys, _)| keys)
+    fn usable_keys(&self) -> Option<KeySet> {
+        self.cached
+            .lock()
+            .keys
+            .clone()
+            .filter(|(_, at)| at.elapsed() < MAX_AGE_IN_OUTAGE)
+            .map(|(keys, _)| keys)
     }
 
     pub async fn current(&self) -> Option<KeySet> {
-        let fresh = if matches!(self.origin, Origin::File(_)) { FRESH_FROM_FILE } else { FRESH_FROM_ISSUER };
-        let known = self.known.lock().clone();
+        let max_age =
+            if matches!(self.source, KeySource::File(_)) { MAX_AGE_FROM_FILE } else { MAX_AGE_FROM_ISSUER };
+        let cached = self.cached.lock().clone();
         // While a failing issuer is being tried again, only the request that tries it waits.
-        let fine =
-            known.tried.is_some_and(|at| at.elapsed() < fresh) || (known.failing && self.is_fetching());
-        match self.held() {
-            Some(keys) if fine => Some(keys),
-            _ => self.renewed().await,
+        let can_skip_fetch = cached.last_attempt.is_some_and(|at| at.elapsed() < max_age)
+            || (cached.is_failing && self.is_fetching());
+        match self.usable_keys() {
+            Some(keys) if can_skip_fetch => Some(keys),
+            _ => self.refresh().await,
         }
     }
 
@@ -134,27 +145,27 @@ impl Keys {
     }
 
     /// Fetches the keys again, within a rate limit. Requests that come together share one fetch.
-    pub async fn renewed(&self) -> Option<KeySet> {
+    pub async fn refresh(&self) -> Option<KeySet> {
         let asked = Instant::now();
-        let _alone = self.fetching.lock().await;
-        if self.known.lock().tried.is_some_and(|at| at > asked) {
-            return self.held();
+        let _fetching = self.fetching.lock().await;
+        if self.cached.lock().last_attempt.is_some_and(|at| at > asked) {
+            return self.usable_keys();
         }
-        let fetched = match &self.origin {
-            Origin::File(path) => read(path),
-            Origin::Issuer { .. } if self.fetches.check().is_err() => return self.held(),
-            Origin::Issuer { name, url, client } => discover(name, url, client).await,
+        let fetched = match &self.source {
+            KeySource::File(path) => read(path),
+            KeySource::Issuer { .. } if self.fetch_limiter.check().is_err() => return self.usable_keys(),
+            KeySource::Issuer { name, url, client } => discover(name, url, client).await,
         };
-        self.note(fetched);
-        self.held()
+        self.record_fetch(fetched);
+        self.usable_keys()
     }
 
-    fn note(&self, fetched: anyhow::Result<KeySet>) {
-        let mut known = self.known.lock();
-        let was_failing = std::mem::replace(&mut known.failing, fetched.is_err());
-        known.tried = Some(Instant::now());
+    fn record_fetch(&self, fetched: anyhow::Result<KeySet>) {
+        let mut cached = self.cached.lock();
+        let was_failing = std::mem::replace(&mut cached.is_failing, fetched.is_err());
+        cached.last_attempt = Some(Instant::now());
         match fetched {
-            Ok(keys) => known.keys = Some((keys, Instant::now())),
+            Ok(keys) => cached.keys = Some((keys, Instant::now())),
             Err(_) if was_failing => {}
             Err(error) => {
                 let error = format!("{error:#}");

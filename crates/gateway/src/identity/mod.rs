@@ -1,8 +1,8 @@
 //! From a request's bearer token to a [`Caller`]. The token itself goes no further.
 
+mod error;
 mod jwt;
 mod keys;
-mod refusal;
 #[cfg(test)]
 mod tests;
 
@@ -12,16 +12,16 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use arc_swap::ArcSwap;
 use aws_lc_rs::digest;
+pub use error::AuthError;
 use http::{HeaderMap, HeaderName, header};
 use jwt::Issuer;
-use keys::Keys;
-pub use refusal::Refusal;
+use keys::KeyCache;
 use serde_json::{Value, json};
 use tagbridge_model::config::Auth;
 use tagbridge_tools::access::Caller;
 
 const MAX_TOKEN_BYTES: usize = 32 * 1024;
-const UNKNOWN_TOKEN: Refusal = Refusal::BadToken("the token is not known");
+const UNKNOWN_TOKEN: AuthError = AuthError::BadToken("the token is not known");
 
 #[derive(Clone)]
 pub struct Authenticator(Arc<ArcSwap<Credentials>>);
@@ -34,7 +34,7 @@ struct Credentials {
     user_header: Option<(Caller, HeaderName)>,
 }
 
-fn fingerprint(token: &str) -> Vec<u8> {
+fn token_hash(token: &str) -> Vec<u8> {
     digest::digest(&digest::SHA256, token.as_bytes()).as_ref().to_vec()
 }
 
@@ -59,14 +59,14 @@ impl Credentials {
                     "the token in {path} is short enough to guess; make one with: openssl rand -base64 32"
                 );
             }
-            if let Some(other) = tokens.insert(fingerprint(token), caller.clone()) {
+            if let Some(other) = tokens.insert(token_hash(token), caller.clone()) {
                 bail!(
                     "{other} and {caller} have the same token, so they cannot be told apart; give each its own"
                 );
             }
         }
         let issuer =
-            auth.oauth.clone().map(|settings| Keys::new(&settings).map(|keys| Issuer { settings, keys }));
+            auth.oauth.clone().map(|settings| KeyCache::new(&settings).map(|keys| Issuer { settings, keys }));
         let user_header =
             auth.user_header.clone().map(|stated| (Caller::token(&stated.token), stated.header));
         Ok(Credentials { tokens, issuer: issuer.transpose().context("[auth.oauth]")?, user_header })
@@ -97,16 +97,20 @@ impl Authenticator {
 
     /// `resource` is the URL that the metadata gives for what is being called. A JWT may be for that or for
     /// the configured audience, so it must come from the configuration and never from the request.
-    pub async fn authenticate(&self, headers: &HeaderMap, resource: Option<&str>) -> Result<Caller, Refusal> {
-        let credentials = only(headers, &header::AUTHORIZATION)?.ok_or(Refusal::NoToken)?;
+    pub async fn authenticate(
+        &self,
+        headers: &HeaderMap,
+        resource: Option<&str>,
+    ) -> Result<Caller, AuthError> {
+        let credentials = single_header(headers, &header::AUTHORIZATION)?.ok_or(AuthError::NoToken)?;
         let token = credentials.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let mut caller = self.authenticate_token(token.ok_or(Refusal::NoToken)?.1, resource).await?;
+        let mut caller = self.authenticate_token(token.ok_or(AuthError::NoToken)?.1, resource).await?;
         if let Some((gateway, name)) = &self.0.load().user_header
             && *gateway == caller
-            && let Some(user) = only(headers, name)?.filter(|user| !user.is_empty())
+            && let Some(user) = single_header(headers, name)?.filter(|user| !user.is_empty())
         {
             if !is_name(user) {
-                return Err(Refusal::BadRequest(
+                return Err(AuthError::BadRequest(
                     "the user header is not a name of up to 256 printable characters",
                 ));
             }
@@ -115,12 +119,12 @@ impl Authenticator {
         Ok(caller)
     }
 
-    pub async fn authenticate_token(&self, token: &str, resource: Option<&str>) -> Result<Caller, Refusal> {
-        let (trusted, token) = (self.0.load_full(), token.trim());
+    pub async fn authenticate_token(&self, token: &str, resource: Option<&str>) -> Result<Caller, AuthError> {
+        let (credentials, token) = (self.0.load_full(), token.trim());
         if token.len() > MAX_TOKEN_BYTES {
-            return Err(Refusal::BadToken("the token is longer than 32 KiB"));
+            return Err(AuthError::BadToken("the token is longer than 32 KiB"));
         }
-        match (trusted.tokens.get(&fingerprint(token)), &trusted.issuer) {
+        match (credentials.tokens.get(&token_hash(token)), &credentials.issuer) {
             (Some(caller), _) => Ok(caller.clone()),
             (None, Some(issuer)) => issuer.verify(token, resource).await,
             (None, None) => Err(UNKNOWN_TOKEN),
@@ -150,12 +154,12 @@ impl Authenticator {
 }
 
 /// Returns a header's single value. A repeated header is refused, because a proxy might believe another one than we do.
-fn only<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, Refusal> {
+fn single_header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, AuthError> {
     let mut values = headers.get_all(name).iter().map(|value| std::str::from_utf8(value.as_bytes()));
     match (values.next(), values.next()) {
         (None, _) => Ok(None),
         (Some(Ok(value)), None) => Ok(Some(value.trim())),
         (Some(Err(_)), None) if name == header::AUTHORIZATION => Err(UNKNOWN_TOKEN),
-        _ => Err(Refusal::BadRequest("a header that names the caller is repeated, or is not UTF-8")),
+        _ => Err(AuthError::BadRequest("a header that names the caller is repeated, or is not UTF-8")),
     }
 }

@@ -126,7 +126,7 @@ async fn roles_count_as_groups_and_a_required_scope_is_found_in_each_providers_s
         assert!(check(changes).await.is_ok());
     }
     for changes in [json!({}), json!({ "scope": "plant.reader" }), json!({ "roles": ["plant.read"] })] {
-        assert_eq!(check(changes).await, Err(Refusal::InsufficientScope));
+        assert_eq!(check(changes).await, Err(AuthError::InsufficientScope));
     }
     let caller = check(json!({ "scp": "plant.read", "groups": ["line2"], "roles": ["operator"] })).await;
     assert_eq!(caller.unwrap().groups, ["line2", "operator"]);
@@ -190,7 +190,7 @@ async fn the_issuers_keys_are_found_rotated_and_not_asked_for_without_end() {
     authenticator.reload(&auth).unwrap();
     assert_eq!(verdict(&authenticator, &new.token(from.clone())).await, "oauth:desk for ana");
     let cold = Authenticator::new(&auth).unwrap();
-    assert_eq!(cold.authenticate_token(&new.token(from), None).await, Err(Refusal::NoKeys));
+    assert_eq!(cold.authenticate_token(&new.token(from), None).await, Err(AuthError::NoKeys));
 }
 
 #[tokio::test]
@@ -213,7 +213,7 @@ async fn only_the_named_gateway_states_a_user() {
             .authenticate(&headers, None)
             .await
             .map(|caller| caller.to_string())
-            .map_err(Refusal::status)
+            .map_err(AuthError::status)
     };
     assert_eq!(ask("gateway", &["Jürgen"]).await.unwrap(), "token:gateway for Jürgen");
     assert_eq!(ask("desk", &["ana"]).await.unwrap(), "token:desk");

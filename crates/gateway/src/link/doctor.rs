@@ -85,9 +85,9 @@ async fn connect(connector: &Connector, site: &str) -> Result<Connection, Proble
 async fn probe(connection: &mut Connection, site: &str, keys: &[Key]) -> Result<Option<Diagnostic>, Problem> {
     let Some(key) = keys.first() else { return Ok(None) };
     let id: MessageId = rand::random();
-    let question = key.encrypt(Direction::Probe, id, id, &[]).unwrap_or_default().concat();
-    connection.publisher.offer(&topics::of(site, topics::PROBE), question);
-    let (mut agree, mut differ, mut deadline) = (0, 0, Instant::now() + ECHO_TIMEOUT);
+    let probe = key.encrypt(Direction::Probe, id, id, &[]).unwrap_or_default().concat();
+    connection.publisher.try_send(&topics::of(site, topics::PROBE), probe);
+    let (mut same_key, mut other_key, mut deadline) = (0, 0, Instant::now() + ECHO_TIMEOUT);
     while let Ok(event) = timeout_at(deadline, connection.next()).await {
         match event? {
             BrokerEvent::Refusal(problem) => return Err(problem),
@@ -95,8 +95,8 @@ async fn probe(connection: &mut Connection, site: &str, keys: &[Key]) -> Result<
                 if !it.retained && topics::parse(&it.topic) == Some((site, topics::ECHO)) =>
             {
                 match envelope::decrypt(keys, Direction::Echo, &it.payload) {
-                    Ok((echo, _)) if echo.id == id => agree += 1,
-                    _ if it.payload.is_empty() => differ += 1,
+                    Ok((echo, _)) if echo.id == id => same_key += 1,
+                    _ if it.payload.is_empty() => other_key += 1,
                     _ => continue,
                 }
                 deadline = deadline.min(Instant::now() + WAIT_FOR_OTHER_RELAYS);
@@ -104,16 +104,16 @@ async fn probe(connection: &mut Connection, site: &str, keys: &[Key]) -> Result<
             _ => {}
         }
     }
-    Ok(Some(match (agree, differ) {
+    Ok(Some(match (same_key, other_key) {
         (0, 0) => Diagnostic::warning(
             RELAY,
             "no relay answered, so nothing shows that the gateway's side has this key",
             format!("Start a relay with [sites.{site}] on this broker, and check the broker's access list"),
         ),
-        (_, 0) => Diagnostic::ok(RELAY, format!("relays that have this site's key: {agree}")),
+        (_, 0) => Diagnostic::ok(RELAY, format!("relays that have this site's key: {same_key}")),
         _ => Diagnostic::error(
             RELAY,
-            format!("relays that have another key for this site: {differ} of {}", agree + differ),
+            format!("relays that have another key for this site: {other_key} of {}", same_key + other_key),
             format!("Copy link.key_file to the file that the relay's [sites.{site}] names, and reload it"),
         ),
     }))

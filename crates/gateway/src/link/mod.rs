@@ -13,7 +13,7 @@ pub mod wire;
 
 pub use doctor::doctor;
 pub use edge::Edge;
-pub use relay::{Relay, Sites, Unanswered};
+pub use relay::{LinkError, Relay, Sites};
 pub use status::Status;
-pub use wire::Dropped;
+pub use wire::DropReason;
 pub use wire::envelope::Key;

@@ -27,7 +27,7 @@ use tagbridge_core::health::Problem;
 /// In seconds. We notice a dead connection within twice this time, and the broker within 1.5 times.
 const KEEP_ALIVE: u16 = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const OVERDUE: Duration = RENEWAL.saturating_add(Duration::from_secs(10));
+const STATUS_TIMEOUT: Duration = RENEWAL.saturating_add(Duration::from_secs(10));
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Well above a chunk, so that an oversized message is seen and counted. The broker withholds larger ones.
@@ -81,7 +81,7 @@ fn proxy(url: &Url, password_file: Option<&SecretFile>) -> anyhow::Result<Proxy>
     Ok(Proxy { ty, auth, addr, port })
 }
 
-fn secured(broker: &Broker) -> anyhow::Result<TlsConfiguration> {
+fn tls_configuration(broker: &Broker) -> anyhow::Result<TlsConfiguration> {
     Ok(TlsConfiguration::Rustls(tls::client(broker.ca_file.as_deref(), broker.client.as_ref())?))
 }
 
@@ -92,11 +92,11 @@ impl Connector {
         let port = url.port_or_known_default().unwrap_or(if url.scheme() == "mqtts" { 8883 } else { 1883 });
         let mut options = match url.scheme() {
             "ws" => MqttOptions::new("", rumqttc::Broker::websocket(url.as_str())?),
-            "wss" => MqttOptions::websocket_with_tls_config("", url.as_str(), secured(broker)?)?,
+            "wss" => MqttOptions::websocket_with_tls_config("", url.as_str(), tls_configuration(broker)?)?,
             _ => MqttOptions::new("", rumqttc::Broker::tcp(host, port)),
         };
         if url.scheme() == "mqtts" {
-            options.set_transport(Transport::tls_with_config(secured(broker)?));
+            options.set_transport(Transport::tls_with_config(tls_configuration(broker)?));
         }
         if let Some(username) = &broker.username {
             match &broker.password_file {
@@ -137,22 +137,24 @@ impl Connector {
         let (client, mut events) =
             AsyncClient::builder(options).capacity(SEND_QUEUE).try_build().map_err(problems::unexpected)?;
         let keep_alive = loop {
-            if let Event::Incoming(Packet::ConnAck(ack)) = Box::pin(events.poll()).await.map_err(explain)? {
+            if let Event::Incoming(Packet::ConnAck(ack)) =
+                Box::pin(events.poll()).await.map_err(connection_problem)?
+            {
                 break ack.properties.and_then(|it| it.server_keep_alive).unwrap_or(0).max(KEEP_ALIVE);
             }
         };
         let (sender, inbox) = mpsc::channel(RECEIVE_QUEUE);
-        let silence = Duration::from_secs(u64::from(keep_alive) * 5 / 2);
+        let silence_timeout = Duration::from_secs(u64::from(keep_alive) * 5 / 2);
         let mut tasks = JoinSet::new();
-        tasks.spawn(poll_events(events, silence, sender.clone()));
+        tasks.spawn(poll_events(events, silence_timeout, sender.clone()));
         Ok(Connection { publisher: Publisher(client), inbox, sender, last_message: Instant::now(), tasks })
     }
 }
 
-type Inbox = mpsc::Sender<Result<BrokerEvent, Problem>>;
+type EventSender = mpsc::Sender<Result<BrokerEvent, Problem>>;
 
 /// Returns early if the connection ends. `poll_events` reports that.
-async fn subscribe(client: AsyncClient, topics: Vec<String>, sender: Inbox) -> Option<()> {
+async fn subscribe(client: AsyncClient, topics: Vec<String>, sender: EventSender) -> Option<()> {
     for topics in topics.chunks(TOPICS_PER_SUBSCRIPTION) {
         let filters = topics.iter().map(|topic| SubscribeFilterInput::new(topic, QoS::AtLeastOnce));
         let answer = client.subscribe_many_tracked(filters).await.ok()?.wait_async().await.ok()?;
@@ -166,12 +168,12 @@ async fn subscribe(client: AsyncClient, topics: Vec<String>, sender: Inbox) -> O
     sender.send(Ok(BrokerEvent::Subscribed)).await.ok()
 }
 
-/// Drives the connection until it ends. Pings are events too, so `silence` means that a write is stuck.
-async fn poll_events(mut events: EventLoop, silence: Duration, sender: Inbox) {
+/// Drives the connection until it ends. Pings are events too, so `silence_timeout` means that a write is stuck.
+async fn poll_events(mut events: EventLoop, silence_timeout: Duration, sender: EventSender) {
     let problem = loop {
-        let event = match timeout(silence, events.poll()).await {
+        let event = match timeout(silence_timeout, events.poll()).await {
             Err(_) => break problems::silent(),
-            Ok(Err(error)) => break explain(error),
+            Ok(Err(error)) => break connection_problem(error),
             Ok(Ok(Event::Outgoing(Outgoing::Disconnect))) => break problems::closed(),
             Ok(Ok(Event::Incoming(Packet::Publish(it)))) => {
                 BrokerEvent::Message(Message { topic: it.topic, payload: it.payload, retained: it.retain })
@@ -189,7 +191,7 @@ async fn poll_events(mut events: EventLoop, silence: Duration, sender: Inbox) {
     let _ = sender.send(Err(problem)).await;
 }
 
-fn explain(error: ConnectionError) -> Problem {
+fn connection_problem(error: ConnectionError) -> Problem {
     use ConnectReturnCode::{BadUserNamePassword, NotAuthorized};
     match error {
         ConnectionError::ConnectionRefused(code)
@@ -214,7 +216,7 @@ fn explain(error: ConnectionError) -> Problem {
 pub struct Connection {
     pub publisher: Publisher,
     inbox: mpsc::Receiver<Result<BrokerEvent, Problem>>,
-    sender: Inbox,
+    sender: EventSender,
     last_message: Instant,
     tasks: JoinSet<()>,
 }
@@ -243,7 +245,7 @@ impl Connection {
         if !status_is_due {
             return self.next().await;
         }
-        timeout_at(self.last_message + OVERDUE, self.next()).await.map_err(|_| problems::stalled())?
+        timeout_at(self.last_message + STATUS_TIMEOUT, self.next()).await.map_err(|_| problems::stalled())?
     }
 
     /// Sends what is queued and then DISCONNECT, so that the broker discards the will.
@@ -274,7 +276,7 @@ impl Publisher {
         let properties = PublishProperties {
             response_topic: response_topic.map(str::to_owned),
             correlation_data: Some(Bytes::copy_from_slice(id)),
-            ..expiring(lifetime)
+            ..properties_with_expiry(lifetime)
         };
         for chunk in chunks {
             let options = PublishOptions::at_least_once().properties(properties.clone());
@@ -284,20 +286,20 @@ impl Publisher {
     }
 
     /// Queues a message without waiting, unless there is no room.
-    pub fn offer(&self, topic: &str, payload: Vec<u8>) {
+    pub fn try_send(&self, topic: &str, payload: Vec<u8>) {
         let _ = self.0.try_publish(topic, payload, PublishOptions::at_least_once());
     }
 
     /// Queues a retained message without waiting, and says whether there was room.
-    pub fn retain(&self, topic: &str, payload: Bytes, lifetime: Option<Duration>) -> bool {
-        let properties = lifetime.map(expiring).unwrap_or_default();
+    pub fn try_send_retained(&self, topic: &str, payload: Bytes, lifetime: Option<Duration>) -> bool {
+        let properties = lifetime.map(properties_with_expiry).unwrap_or_default();
         self.0
             .try_publish(topic, payload, PublishOptions::at_least_once().retained().properties(properties))
             .is_ok()
     }
 }
 
-fn expiring(lifetime: Duration) -> PublishProperties {
+fn properties_with_expiry(lifetime: Duration) -> PublishProperties {
     let seconds = u32::try_from(lifetime.as_secs() + 1).unwrap_or(u32::MAX);
     PublishProperties { message_expiry_interval: Some(seconds), ..PublishProperties::default() }
 }

@@ -8,9 +8,11 @@ use rustls::{AlertDescription, CertificateError};
 use tagbridge_core::health::Problem;
 use tagbridge_core::text::excerpt;
 
-const REACH: &str = "Check link.broker, that the broker runs, and that the firewall lets this connection out";
-const IDENTIFY: &str = "Check link.client_cert_file and link.client_key_file against the broker's authority";
-const BROKER_LOG: &str =
+const CHECK_NETWORK: &str =
+    "Check link.broker, that the broker runs, and that the firewall lets this connection out";
+const CHECK_CLIENT_CERTIFICATE: &str =
+    "Check link.client_cert_file and link.client_key_file against the broker's authority";
+const CHECK_BROKER_LOG: &str =
     "The broker's log may say why. It must speak MQTT 5, with QoS 1 and retained messages";
 
 fn problem(what: impl Display, remedy: &'static str) -> Problem {
@@ -18,11 +20,11 @@ fn problem(what: impl Display, remedy: &'static str) -> Problem {
 }
 
 pub fn unexpected(error: impl Display) -> Problem {
-    problem(error, BROKER_LOG)
+    problem(error, CHECK_BROKER_LOG)
 }
 
 pub fn timed_out() -> Problem {
-    problem("it did not answer in time", REACH)
+    problem("it did not answer in time", CHECK_NETWORK)
 }
 
 pub fn silent() -> Problem {
@@ -45,7 +47,7 @@ pub fn login() -> Problem {
 }
 
 pub fn refused(code: String) -> Problem {
-    problem(format_args!("it refused the connection ({code})"), BROKER_LOG)
+    problem(format_args!("it refused the connection ({code})"), CHECK_BROKER_LOG)
 }
 
 pub fn taken_over() -> Problem {
@@ -72,7 +74,7 @@ pub fn from_cause(error: &(dyn Error + 'static)) -> Problem {
         None if matches!(socket.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset) => {
             closed()
         }
-        None => problem(format_args!("cannot reach it: {socket}"), REACH),
+        None => problem(format_args!("cannot reach it: {socket}"), CHECK_NETWORK),
     }
 }
 
@@ -90,11 +92,12 @@ fn tls(error: &rustls::Error) -> Problem {
             problem(format_args!("its certificate is not trusted ({why})"), remedy)
         }
         rustls::Error::AlertReceived(AlertDescription::CertificateRequired) => {
-            problem("it requires a client certificate", IDENTIFY)
+            problem("it requires a client certificate", CHECK_CLIENT_CERTIFICATE)
         }
-        rustls::Error::AlertReceived(alert) => {
-            problem(format_args!("it refused our TLS handshake or certificate ({alert:?})"), IDENTIFY)
-        }
+        rustls::Error::AlertReceived(alert) => problem(
+            format_args!("it refused our TLS handshake or certificate ({alert:?})"),
+            CHECK_CLIENT_CERTIFICATE,
+        ),
         other => problem(format_args!("TLS failed: {other}"), "Check that this port speaks TLS"),
     }
 }

@@ -9,13 +9,13 @@ use tagbridge_core::series::Time;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::Dropped;
+use super::DropReason;
 use tagbridge_core::health::Problem;
 
 const BACKOFF: Backoff = Backoff::from_millis(200, 4000);
 
 /// A connection that ends sooner than this counts as a failed attempt.
-const STEADY: Duration = Duration::from_secs(15);
+const MIN_STABLE_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -26,19 +26,19 @@ pub struct Status {
     pub problem: Option<String>,
     pub connections: u64,
     pub requests: u64,
-    pub dropped: BTreeMap<Dropped, u64>,
+    pub dropped: BTreeMap<DropReason, u64>,
 }
 
-pub(super) fn none_dropped() -> BTreeMap<Dropped, u64> {
-    Dropped::ALL.into_iter().map(|why| (why, 0)).collect()
+pub(super) fn none_dropped() -> BTreeMap<DropReason, u64> {
+    DropReason::ALL.into_iter().map(|why| (why, 0)).collect()
 }
 
 /// Counts a dropped message. The log has the first of each kind, then the 2nd, 4th, 8th and so on.
-pub(super) fn count(dropped: &mut BTreeMap<Dropped, u64>, site: &str, why: Dropped) {
+pub(super) fn count(dropped: &mut BTreeMap<DropReason, u64>, site: &str, why: DropReason) {
     let count = dropped.entry(why).or_default();
     *count += 1;
     // A late answer only means that its caller has disconnected, which needs no log line.
-    if count.is_power_of_two() && why != Dropped::Late {
+    if count.is_power_of_two() && why != DropReason::Late {
         tracing::warn!(
             site,
             reason = why.name(),
@@ -50,7 +50,7 @@ pub(super) fn count(dropped: &mut BTreeMap<Dropped, u64>, site: &str, why: Dropp
 }
 
 fn now() -> Time {
-    Time::from_millis(jiff::Timestamp::now().as_millisecond())
+    jiff::Timestamp::now().into()
 }
 
 impl Status {
@@ -105,7 +105,7 @@ impl ReconnectDelay {
     /// Waits longer after each failure, but not past a stop or new settings.
     pub async fn pause<T>(&mut self, stop: &CancellationToken, settings: &mut watch::Receiver<T>) {
         self.failures =
-            if self.last_attempt.elapsed() >= STEADY { 1 } else { self.failures.saturating_add(1) };
+            if self.last_attempt.elapsed() >= MIN_STABLE_TIME { 1 } else { self.failures.saturating_add(1) };
         // The random share keeps all sites from connecting at the same moment when a broker comes back.
         let pause = BACKOFF.after(self.failures).mul_f64(rand::random_range(0.5..1.0));
         tokio::select! {

@@ -5,7 +5,7 @@ use tagbridge_model::config::{DraftRequests, FindRequest, StatusRequest};
 use tagbridge_tools::outbox::drafts::Decision;
 use tagbridge_tools::outbox::{Delivery, Receipt};
 
-use super::endpoint::{Failure, json_of, send};
+use super::endpoint::{Failure, read_json, send};
 use super::system::{SystemClient, records, required, text_field};
 
 const UNUSED_DRAFT_ID: &str = "00000000-0000-4000-8000-000000000000";
@@ -51,7 +51,7 @@ async fn create(
     let body =
         requests.create.body.as_ref().map(|body| body.fill(&draft, value)).transpose()?.unwrap_or(draft);
     let request = system.request(url, Some(body), item.trace_id).await?.header("idempotency-key", &item.id);
-    let reference = json_of(send(request).await?).await.and_then(|answer| {
+    let reference = read_json(send(request).await?).await.and_then(|answer| {
         let reference = text_field(&answer, &requests.reference);
         reference.ok_or_else(|| Failure::new("its answer has no id for the new record", answer))
     });

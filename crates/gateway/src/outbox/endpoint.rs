@@ -115,7 +115,12 @@ pub(super) async fn send(request: RequestBuilder) -> Result<Response, Failure> {
     })
 }
 
-pub(super) async fn json_of(response: Response) -> Result<Value, Failure> {
+/// Sends the request, and parses the answer as JSON.
+pub(super) async fn fetch_json(request: RequestBuilder) -> Result<Value, Failure> {
+    read_json(send(request).await?).await
+}
+
+pub(super) async fn read_json(response: Response) -> Result<Value, Failure> {
     let answer = http_client::body(response, MAX_ANSWER_BYTES).await;
     let answer =
         answer.map_err(|cause| Failure::new("its answer broke off, or is larger than 4 MiB", cause))?;

@@ -102,10 +102,7 @@ impl Destinations {
                 failure.retry_after = failure.retry_after.max(handler.wait_after_unknown_outcome());
             }
             let summary = format!("a request to {} failed: {}", queue.destination(), failure.why);
-            if self.log.allows(&format!(
-                "{site} {summary} {:?}",
-                failure.status.map(|status| status.canonical_reason())
-            )) {
+            if self.log.allows(&format!("{site} {summary}")) {
                 let (id, detail) = (shortened(&item.id, 80), shortened(&failure.detail, 300));
                 tracing::warn!(site, %id, trace_id = %item.trace_id, "{summary}: {detail}");
             }

@@ -16,7 +16,7 @@ use tagbridge_tools::outbox::{Delivery, PartnerAnswer, PartnerQuestion, Receipt}
 use tokio::time::Instant;
 
 use super::MAX_REQUEST_TIME;
-use super::endpoint::{Endpoint, Failure, json_of, send};
+use super::endpoint::{Endpoint, Failure, fetch_json};
 
 const MAX_PARTS: usize = 20;
 const MAX_REPLY_CHARS: usize = 8000;
@@ -32,13 +32,12 @@ struct PartnerClient {
 
 impl Partners {
     pub fn new(partners: &[Partner]) -> anyhow::Result<Partners> {
-        let client = |settings: &Partner| {
-            Ok((
-                settings.name.clone(),
-                PartnerClient { settings: settings.clone(), endpoint: Endpoint::new(&settings.to)? },
-            ))
-        };
-        Ok(Partners(partners.iter().map(client).collect::<anyhow::Result<_>>()?))
+        let mut clients = HashMap::new();
+        for settings in partners {
+            let client = PartnerClient { settings: settings.clone(), endpoint: Endpoint::new(&settings.to)? };
+            clients.insert(settings.name.clone(), client);
+        }
+        Ok(Partners(clients))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,21 +90,22 @@ impl PartnerClient {
         if task.id.len().max(task.context_id.len()) > MAX_ID_BYTES {
             return Err(Failure::new("its answer is not valid A2A", "the task's id is too long"));
         }
-        let state = json!(task.status.state)
-            .as_str()
-            .unwrap_or_default()
-            .trim_start_matches("TASK_STATE_")
-            .to_lowercase();
-        let state = if task.status.state == TaskState::Submitted { "working".into() } else { state };
-        let said = task.status.message.into_iter().flat_map(|message| message.parts);
-        let parts = said.chain(task.artifacts.into_iter().flatten().flat_map(|artifact| artifact.parts));
+        let state = match &task.status.state {
+            TaskState::Submitted => "working".into(),
+            other => {
+                json!(other).as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase()
+            }
+        };
+        let status_parts = task.status.message.into_iter().flat_map(|message| message.parts);
+        let parts =
+            status_parts.chain(task.artifacts.into_iter().flatten().flat_map(|artifact| artifact.parts));
         Ok(answer(Some((task.id, task.context_id)), state, parts.collect()))
     }
 
     /// The digest is over compact JSON with sorted keys, because servers do not keep the order of keys.
     async fn check_card(&self, trace_id: TraceId) -> Result<(), Failure> {
         let request = self.endpoint.request(Method::GET, self.settings.card_url.clone(), trace_id);
-        let mut card = json_of(send(request).await?).await?;
+        let mut card = fetch_json(request).await?;
         card.sort_all_objects();
         let digest = hex::encode(Sha256::digest(card.to_string()));
         if digest != self.settings.card_sha256 {
@@ -130,8 +130,7 @@ impl PartnerClient {
     ) -> Result<T, Failure> {
         let request = self.endpoint.request(Method::POST, self.endpoint.url.clone(), trace_id);
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-        let answer =
-            json_of(send(request.header(a2a::SVC_PARAM_VERSION, a2a::VERSION).json(&body)).await?).await?;
+        let answer = fetch_json(request.header(a2a::SVC_PARAM_VERSION, a2a::VERSION).json(&body)).await?;
         if let Some(code) = answer["error"]["code"].as_i64() {
             return Err(Failure::new(format!("it answered with A2A error {code}"), &answer["error"]));
         }
@@ -141,7 +140,7 @@ impl PartnerClient {
 
 /// Keeps text and data parts, up to the limits. A file is never fetched or passed on.
 fn answer(task: Option<(String, String)>, state: String, parts: Vec<Part>) -> PartnerAnswer {
-    let (mut answer, mut room) =
+    let (mut answer, mut chars_left) =
         (PartnerAnswer { task, state, parts: Vec::new(), is_cut_short: false }, MAX_REPLY_CHARS);
     for part in parts {
         let text = match part.content {
@@ -149,11 +148,11 @@ fn answer(task: Option<(String, String)>, state: String, parts: Vec<Part>) -> Pa
             PartContent::Data(data) => Some(data.to_string()),
             PartContent::Raw(_) | PartContent::Url(_) => None,
         };
-        let text = text.filter(|_| room > 0 && answer.parts.len() < MAX_PARTS);
+        let text = text.filter(|_| chars_left > 0 && answer.parts.len() < MAX_PARTS);
         let length = text.as_ref().map_or(0, |text| text.chars().count());
-        answer.is_cut_short |= text.is_none() || length > room;
-        answer.parts.extend(text.map(|text| shortened(&text, room).into_owned()));
-        room = room.saturating_sub(length);
+        answer.is_cut_short |= text.is_none() || length > chars_left;
+        answer.parts.extend(text.map(|text| shortened(&text, chars_left).into_owned()));
+        chars_left = chars_left.saturating_sub(length);
     }
     answer
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use tagbridge_model::config::RecordsRequest;
 use tagbridge_tools::outbox::{Delivery, Receipt, RecordsAnswer, RecordsQuery};
 
-use super::endpoint::{Failure, json_of, send};
+use super::endpoint::{Failure, fetch_json};
 use super::system::{SystemClient, field, records, text_field};
 
 /// How many of the system's pages are read for one call.
@@ -31,9 +31,7 @@ pub(super) async fn read(
     for _ in 0..MAX_PAGES {
         (values["offset"], values["limit"]) = (position.into(), (end - position).into());
         let answer = match &link {
-            Some(url) => {
-                json_of(send(system.request(url::Url::clone(url), None, item.trace_id).await?).await?).await?
-            }
+            Some(url) => fetch_json(system.request(url::Url::clone(url), None, item.trace_id).await?).await?,
             None => system.look_up(&request.request, &values, item.trace_id).await?,
         };
         let page = records(&answer, &request.records)?;

@@ -6,11 +6,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::RequestBuilder;
 use serde_json::Value;
 use tagbridge_core::text::shortened;
-use tagbridge_model::config::{FieldPath, RequestTemplate, System, Template};
+use tagbridge_model::config::{FieldPath, RequestTemplate, System};
 use tagbridge_tools::access::TraceId;
 use url::Url;
 
-use super::endpoint::{Endpoint, Failure, json_of, send};
+use super::endpoint::{Endpoint, Failure, fetch_json, send};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'$');
 const MAX_TEXT_CHARS: usize = 500;
@@ -33,7 +33,7 @@ impl SystemClient {
         trace_id: TraceId,
     ) -> Result<Value, Failure> {
         let body = template.body.as_ref().map(|body| body.fill(values, required)).transpose()?;
-        json_of(send(self.request(self.url(template, values)?, body, trace_id).await?).await?).await
+        fetch_json(self.request(self.url(template, values)?, body, trace_id).await?).await
     }
 
     /// A POST if there is a body, and otherwise a GET.
@@ -77,7 +77,26 @@ impl SystemClient {
     }
 
     pub fn url(&self, template: &RequestTemplate, values: &Value) -> Result<Url, Failure> {
-        fill_url(&self.endpoint.url, template.path.as_ref(), template.query.as_ref(), values)
+        let base = &self.endpoint.url;
+        let mut url = base.clone();
+        if let Some(path) = &template.path {
+            let path =
+                path.fill(values, |name, value| url_text(name, value).map(|text| escape(&text).into()))?;
+            let path = plain_text(&path);
+            url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), path.trim_start_matches('/')));
+        }
+        if let Some(query) = &template.query {
+            let query = query.fill(values, |name, value| url_text(name, value).map(Value::from))?;
+            let mut pairs = Vec::from_iter(base.query().map(String::from));
+            for (name, value) in query.as_object().into_iter().flatten() {
+                // A list repeats its parameter, as in `state=open&state=held`.
+                for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+                    pairs.push(format!("{}={}", escape(name), escape(&plain_text(item))));
+                }
+            }
+            url.set_query(Some(&pairs.join("&")));
+        }
+        Ok(url)
     }
 
     /// A link from an answer is followed only if it lies below the configured URL.
@@ -116,35 +135,12 @@ fn url_text(name: &str, value: &Value) -> Result<String, Failure> {
     Ok(text)
 }
 
-fn plain_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
+fn escape(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-fn fill_url(
-    base: &Url,
-    path: Option<&Template>,
-    query: Option<&Template>,
-    values: &Value,
-) -> Result<Url, Failure> {
-    let (mut url, escape) = (base.clone(), |text: &str| utf8_percent_encode(text, ESCAPED).to_string());
-    if let Some(path) = path {
-        let path = plain_text(
-            &path.fill(values, |name, value| url_text(name, value).map(|text| escape(&text).into()))?,
-        );
-        url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), path.trim_start_matches('/')));
-    }
-    if let Some(query) = query {
-        let query = query.fill(values, |name, value| url_text(name, value).map(Value::from))?;
-        // A list repeats its parameter.
-        let pairs = query.as_object().into_iter().flatten().flat_map(|(name, value)| {
-            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            values.iter().map(move |value| format!("{}={}", escape(name), escape(&plain_text(value))))
-        });
-        url.set_query(Some(
-            &Vec::from_iter(base.query().map(String::from).into_iter().chain(pairs)).join("&"),
-        ));
-    }
-    Ok(url)
+fn plain_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// A field of an answer, as a number, a truth value or bounded text. OData's and Tryton's own forms of dates

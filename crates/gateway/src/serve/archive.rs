@@ -14,7 +14,7 @@ use tagbridge_archive::protocol::{
 use tagbridge_tools::Toolbox;
 use tagbridge_tools::access::Caller;
 
-use super::rest::{Failure, blocking};
+use super::rest::{ErrorResponse, run_blocking};
 
 pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
     let archive_only = async |Extension(caller): Extension<Caller>, request: Request, next: Next| {
@@ -31,21 +31,24 @@ pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
 async fn offer(
     State(toolbox): State<Arc<Toolbox>>,
     Json(request): Json<OfferRequest>,
-) -> Result<Json<Offer>, Failure> {
-    Ok(Json(blocking(&toolbox, move |toolbox| toolbox.offer_archive_batch(&request)).await?))
+) -> Result<Json<Offer>, ErrorResponse> {
+    Ok(Json(run_blocking(&toolbox, move |toolbox| toolbox.offer_archive_batch(&request)).await?))
 }
 
 async fn part(
     State(toolbox): State<Arc<Toolbox>>,
     Json(request): Json<PartRequest>,
-) -> Result<Bytes, Failure> {
-    let (part, wait) = blocking(&toolbox, move |toolbox| toolbox.archive_part(&request)).await?;
+) -> Result<Bytes, ErrorResponse> {
+    let (part, wait) = run_blocking(&toolbox, move |toolbox| toolbox.archive_part(&request)).await?;
     if !wait.is_zero() {
         tokio::time::sleep(wait).await;
     }
     Ok(part)
 }
 
-async fn report(State(toolbox): State<Arc<Toolbox>>, Json(report): Json<Report>) -> Result<(), Failure> {
-    blocking(&toolbox, move |toolbox| toolbox.report_archive_batch(report)).await
+async fn report(
+    State(toolbox): State<Arc<Toolbox>>,
+    Json(report): Json<Report>,
+) -> Result<(), ErrorResponse> {
+    Ok(run_blocking(&toolbox, move |toolbox| toolbox.report_archive_batch(report)).await?)
 }

@@ -13,35 +13,34 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use tagbridge_core::text::excerpt;
-use tagbridge_core::text::printable;
+use tagbridge_core::text::{excerpt, printable};
 use tagbridge_tools::access::{Caller, TraceId};
 use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
 use tower::ServiceExt;
 
-use super::hosts::Hosts;
+use super::hosts::HostPolicy;
 use super::listener::AuthenticatedFlag;
-use super::{Base, MAX_BODY_BYTES, Refused, Throttle};
+use super::{BaseUrl, MAX_BODY_BYTES, Refused, Throttle};
 use crate::identity::Authenticator;
 
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 const MAX_REQUESTS: usize = 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// All bodies together may hold this many bytes beyond `ORDINARY_BODY` each. Large bodies then cannot exhaust memory,
+/// All bodies together may hold this many bytes beyond `SMALL_BODY_BYTES` each. Large bodies then cannot exhaust memory,
 /// nor block ordinary calls.
 const SHARED_BODY_BYTES: usize = 16 * MAX_BODY_BYTES;
-const ORDINARY_BODY: usize = 16 * 1024;
+const SMALL_BODY_BYTES: usize = 16 * 1024;
 
 /// A client that is cut off while it sends never sees the refusal, so this much is read and thrown away.
-const MAX_DISCARDED: usize = 32 * MAX_BODY_BYTES;
+const MAX_DISCARDED_BYTES: usize = 32 * MAX_BODY_BYTES;
 
 pub(super) struct HttpGuard {
-    pub hosts: ArcSwap<Hosts>,
+    pub hosts: ArcSwap<HostPolicy>,
     authenticator: Authenticator,
     router: Router,
     request_permits: Semaphore,
-    room: Semaphore,
+    body_budget: Semaphore,
     /// Two limiters, so that a flood with no token cannot hide what happens to real callers.
     unauthenticated_log: Throttle,
     callers_log: Throttle,
@@ -53,7 +52,7 @@ pub fn site_of(path: &str) -> Option<(&str, &str)> {
     Some(below.split_at(below.find('/').unwrap_or(below.len())))
 }
 
-fn prefix(path: &str) -> String {
+fn site_prefix(path: &str) -> String {
     site_of(path).map(|(site, _)| format!("/sites/{site}")).unwrap_or_default()
 }
 
@@ -66,13 +65,13 @@ struct RequestFacts {
 }
 
 impl HttpGuard {
-    pub fn new(hosts: Hosts, authenticator: Authenticator, router: Router) -> HttpGuard {
+    pub fn new(hosts: HostPolicy, authenticator: Authenticator, router: Router) -> HttpGuard {
         HttpGuard {
             hosts: ArcSwap::from_pointee(hosts),
             authenticator,
             router,
             request_permits: Semaphore::new(MAX_REQUESTS),
-            room: Semaphore::new(SHARED_BODY_BYTES),
+            body_budget: Semaphore::new(SHARED_BODY_BYTES),
             unauthenticated_log: Throttle::default(),
             callers_log: Throttle::default(),
         }
@@ -84,7 +83,7 @@ impl HttpGuard {
         let uri = head.uri.clone();
         let mut facts =
             RequestFacts { trace_id: TraceId::from_headers(&head.headers), ..RequestFacts::default() };
-        let response = self.admit(head, body, &mut facts).await.into_response();
+        let response = self.check_and_forward(head, body, &mut facts).await.into_response();
         let log = if facts.caller.is_some() { &self.callers_log } else { &self.unauthenticated_log };
         if let Some(refused) = response.extensions().get::<Refused>()
             && let Some(not_logged) = log.admit()
@@ -104,7 +103,7 @@ impl HttpGuard {
         response
     }
 
-    async fn admit(
+    async fn check_and_forward(
         &self,
         mut head: Parts,
         body: Body,
@@ -117,7 +116,7 @@ impl HttpGuard {
             let absent = Refused::new(StatusCode::NOT_FOUND, "this server takes no OAuth tokens");
             return metadata.map(|metadata| Json(metadata).into_response()).ok_or(absent);
         }
-        let prefix = prefix(head.uri.path());
+        let prefix = site_prefix(head.uri.path());
         let base = format!("{root}{prefix}");
         // A token may name this URL as its audience, but only if the caller had no say in the URL.
         let resource = hosts.public_url.as_ref().map(|_| format!("{base}/mcp"));
@@ -135,9 +134,11 @@ impl HttpGuard {
         };
         head.extensions.get().inspect(|authenticated: &&AuthenticatedFlag| authenticated.set());
         let _permit = self.request_permits.try_acquire().map_err(busy)?;
-        let slow = |_| Refused::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive in time");
-        let (body, _room) =
-            tokio::time::timeout(BODY_TIMEOUT, read(body, &self.room)).await.map_err(slow)??;
+        let timed_out =
+            |_| Refused::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive in time");
+        let (body, _body_permit) = tokio::time::timeout(BODY_TIMEOUT, read_body(body, &self.body_budget))
+            .await
+            .map_err(timed_out)??;
         facts.body = body;
         if facts.trace_id.is_none()
             && let Ok(traceparent) =
@@ -147,7 +148,7 @@ impl HttpGuard {
         }
         head.headers.remove(http::header::AUTHORIZATION);
         head.extensions.insert(caller);
-        head.extensions.insert(Base(base));
+        head.extensions.insert(BaseUrl(base));
         let Ok(response) =
             self.router.clone().oneshot(Request::from_parts(head, Body::from(facts.body.clone()))).await;
         Ok(response)
@@ -159,13 +160,13 @@ fn busy(_: TryAcquireError) -> Refused {
 }
 
 /// Reads the body. The permit holds its share of `SHARED_BODY_BYTES`.
-async fn read(mut body: Body, room: &Semaphore) -> Result<(Bytes, SemaphorePermit<'_>), Refused> {
-    let mut share = room.try_acquire_many(0).map_err(busy)?;
+async fn read_body(mut body: Body, body_budget: &Semaphore) -> Result<(Bytes, SemaphorePermit<'_>), Refused> {
+    let mut permit = body_budget.try_acquire_many(0).map_err(busy)?;
     let (mut kept, mut length) = (BytesMut::new(), 0);
-    if body.size_hint().lower() > MAX_DISCARDED as u64 {
-        length = MAX_DISCARDED;
+    if body.size_hint().lower() > MAX_DISCARDED_BYTES as u64 {
+        length = MAX_DISCARDED_BYTES;
     }
-    while length < MAX_DISCARDED
+    while length < MAX_DISCARDED_BYTES
         && let Some(frame) = body.frame().await
     {
         let frame =
@@ -173,8 +174,8 @@ async fn read(mut body: Body, room: &Semaphore) -> Result<(Bytes, SemaphorePermi
         let data = frame.into_data().unwrap_or_default();
         length += data.len();
         if length <= MAX_BODY_BYTES {
-            let wanted = length.saturating_sub(ORDINARY_BODY) - share.num_permits();
-            share.merge(room.try_acquire_many(wanted as u32).map_err(busy)?);
+            let wanted = length.saturating_sub(SMALL_BODY_BYTES) - permit.num_permits();
+            permit.merge(body_budget.try_acquire_many(wanted as u32).map_err(busy)?);
             kept.extend_from_slice(&data);
         }
     }
@@ -182,7 +183,7 @@ async fn read(mut body: Body, room: &Semaphore) -> Result<(Bytes, SemaphorePermi
         let why = format!("the request's body is too large: the limit is {} MiB", MAX_BODY_BYTES >> 20);
         return Err(Refused::new(StatusCode::PAYLOAD_TOO_LARGE, why));
     }
-    Ok((kept.freeze(), share))
+    Ok((kept.freeze(), permit))
 }
 
 fn trace_in_meta(body: &[u8]) -> Option<TraceId> {
@@ -195,13 +196,13 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn large_bodies_share_their_room_and_ordinary_ones_need_none() {
-        let room = Semaphore::new(MAX_BODY_BYTES);
-        let of = |length| read(Body::from(vec![b' '; length]), &room);
+    async fn large_bodies_share_one_budget_and_small_ones_need_none_of_it() {
+        let body_budget = Semaphore::new(MAX_BODY_BYTES);
+        let of = |length| read_body(Body::from(vec![b' '; length]), &body_budget);
         let first = of(MAX_BODY_BYTES).await.unwrap();
         assert_eq!(of(MAX_BODY_BYTES).await.unwrap_err().status, 503);
         assert_eq!(of(MAX_BODY_BYTES + 1).await.unwrap_err().status, 413);
-        assert_eq!(of(ORDINARY_BODY).await.unwrap().0.len(), ORDINARY_BODY);
+        assert_eq!(of(SMALL_BODY_BYTES).await.unwrap().0.len(), SMALL_BODY_BYTES);
         drop(first);
         assert!(of(MAX_BODY_BYTES).await.is_ok());
     }

@@ -36,10 +36,10 @@ const MAX_HEAD_BYTES: usize = 64 * 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Longer than load balancers keep an idle connection, so that they close it and never lose a request.
-const IDLE: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How long calls in progress may go on after a stop.
-const GRACE: Duration = Duration::from_secs(5);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 /// A request extension, through which `HttpGuard` reports that the connection has shown a valid token.
 #[derive(Clone, Default)]
@@ -55,11 +55,11 @@ impl AuthenticatedFlag {
     }
 }
 
-pub struct Listener {
+pub(super) struct Listener {
     socket: TcpListener,
-    address: SocketAddr,
+    pub address: SocketAddr,
     /// Read for each new connection, so a renewed certificate needs no restart.
-    pub(super) tls: Arc<ArcSwapOption<ServerConfig>>,
+    pub tls: Arc<ArcSwapOption<ServerConfig>>,
 }
 
 impl Listener {
@@ -67,10 +67,6 @@ impl Listener {
         let socket =
             TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         Ok(Listener { address: socket.local_addr()?, socket, tls: Arc::default() })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
     }
 
     /// Serves until `shutdown`. Requests carry their peer as `ConnectInfo<SocketAddr>`.
@@ -111,7 +107,7 @@ impl Listener {
             }
         }
         drop(self.socket);
-        let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+        let _ = timeout(SHUTDOWN_GRACE, async { while connections.join_next().await.is_some() {} }).await;
     }
 }
 
@@ -155,18 +151,18 @@ impl Connection {
             .max_concurrent_streams(MAX_STREAMS)
             .max_header_list_size(MAX_HEAD_BYTES as u32);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        let quiet = async {
-            let mut allowance = HANDSHAKE_TIMEOUT;
-            while let Ok(Ok(())) = timeout(allowance, requests.changed()).await {
-                allowance = IDLE;
+        let idle = async {
+            let mut limit = HANDSHAKE_TIMEOUT;
+            while let Ok(Ok(())) = timeout(limit, requests.changed()).await {
+                limit = IDLE_TIMEOUT;
             }
         };
         tokio::select! {
             _ = connection.as_mut() => return,
-            () = quiet => {}
+            () = idle => {}
             () = self.shutdown.cancelled() => {}
         }
         connection.as_mut().graceful_shutdown();
-        let _ = timeout(GRACE, connection).await;
+        let _ = timeout(SHUTDOWN_GRACE, connection).await;
     }
 }

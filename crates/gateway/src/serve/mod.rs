@@ -12,28 +12,27 @@ pub mod mcp;
 mod outbox;
 mod partners;
 mod refused;
-pub(crate) mod rest;
+pub mod rest;
 mod throttle;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::StatusCode;
-pub use guard::site_of;
-pub use hosts::own_host_only;
-pub use listener::Listener;
+pub(crate) use guard::site_of;
+
 pub use refused::Refused;
 use tagbridge_tools::Toolbox;
-pub use throttle::Throttle;
+pub(crate) use throttle::Throttle;
 
-pub use self::http::{Http, Prepared};
+pub use self::http::{Http, HttpSettings};
 
 /// The limit on the body of a request.
-pub const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_BODY_BYTES: usize = 1 << 20;
 
 /// A request extension: the URL under which the caller reaches this site, with no slash at the end.
 #[derive(Clone, Debug)]
-pub struct Base(pub String);
+pub struct BaseUrl(pub String);
 
 /// The appliance's one HTTP service, behind both `[http]` and the link. Each request must carry a `Caller`.
 pub fn router(toolbox: Arc<Toolbox>) -> Router {

@@ -14,7 +14,7 @@ use tagbridge_tools::outbox::{Delivery, DeliveryReport, Poll, Queue};
 use tagbridge_tools::{ToolError, ToolErrorKind, Toolbox};
 use tokio::time::Instant;
 
-use super::rest::{Failure, blocking};
+use super::rest::{ErrorResponse, run_blocking};
 
 const MAX_WAIT: Duration = Duration::from_secs(20);
 /// Events, and items that become due, wake no waiting relay.
@@ -47,20 +47,20 @@ async fn wait(
     State(toolbox): State<Arc<Toolbox>>,
     AllowedQueue(queue): AllowedQueue,
     Json(poll): Json<Poll>,
-) -> Result<Json<()>, Failure> {
+) -> Result<Json<()>, ErrorResponse> {
     let until = Instant::now() + poll.duration.min(MAX_WAIT);
     let outbox = &toolbox.stores().outbox;
     loop {
         // Created before the check, so that an item that is added during the check is not missed.
         let woken = outbox.has_work.notified();
         if Instant::now() >= until
-            || blocking(&toolbox, move |toolbox| toolbox.has_delivery(queue, poll)).await?
+            || run_blocking(&toolbox, move |toolbox| toolbox.has_delivery(queue, poll)).await?
         {
             return Ok(Json(()));
         }
         let pause = if queue.is_request() { until } else { Instant::now() + CHECK_EVERY };
         if outbox.closing.run_until_cancelled(tokio::time::timeout_at(pause, woken)).await.is_none() {
-            return Err(Failure(ToolError::new(ToolErrorKind::Unavailable, "The site is stopping.")));
+            return Err(ErrorResponse(ToolError::new(ToolErrorKind::Unavailable, "The site is stopping.")));
         }
     }
 }
@@ -69,14 +69,14 @@ async fn lease(
     State(toolbox): State<Arc<Toolbox>>,
     AllowedQueue(queue): AllowedQueue,
     Json(poll): Json<Poll>,
-) -> Result<Json<Option<Delivery>>, Failure> {
-    Ok(Json(blocking(&toolbox, move |toolbox| toolbox.lease_delivery(queue, poll)).await?))
+) -> Result<Json<Option<Delivery>>, ErrorResponse> {
+    Ok(Json(run_blocking(&toolbox, move |toolbox| toolbox.lease_delivery(queue, poll)).await?))
 }
 
 async fn report(
     State(toolbox): State<Arc<Toolbox>>,
     AllowedQueue(queue): AllowedQueue,
     Json(report): Json<DeliveryReport>,
-) -> Result<Json<()>, Failure> {
-    Ok(Json(blocking(&toolbox, move |toolbox| toolbox.report_delivery(queue, report)).await?))
+) -> Result<Json<()>, ErrorResponse> {
+    Ok(Json(run_blocking(&toolbox, move |toolbox| toolbox.report_delivery(queue, report)).await?))
 }

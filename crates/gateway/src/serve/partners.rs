@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use tagbridge_tools::{Origin, ToolError, ToolErrorKind, Toolbox};
 
-use super::rest::{RequestOrigin, blocking};
+use super::rest::{ErrorResponse, RequestOrigin, run_blocking};
 
 pub(super) async fn refuse_partners(
     State(toolbox): State<Arc<Toolbox>>,
@@ -16,18 +16,18 @@ pub(super) async fn refuse_partners(
     request: Request,
     next: Next,
 ) -> Response {
-    match origin.caller.is_partner() {
-        true => {
-            refuse(&toolbox, origin, request.uri().path(), "A partner's credential is for A2A only.").await
-        }
-        false => next.run(request).await,
+    if origin.caller.is_partner() {
+        return refuse(&toolbox, origin, request.uri().path(), "A partner's credential is for A2A only.")
+            .await;
     }
+    next.run(request).await
 }
 
 /// Answers 403, and writes an audit record of it.
 pub(super) async fn refuse(toolbox: &Arc<Toolbox>, origin: Origin, path: &str, why: &str) -> Response {
-    let (asked, refusal) = (json!({ "path": path }), ToolError::new(ToolErrorKind::Forbidden, why));
-    blocking(toolbox, move |toolbox| Err::<(), _>(toolbox.refuse(&origin, "request", &asked, refusal)))
-        .await
-        .into_response()
+    let (arguments, error) = (json!({ "path": path }), ToolError::new(ToolErrorKind::Forbidden, why));
+    let refused = run_blocking(toolbox, move |toolbox| {
+        Err::<(), _>(toolbox.refuse(&origin, "request", &arguments, error))
+    });
+    refused.await.map_err(ErrorResponse).into_response()
 }

@@ -13,10 +13,10 @@ use crate::link::Key;
 use crate::link::mqtt::Publisher;
 use crate::link::wire::envelope::{Direction, Epoch, MAX_RESPONSE_BODY_BYTES, MessageId};
 use crate::link::wire::message::{self, Sender};
-use crate::serve::{Base, Refused};
+use crate::serve::{BaseUrl, Refused};
 
 /// How long the broker may keep an answer on its way.
-const LIFETIME: Duration = Duration::from_secs(60);
+const RESPONSE_EXPIRY: Duration = Duration::from_secs(60);
 
 pub(super) struct Call {
     pub id: MessageId,
@@ -31,24 +31,24 @@ impl Call {
     /// With no router, the answer is that the site is busy.
     pub async fn answer(self, router: Option<Router>, sender: Sender<Caller>, request: Request<Bytes>) {
         let response = match router {
-            Some(router) => ask(router, sender, request).await,
+            Some(router) => call_router(router, sender, request).await,
             None => Refused::new(StatusCode::SERVICE_UNAVAILABLE, "the site has too many calls in progress")
                 .into_bytes_response(),
         };
         let message = message::write_response(&response);
         if let Ok(chunks) = self.key.encrypt(Direction::Response, self.id, self.epoch, &message) {
             // If the connection has ended, its will tells the relay.
-            let _ = self.publisher.send(&self.topic, chunks, &self.id, None, LIFETIME).await;
+            let _ = self.publisher.send(&self.topic, chunks, &self.id, None, RESPONSE_EXPIRY).await;
         }
     }
 }
 
-async fn ask(router: Router, sender: Sender<Caller>, request: Request<Bytes>) -> Response<Bytes> {
+async fn call_router(router: Router, sender: Sender<Caller>, request: Request<Bytes>) -> Response<Bytes> {
     let mut request = request.map(Body::from);
     // The relay has checked the real Host.
     request.headers_mut().insert(http::header::HOST, HeaderValue::from_static("localhost"));
     request.extensions_mut().insert(sender.caller);
-    request.extensions_mut().insert(Base(sender.base));
+    request.extensions_mut().insert(BaseUrl(sender.base));
     let Ok(response) = router.oneshot(request).await;
     let (head, body) = response.into_parts();
     match to_bytes(body, MAX_RESPONSE_BODY_BYTES).await {

@@ -13,17 +13,17 @@ use crate::link::mqtt::{BrokerEvent, Connection, Message};
 use crate::link::wire::envelope::{self, Direction};
 use crate::link::wire::message;
 use crate::link::wire::presence::{self, OnlineStatus, Will};
-use crate::link::{Dropped, status, topics};
+use crate::link::{DropReason, status, topics};
 use tagbridge_core::health::Problem;
 
 /// Beyond this many calls in progress the answer is 503, and beyond twice as many there is none.
 const MAX_CALLS: usize = 512;
 
 /// How long calls in progress may go on after a stop.
-const GRACE: Duration = Duration::from_secs(3);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 
 /// However often others overwrite our status, we publish it no more often than this.
-const BETWEEN_STATUSES: Duration = Duration::from_millis(250);
+const MIN_STATUS_INTERVAL: Duration = Duration::from_millis(250);
 
 struct EdgeConnection<'a> {
     edge: &'a mut EdgeTask,
@@ -32,10 +32,10 @@ struct EdgeConnection<'a> {
     will: Will,
     calls: JoinSet<()>,
     sequence: u64,
-    announced: Bytes,
-    announced_at: Instant,
+    published_status: Bytes,
+    published_at: Instant,
     /// The broker may be holding something other than our latest status.
-    must_announce: bool,
+    must_publish: bool,
     /// It stays false where the broker does not let a site read its own status.
     reads_own_status: bool,
 }
@@ -48,24 +48,24 @@ pub(super) async fn run_connection(edge: &mut EdgeTask, settings: Arc<Settings>)
     let connecting = settings.connector.connect(&client_id, Some((&status_topic, will.write())));
     let Some(connection) = edge.stop.run_until_cancelled(connecting).await else { return Ok(()) };
     edge.guard.renew();
-    let mut it = EdgeConnection {
+    let mut session = EdgeConnection {
         edge,
         settings,
         connection: connection?,
         will,
         calls: JoinSet::new(),
         sequence: 0,
-        announced: Bytes::new(),
-        announced_at: Instant::now(),
-        must_announce: false,
+        published_status: Bytes::new(),
+        published_at: Instant::now(),
+        must_publish: false,
         reads_own_status: false,
     };
-    it.edge.status.lock().connections += 1;
-    it.connection.subscribe(vec![topics::of(&it.edge.site, topics::REQUEST), status_topic.clone()]);
-    it.serve().await?;
+    session.edge.status.lock().connections += 1;
+    session.connection.subscribe(vec![topics::of(&session.edge.site, topics::REQUEST), status_topic.clone()]);
+    session.serve().await?;
     // If the will cannot be queued, dropping the connection makes the broker publish it.
-    if it.connection.publisher.retain(&status_topic, will.write().into(), None) {
-        it.connection.close().await;
+    if session.connection.publisher.try_send_retained(&status_topic, will.write().into(), None) {
+        session.connection.close().await;
     }
     Ok(())
 }
@@ -80,7 +80,7 @@ impl EdgeConnection<'_> {
                 event = self.connection.next_or_stalled(self.reads_own_status) => match event? {
                     BrokerEvent::Message(message) => self.receive(message),
                     BrokerEvent::Subscribed => {
-                        self.announce();
+                        self.publish_status();
                         self.edge.status.lock().up(&self.settings.connector.address, !refused);
                     }
                     BrokerEvent::Refusal(problem) => {
@@ -92,56 +92,59 @@ impl EdgeConnection<'_> {
                 () = sleep_until(renewal) => {
                     renewal = Instant::now() + presence::RENEWAL;
                     self.edge.guard.renew();
-                    self.announce();
+                    self.publish_status();
                 }
-                () = sleep_until(self.announced_at + BETWEEN_STATUSES), if self.must_announce => self.announce(),
+                () = sleep_until(self.published_at + MIN_STATUS_INTERVAL), if self.must_publish => self.publish_status(),
                 Ok(()) = self.edge.settings.changed(), if close_by.is_none() => {
                     let settings = self.edge.settings.borrow_and_update().clone();
                     if settings.broker == self.settings.broker {
                         self.settings = settings;
-                        self.announce();
+                        self.publish_status();
                     } else {
-                        close_by = Some(Instant::now() + GRACE);
+                        close_by = Some(Instant::now() + SHUTDOWN_GRACE);
                     }
                 }
-                () = self.edge.stop.cancelled(), if close_by.is_none() => close_by = Some(Instant::now() + GRACE),
+                () = self.edge.stop.cancelled(), if close_by.is_none() => close_by = Some(Instant::now() + SHUTDOWN_GRACE),
                 () = sleep_until(close_by.unwrap_or(renewal)), if close_by.is_some() => break,
             }
         }
         Ok(())
     }
 
-    fn announce(&mut self) {
+    fn publish_status(&mut self) {
         self.sequence += 1;
         let (connection, epoch) = (self.will.connection(), self.edge.guard.epoch());
-        self.announced =
+        self.published_status =
             OnlineStatus { connection, sequence: self.sequence, epoch }.encrypt(&self.settings.keys).into();
-        self.announced_at = Instant::now();
+        self.published_at = Instant::now();
         let topic = topics::of(&self.edge.site, topics::STATUS);
-        self.must_announce =
-            !self.connection.publisher.retain(&topic, self.announced.clone(), Some(presence::LIFETIME));
+        self.must_publish = !self.connection.publisher.try_send_retained(
+            &topic,
+            self.published_status.clone(),
+            Some(presence::LIFETIME),
+        );
     }
 
     fn receive(&mut self, message: Message) {
         if matches!(topics::parse(&message.topic), Some((_, topics::STATUS))) {
             // We receive our own status as the relays do. Anything else on that topic is a late will or a forgery.
             self.reads_own_status = true;
-            self.must_announce = self.sequence > 0 && message.payload != self.announced;
+            self.must_publish = self.sequence > 0 && message.payload != self.published_status;
         } else if let Err(why) = self.take_request(message) {
             status::count(&mut self.edge.status.lock().dropped, &self.edge.site, why);
         }
     }
 
-    fn take_request(&mut self, message: Message) -> Result<(), Dropped> {
+    fn take_request(&mut self, message: Message) -> Result<(), DropReason> {
         if message.retained {
-            return Err(Dropped::Retained);
+            return Err(DropReason::Retained);
         }
         let (chunk, key) = envelope::decrypt(&self.settings.keys, Direction::Request, &message.payload)?;
         let (id, epoch) = (chunk.id, chunk.epoch);
         let Some(whole) = self.edge.guard.admit(chunk)? else { return Ok(()) };
         let (sender, request) = message::read_request(whole)?;
         if self.calls.len() >= 2 * MAX_CALLS {
-            return Err(Dropped::Overflow);
+            return Err(DropReason::Overflow);
         }
         self.edge.status.lock().requests += 1;
         let topic = topics::response(&self.edge.site, sender.relay);

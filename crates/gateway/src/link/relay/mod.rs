@@ -8,10 +8,9 @@ mod site;
 mod sites;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub use site::Unanswered;
+pub use site::LinkError;
 pub use sites::Sites;
 use tagbridge_model::config::{self, RelayConfig};
 use tagbridge_model::toml_file::Problems;
@@ -56,8 +55,8 @@ impl Relay {
             .map_err(|cause| Problems::in_file_named_by(&config.path, cause))?;
         let sites = Sites::new(settings.connector.address.clone());
         sites.configure(keys, config.link.deadline);
-        let (open, guarded) = (routes::open(sites.clone()), routes::guarded(sites.clone()));
-        let http = Http::start(open, false, &config.http, authenticator.clone(), guarded).await?;
+        let (public, protected) = (routes::public(sites.clone()), routes::protected(sites.clone()));
+        let http = Http::start(public, false, &config.http, authenticator.clone(), protected).await?;
         let (settings, changes) = watch::channel(settings);
         let stop = CancellationToken::new();
         let task = tokio::spawn(connection::run_all(sites.clone(), changes, stop.clone()));
@@ -67,10 +66,6 @@ impl Relay {
     /// Reads the link's keys and certificates as a start would, and connects to nothing.
     pub fn check(config: &RelayConfig) -> anyhow::Result<()> {
         read(config).map(drop)
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.http.address()
     }
 
     /// For a watchdog. Having no broker is no reason for a restart, and so does not count.

@@ -9,12 +9,12 @@ use http::header::{CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::{Method, StatusCode};
 use tagbridge_tools::access::Caller;
 
-use super::{Sites, Unanswered};
+use super::{LinkError, Sites};
 use crate::link::wire::envelope::MAX_REQUEST_BODY_BYTES;
 use crate::serve::{Refused, site_of};
 
 /// The paths that need no token.
-pub(super) fn open(sites: Sites) -> Router {
+pub(super) fn public(sites: Sites) -> Router {
     let health = async |State(sites): State<Sites>| match sites.is_connected() {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not connected to the broker\n"),
@@ -22,24 +22,24 @@ pub(super) fn open(sites: Sites) -> Router {
     Router::new().route("/healthz", get(health)).with_state(sites)
 }
 
-pub(super) fn guarded(sites: Sites) -> Router {
+pub(super) fn protected(sites: Sites) -> Router {
     // All sites share this origin, so a browser must not run anything that one of them sends.
-    let inert = async |response: Response| {
+    let add_security_headers = async |response: Response| {
         ([(X_CONTENT_TYPE_OPTIONS, "nosniff"), (CONTENT_SECURITY_POLICY, "sandbox")], response)
     };
     let to_one_site = Router::new().fallback(forward).with_state(sites.clone());
-    super::fleet::routes(sites).merge(to_one_site).layer(axum::middleware::map_response(inert))
+    super::fleet::routes(sites).merge(to_one_site).layer(axum::middleware::map_response(add_security_headers))
 }
 
 /// A site's other paths are for the relay itself.
-fn is_for_callers(path: &str) -> bool {
+fn is_forwarded_path(path: &str) -> bool {
     matches!(path, "/mcp" | "/mcp/" | "/openapi.json" | "/a2a" | "/.well-known/agent-card.json" | "/metrics")
         || path.starts_with("/api/")
         || path.starts_with("/a2a/")
 }
 
-impl From<Unanswered> for Refused {
-    fn from(why: Unanswered) -> Refused {
+impl From<LinkError> for Refused {
+    fn from(why: LinkError) -> Refused {
         Refused::new(why.status(), why.to_string())
     }
 }
@@ -61,12 +61,12 @@ async fn forward(
     if path == "/link" && head.method == Method::GET && !caller.is_partner() {
         return Ok(Json(sites.report(site)?).into_response());
     }
-    if !is_for_callers(path) {
+    if !is_forwarded_path(path) {
         return Err(unknown());
     }
     let target = uri.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
     head.uri = target.parse().map_err(|_| unknown())?;
-    let body = to_bytes(body, MAX_REQUEST_BODY_BYTES).await.map_err(|_| Unanswered::TooLarge)?;
+    let body = to_bytes(body, MAX_REQUEST_BODY_BYTES).await.map_err(|_| LinkError::TooLarge)?;
     let answer = sites.exchange(site, &caller, http::Request::from_parts(head, body)).await?;
     Ok(answer.map(Body::from))
 }

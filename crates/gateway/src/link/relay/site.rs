@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::link::wire::assembly::Assembly;
 use crate::link::wire::envelope::{self, Direction, Epoch, MessageId};
 use crate::link::wire::presence::{OnlineStatus, Presence, Will};
-use crate::link::{Dropped, Key, status};
+use crate::link::{DropReason, Key, status};
 use crate::serve::Throttle;
 
 const MAX_CALLS: usize = 512;
@@ -20,7 +20,7 @@ const MAX_CALLS_PER_CALLER: usize = MAX_CALLS / 2;
 
 /// Why a call got no answer from its site.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unanswered {
+pub enum LinkError {
     #[error("this relay serves no such site")]
     UnknownSite,
     #[error("the relay is not connected to its broker")]
@@ -49,20 +49,20 @@ pub enum Unanswered {
     Slow,
 }
 
-impl Unanswered {
+impl LinkError {
     pub fn status(&self) -> StatusCode {
         match self {
-            Unanswered::UnknownSite => StatusCode::NOT_FOUND,
-            Unanswered::CallerBusy => StatusCode::TOO_MANY_REQUESTS,
-            Unanswered::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Unanswered::Unreadable => StatusCode::BAD_GATEWAY,
-            Unanswered::Hung | Unanswered::Slow | Unanswered::Deadline(_) => StatusCode::GATEWAY_TIMEOUT,
+            LinkError::UnknownSite => StatusCode::NOT_FOUND,
+            LinkError::CallerBusy => StatusCode::TOO_MANY_REQUESTS,
+            LinkError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            LinkError::Unreadable => StatusCode::BAD_GATEWAY,
+            LinkError::Hung | LinkError::Slow | LinkError::Deadline(_) => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
 
-struct Waiting {
+struct WaitingCall {
     owner: String,
     connection: MessageId,
     assembly: Assembly,
@@ -78,12 +78,12 @@ pub(super) struct Site {
     /// The last good status on this connection to the broker, and the key that decrypted it.
     last_status: Option<(Bytes, Key)>,
     /// The error for calls while there is no valid status.
-    absence: Unanswered,
-    waiting: HashMap<MessageId, Waiting>,
+    offline_reason: LinkError,
+    waiting: HashMap<MessageId, WaitingCall>,
     /// Limits answers to probes, so that a flood of them at one site cannot crowd out the calls of others.
-    pub echoes: Throttle,
+    pub echo_throttle: Throttle,
     pub requests: u64,
-    pub dropped: BTreeMap<Dropped, u64>,
+    pub dropped: BTreeMap<DropReason, u64>,
 }
 
 impl Site {
@@ -93,9 +93,9 @@ impl Site {
             keys: Vec::new(),
             presence: Presence::default(),
             last_status: None,
-            absence: Unanswered::Offline,
+            offline_reason: LinkError::Offline,
             waiting: HashMap::new(),
-            echoes: Throttle::default(),
+            echo_throttle: Throttle::default(),
             requests: 0,
             dropped: status::none_dropped(),
         }
@@ -110,36 +110,36 @@ impl Site {
 
     /// The site may have gone, and its will been lost, while the relay was not listening.
     pub fn forget_status(&mut self) {
-        (self.last_status, self.absence) = (None, Unanswered::Offline);
+        (self.last_status, self.offline_reason) = (None, LinkError::Offline);
         self.waiting.clear();
     }
 
-    pub fn online(&self) -> Result<(OnlineStatus, &Key), Unanswered> {
+    pub fn online(&self) -> Result<(OnlineStatus, &Key), LinkError> {
         let key = self.last_status.as_ref().map(|(_, key)| key);
-        self.presence.online(Instant::now()).zip(key).ok_or_else(|| self.absence.clone())
+        self.presence.online(Instant::now()).zip(key).ok_or_else(|| self.offline_reason.clone())
     }
 
-    pub fn receive_status(&mut self, payload: Bytes) -> Result<(), Dropped> {
+    pub fn receive_status(&mut self, payload: Bytes) -> Result<(), DropReason> {
         if let Some(will) = Will::read(&payload) {
             self.presence.receive_will(will)?;
             self.waiting.retain(|_, waiting| waiting.connection != will.connection());
         } else {
             let (online, key) = OnlineStatus::decrypt(&self.keys, &payload).inspect_err(|why| match why {
-                Dropped::Forged => self.absence = Unanswered::OtherKey,
-                Dropped::Newer => self.absence = Unanswered::Newer,
+                DropReason::Forged => self.offline_reason = LinkError::OtherKey,
+                DropReason::Newer => self.offline_reason = LinkError::Newer,
                 _ => {}
             })?;
             self.presence.receive(online, Instant::now())?;
             self.last_status = Some((payload, key.clone()));
         }
-        self.absence = Unanswered::Offline;
+        self.offline_reason = LinkError::Offline;
         Ok(())
     }
 
-    pub fn receive_response(&mut self, payload: &[u8]) -> Result<(), Dropped> {
+    pub fn receive_response(&mut self, payload: &[u8]) -> Result<(), DropReason> {
         let (chunk, _) = envelope::decrypt(&self.keys, Direction::Response, payload)?;
         let id = chunk.id;
-        let waiting = self.waiting.get_mut(&id).ok_or(Dropped::Late)?;
+        let waiting = self.waiting.get_mut(&id).ok_or(DropReason::Late)?;
         if let Some(whole) = waiting.assembly.add(chunk)?
             && let Some(waiting) = self.waiting.remove(&id)
         {
@@ -149,7 +149,7 @@ impl Site {
     }
 
     /// The answer to a probe, which shows that we have its key.
-    pub fn echo(&self, payload: &[u8]) -> Result<Vec<u8>, Dropped> {
+    pub fn echo(&self, payload: &[u8]) -> Result<Vec<u8>, DropReason> {
         let (probe, key) = envelope::decrypt(&self.keys, Direction::Probe, payload)?;
         Ok(key.encrypt(Direction::Echo, probe.id, probe.epoch, &[])?.concat())
     }
@@ -159,18 +159,18 @@ impl Site {
         &mut self,
         id: MessageId,
         owner: String,
-    ) -> Result<(Key, Epoch, oneshot::Receiver<Vec<u8>>), Unanswered> {
+    ) -> Result<(Key, Epoch, oneshot::Receiver<Vec<u8>>), LinkError> {
         let (online, key) = self.online()?;
         let key = key.clone();
         if self.waiting.values().filter(|waiting| waiting.owner == owner).count() >= MAX_CALLS_PER_CALLER {
-            return Err(Unanswered::CallerBusy);
+            return Err(LinkError::CallerBusy);
         }
         if self.waiting.len() >= MAX_CALLS {
-            return Err(Unanswered::SiteBusy);
+            return Err(LinkError::SiteBusy);
         }
         let (answer, answered) = oneshot::channel();
         let (connection, assembly) = (online.connection, Assembly::default());
-        self.waiting.insert(id, Waiting { owner, connection, assembly, answer });
+        self.waiting.insert(id, WaitingCall { owner, connection, assembly, answer });
         self.requests += 1;
         Ok((key, online.epoch, answered))
     }
@@ -199,9 +199,9 @@ mod tests {
             let results = std::iter::repeat_with(|| site.begin_call(rand::random(), owner.to_owned()).err());
             results.enumerate().find_map(|(admitted, refusal)| Some((admitted, refusal?))).unwrap()
         };
-        assert_eq!(fill("looping"), (MAX_CALLS_PER_CALLER, Unanswered::CallerBusy));
-        assert_eq!(fill("second"), (MAX_CALLS_PER_CALLER, Unanswered::CallerBusy));
-        assert_eq!(fill("third"), (0, Unanswered::SiteBusy));
+        assert_eq!(fill("looping"), (MAX_CALLS_PER_CALLER, LinkError::CallerBusy));
+        assert_eq!(fill("second"), (MAX_CALLS_PER_CALLER, LinkError::CallerBusy));
+        assert_eq!(fill("third"), (0, LinkError::SiteBusy));
     }
 
     #[test]
@@ -210,6 +210,6 @@ mod tests {
         let (_, _, mut answered) = site.begin_call([3; 16], "desk".to_owned()).unwrap();
         site.receive_status(will.write().into()).unwrap();
         assert_eq!(answered.try_recv(), Err(oneshot::error::TryRecvError::Closed));
-        assert_eq!(site.online().err(), Some(Unanswered::Offline));
+        assert_eq!(site.online().err(), Some(LinkError::Offline));
     }
 }

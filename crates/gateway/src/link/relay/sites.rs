@@ -11,17 +11,17 @@ use tagbridge_tools::access::Caller;
 
 use super::KeysBySite;
 use super::known_grants::KnownGrants;
-use super::site::{Site, Unanswered};
+use super::site::{LinkError, Site};
 use crate::link::mqtt::{Message, Publisher};
 use crate::link::wire::envelope::{Direction, MessageId};
 use crate::link::wire::message::{self, Sender};
-use crate::link::{Dropped, Status, status, topics};
-use crate::serve::Base;
+use crate::link::{DropReason, Status, status, topics};
+use crate::serve::BaseUrl;
 use tagbridge_core::health::Problem;
 
 /// The broker publishes a hung site's will before the call's deadline. If the call has waited this long by then, it is
 /// reported as timed out, and otherwise as lost.
-const HUNG: Duration = Duration::from_secs(5);
+const HUNG_AFTER: Duration = Duration::from_secs(5);
 
 /// A site needs three subscriptions, and AWS IoT Core allows 50 on one connection.
 const SITES_PER_CONNECTION: usize = 16;
@@ -42,10 +42,10 @@ struct BrokerConnection {
 
 impl State {
     /// The site and the connection that carries it, or why there is none.
-    fn route(&mut self, site: &str) -> Result<(&mut Site, &Publisher), Unanswered> {
-        let site = self.sites.get_mut(site).ok_or(Unanswered::UnknownSite)?;
+    fn route(&mut self, site: &str) -> Result<(&mut Site, &Publisher), LinkError> {
+        let site = self.sites.get_mut(site).ok_or(LinkError::UnknownSite)?;
         let publisher = self.connections[site.connection].publisher.as_ref();
-        Ok((site, publisher.ok_or(Unanswered::NoBroker)?))
+        Ok((site, publisher.ok_or(LinkError::NoBroker)?))
     }
 
     fn sites_on(&mut self, connection: usize) -> impl Iterator<Item = (&String, &mut Site)> {
@@ -100,29 +100,29 @@ impl Sites {
         site: &str,
         caller: &Caller,
         request: Request<Bytes>,
-    ) -> Result<Response<Bytes>, Unanswered> {
+    ) -> Result<Response<Bytes>, LinkError> {
         let call = PendingCall { sites: self, site, id: rand::random() };
         let (deadline, publisher, (key, epoch, answered)) = {
             let mut state = self.state.lock();
             let (deadline, (known, publisher)) = (state.deadline, state.route(site)?);
             (deadline, publisher.clone(), known.begin_call(call.id, caller.owner())?)
         };
-        let base = request.extensions().get().map(|Base(base)| base.clone()).unwrap_or_default();
+        let base = request.extensions().get().map(|BaseUrl(base)| base.clone()).unwrap_or_default();
         let message = message::write_request(&Sender { relay: self.relay, caller, base }, &request);
         let chunks =
-            key.encrypt(Direction::Request, call.id, epoch, &message).map_err(|_| Unanswered::TooLarge)?;
-        let (topic, answer_on) = (topics::of(site, topics::REQUEST), topics::response(site, self.relay));
+            key.encrypt(Direction::Request, call.id, epoch, &message).map_err(|_| LinkError::TooLarge)?;
+        let (topic, response_topic) = (topics::of(site, topics::REQUEST), topics::response(site, self.relay));
         let round_trip = async {
-            let sending = publisher.send(&topic, chunks, &call.id, Some(&answer_on), deadline);
-            sending.await.map_err(|_| Unanswered::NoBroker)?;
+            let sending = publisher.send(&topic, chunks, &call.id, Some(&response_topic), deadline);
+            sending.await.map_err(|_| LinkError::NoBroker)?;
             let sent = Instant::now();
             answered
                 .await
-                .map_err(|_| if sent.elapsed() < HUNG { Unanswered::Lost } else { Unanswered::Hung })
+                .map_err(|_| if sent.elapsed() < HUNG_AFTER { LinkError::Lost } else { LinkError::Hung })
         };
         let whole =
-            tokio::time::timeout(deadline, round_trip).await.map_err(|_| Unanswered::Deadline(deadline))?;
-        message::read_response(whole?).map_err(|_| Unanswered::Unreadable)
+            tokio::time::timeout(deadline, round_trip).await.map_err(|_| LinkError::Deadline(deadline))?;
+        message::read_response(whole?).map_err(|_| LinkError::Unreadable)
     }
 
     /// The names of the sites that can be called now.
@@ -153,10 +153,10 @@ impl Sites {
     }
 
     /// How one site's link looks from here.
-    pub(super) fn report(&self, site: &str) -> Result<serde_json::Value, Unanswered> {
+    pub(super) fn report(&self, site: &str) -> Result<serde_json::Value, LinkError> {
         let mut state = self.state.lock();
         let problem = state.route(site).and_then(|(known, _)| known.online().map(drop)).err();
-        let known = state.sites.get(site).ok_or(Unanswered::UnknownSite)?;
+        let known = state.sites.get(site).ok_or(LinkError::UnknownSite)?;
         Ok(serde_json::json!({
             "site": site,
             "online": problem.is_none(),
@@ -219,12 +219,12 @@ impl Sites {
         let was_online = site.online().is_ok();
         let outcome = match leaf {
             topics::STATUS => site.receive_status(message.payload),
-            _ if message.retained => Err(Dropped::Retained),
-            topics::PROBE if site.echoes.admit().is_none() => Err(Dropped::Overflow),
+            _ if message.retained => Err(DropReason::Retained),
+            topics::PROBE if site.echo_throttle.admit().is_none() => Err(DropReason::Overflow),
             topics::PROBE => {
                 let echo = site.echo(&message.payload);
                 // An empty echo tells `doctor` that a relay is here, but has another key.
-                publisher.offer(&topics::of(name, topics::ECHO), echo.clone().unwrap_or_default());
+                publisher.try_send(&topics::of(name, topics::ECHO), echo.clone().unwrap_or_default());
                 echo.map(drop)
             }
             _ => site.receive_response(&message.payload),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Dropped;
+use super::DropReason;
 use super::envelope::Chunk;
 
 /// Chunks may arrive in any order, because cloud brokers do not promise to keep it. The envelope limits their number.
@@ -13,9 +13,9 @@ pub struct Assembly {
 
 impl Assembly {
     /// Returns the whole message if this was its last missing chunk.
-    pub fn add(&mut self, chunk: Chunk) -> Result<Option<Vec<u8>>, Dropped> {
+    pub fn add(&mut self, chunk: Chunk) -> Result<Option<Vec<u8>>, DropReason> {
         if self.chunks.contains_key(&chunk.index) {
-            return Err(Dropped::Replayed);
+            return Err(DropReason::Replayed);
         }
         self.chunks.insert(chunk.index, chunk.content);
         if self.chunks.len() < usize::from(chunk.count) {

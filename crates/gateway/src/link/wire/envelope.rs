@@ -9,17 +9,17 @@ use base64::engine::general_purpose::STANDARD;
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce};
 
-use super::Dropped;
+use super::DropReason;
 
-const MARK: &[u8; 2] = b"TB";
+const MAGIC: &[u8; 2] = b"TB";
 pub const VERSION: u8 = 1;
 
 /// Cloud brokers refuse packets over 128 KiB, topic and properties included.
 pub const MAX_CHUNK_BYTES: usize = 96 * 1024;
-const HEADER: usize = 2 + 1 + 16 + 16 + 2 + 2;
-const NONCE: usize = 24;
-const TAG: usize = 16;
-const CHUNK_CONTENT: usize = MAX_CHUNK_BYTES - HEADER - NONCE - TAG;
+const HEADER_BYTES: usize = 2 + 1 + 16 + 16 + 2 + 2;
+const NONCE_BYTES: usize = 24;
+const TAG_BYTES: usize = 16;
+const MAX_CONTENT_BYTES: usize = MAX_CHUNK_BYTES - HEADER_BYTES - NONCE_BYTES - TAG_BYTES;
 
 pub const MAX_REQUEST_BODY_BYTES: usize = 1 << 20;
 pub const MAX_RESPONSE_BODY_BYTES: usize = 16 << 20;
@@ -44,8 +44,8 @@ pub enum Direction {
 impl Direction {
     fn max_chunks(self) -> usize {
         match self {
-            Direction::Request => (MAX_REQUEST_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(CHUNK_CONTENT),
-            Direction::Response => (MAX_RESPONSE_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(CHUNK_CONTENT),
+            Direction::Request => (MAX_REQUEST_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(MAX_CONTENT_BYTES),
+            Direction::Response => (MAX_RESPONSE_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(MAX_CONTENT_BYTES),
             Direction::Status | Direction::Probe | Direction::Echo => 1,
         }
     }
@@ -87,7 +87,7 @@ impl Key {
         STANDARD.encode(rand::random::<[u8; 32]>())
     }
 
-    fn associated(&self, header: &[u8], direction: Direction) -> Vec<u8> {
+    fn associated_data(&self, header: &[u8], direction: Direction) -> Vec<u8> {
         [header, &[direction as u8], self.site.as_bytes()].concat()
     }
 
@@ -98,65 +98,71 @@ impl Key {
         id: MessageId,
         epoch: Epoch,
         message: &[u8],
-    ) -> Result<Vec<Vec<u8>>, Dropped> {
-        let count = message.len().div_ceil(CHUNK_CONTENT).max(1);
+    ) -> Result<Vec<Vec<u8>>, DropReason> {
+        let count = message.len().div_ceil(MAX_CONTENT_BYTES).max(1);
         if count > direction.max_chunks() {
-            return Err(Dropped::Oversized);
+            return Err(DropReason::Oversized);
         }
         let encrypt_one = |index: usize| {
-            let content = &message[index * CHUNK_CONTENT..message.len().min((index + 1) * CHUNK_CONTENT)];
+            let content =
+                &message[index * MAX_CONTENT_BYTES..message.len().min((index + 1) * MAX_CONTENT_BYTES)];
             let (index, count) = ((index as u16).to_be_bytes(), (count as u16).to_be_bytes());
-            let header = [&MARK[..], &[VERSION], &id, &epoch, &index, &count].concat();
-            let nonce: [u8; NONCE] = rand::random();
-            let payload = Payload { msg: content, aad: &self.associated(&header, direction) };
+            let header = [&MAGIC[..], &[VERSION], &id, &epoch, &index, &count].concat();
+            let nonce: [u8; NONCE_BYTES] = rand::random();
+            let payload = Payload { msg: content, aad: &self.associated_data(&header, direction) };
             let encrypted =
-                self.cipher.encrypt(&XNonce::from(nonce), payload).map_err(|_| Dropped::Oversized)?;
+                self.cipher.encrypt(&XNonce::from(nonce), payload).map_err(|_| DropReason::Oversized)?;
             Ok([&header[..], &nonce, &encrypted].concat())
         };
         (0..count).map(encrypt_one).collect()
     }
 
-    pub fn decrypt(&self, direction: Direction, chunk: &[u8]) -> Result<Chunk, Dropped> {
+    pub fn decrypt(&self, direction: Direction, chunk: &[u8]) -> Result<Chunk, DropReason> {
         let (mut decrypted, nonce, encrypted) = split(chunk)?;
-        let payload = Payload { msg: encrypted, aad: &self.associated(&chunk[..HEADER], direction) };
+        let payload =
+            Payload { msg: encrypted, aad: &self.associated_data(&chunk[..HEADER_BYTES], direction) };
         decrypted.content =
-            self.cipher.decrypt(&XNonce::from(nonce), payload).map_err(|_| Dropped::Forged)?;
+            self.cipher.decrypt(&XNonce::from(nonce), payload).map_err(|_| DropReason::Forged)?;
         if decrypted.index >= decrypted.count {
-            return Err(Dropped::Malformed);
+            return Err(DropReason::Malformed);
         }
         if usize::from(decrypted.count) > direction.max_chunks() {
-            return Err(Dropped::Oversized);
+            return Err(DropReason::Oversized);
         }
         Ok(decrypted)
     }
 }
 
 /// Decrypts a chunk with the first key that fits, and says which did.
-pub fn decrypt<'k>(keys: &'k [Key], direction: Direction, chunk: &[u8]) -> Result<(Chunk, &'k Key), Dropped> {
+pub fn decrypt<'k>(
+    keys: &'k [Key],
+    direction: Direction,
+    chunk: &[u8],
+) -> Result<(Chunk, &'k Key), DropReason> {
     for key in keys {
         match key.decrypt(direction, chunk) {
-            Err(Dropped::Forged) => {}
+            Err(DropReason::Forged) => {}
             other => return other.map(|decrypted| (decrypted, key)),
         }
     }
-    Err(Dropped::Forged)
+    Err(DropReason::Forged)
 }
 
 /// The header (as a chunk with no content yet), the nonce and the ciphertext.
-fn split(chunk: &[u8]) -> Result<(Chunk, [u8; NONCE], &[u8]), Dropped> {
-    fn take<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Dropped> {
-        let (first, after) = rest.split_first_chunk().ok_or(Dropped::Malformed)?;
+fn split(chunk: &[u8]) -> Result<(Chunk, [u8; NONCE_BYTES], &[u8]), DropReason> {
+    fn take<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], DropReason> {
+        let (first, after) = rest.split_first_chunk().ok_or(DropReason::Malformed)?;
         *rest = after;
         Ok(*first)
     }
     if chunk.len() > MAX_CHUNK_BYTES {
-        return Err(Dropped::Oversized);
+        return Err(DropReason::Oversized);
     }
-    let mut rest = chunk.strip_prefix(MARK).ok_or(Dropped::Malformed)?;
+    let mut rest = chunk.strip_prefix(MAGIC).ok_or(DropReason::Malformed)?;
     match take(&mut rest)? {
         [VERSION] => {}
-        [0] => return Err(Dropped::Malformed),
-        _ => return Err(Dropped::Newer),
+        [0] => return Err(DropReason::Malformed),
+        _ => return Err(DropReason::Newer),
     }
     let (id, epoch) = (take(&mut rest)?, take(&mut rest)?);
     let (index, count) = (u16::from_be_bytes(take(&mut rest)?), u16::from_be_bytes(take(&mut rest)?));
@@ -181,7 +187,9 @@ mod tests {
 
     #[test]
     fn messages_around_a_chunk_boundary_come_back_whole_in_chunks_that_fit() {
-        for (length, chunks) in [(0, 1), (CHUNK_CONTENT, 1), (CHUNK_CONTENT + 1, 2), (2 * CHUNK_CONTENT, 2)] {
+        for (length, chunks) in
+            [(0, 1), (MAX_CONTENT_BYTES, 1), (MAX_CONTENT_BYTES + 1, 2), (2 * MAX_CONTENT_BYTES, 2)]
+        {
             let message: Vec<u8> = (0..length).map(|n| (n % 251) as u8).collect();
             let encrypted = encrypted(&message);
             assert_eq!(encrypted.len(), chunks);
@@ -195,26 +203,32 @@ mod tests {
     #[test]
     fn a_chunk_opens_only_for_its_site_direction_and_key() {
         let chunk = &encrypted(b"get_tag_trend")[0];
-        assert_eq!(Key::new("plant-b", &[7; 32]).decrypt(Direction::Request, chunk), Err(Dropped::Forged));
-        assert_eq!(key().decrypt(Direction::Response, chunk), Err(Dropped::Forged));
+        assert_eq!(Key::new("plant-b", &[7; 32]).decrypt(Direction::Request, chunk), Err(DropReason::Forged));
+        assert_eq!(key().decrypt(Direction::Response, chunk), Err(DropReason::Forged));
         let keys = [Key::new("plant-a", &[8; 32]), key()];
-        assert_eq!(decrypt(&keys[..1], Direction::Request, chunk).err(), Some(Dropped::Forged));
+        assert_eq!(decrypt(&keys[..1], Direction::Request, chunk).err(), Some(DropReason::Forged));
         assert_eq!(decrypt(&keys, Direction::Request, chunk).unwrap().0.content, b"get_tag_trend");
     }
 
     #[test]
     fn the_same_message_never_looks_the_same_twice() {
-        assert_ne!(encrypted(b"flow")[0][HEADER..], encrypted(b"flow")[0][HEADER..]);
+        assert_ne!(encrypted(b"flow")[0][HEADER_BYTES..], encrypted(b"flow")[0][HEADER_BYTES..]);
     }
 
     #[test]
     fn a_newer_envelope_and_an_oversized_message_are_told_apart_from_forgery() {
         let mut chunk = encrypted(b"flow").remove(0);
         chunk[2] = VERSION + 1;
-        assert_eq!(key().decrypt(Direction::Request, &chunk), Err(Dropped::Newer));
-        assert_eq!(key().decrypt(Direction::Request, &vec![0; MAX_CHUNK_BYTES + 1]), Err(Dropped::Oversized));
+        assert_eq!(key().decrypt(Direction::Request, &chunk), Err(DropReason::Newer));
+        assert_eq!(
+            key().decrypt(Direction::Request, &vec![0; MAX_CHUNK_BYTES + 1]),
+            Err(DropReason::Oversized)
+        );
         let too_long = vec![0; 2 * MAX_REQUEST_BODY_BYTES];
-        assert_eq!(key().encrypt(Direction::Request, [1; 16], [2; 16], &too_long), Err(Dropped::Oversized));
+        assert_eq!(
+            key().encrypt(Direction::Request, [1; 16], [2; 16], &too_long),
+            Err(DropReason::Oversized)
+        );
     }
 
     #[test]

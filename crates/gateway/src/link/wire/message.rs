@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Dropped;
+use super::DropReason;
 
 /// What the relay says about a request. `C` is who is calling.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -47,19 +47,22 @@ fn is_forwarded_response_header(name: &str) -> bool {
         || name.starts_with("a2a-")
 }
 
-fn listed(headers: &HeaderMap, passes: fn(&str) -> bool) -> Vec<(String, String)> {
-    let passing = headers.iter().filter(|(name, _)| passes(name.as_str()));
-    passing
+fn header_pairs(headers: &HeaderMap, is_forwarded: fn(&str) -> bool) -> Vec<(String, String)> {
+    let forwarded = headers.iter().filter(|(name, _)| is_forwarded(name.as_str()));
+    forwarded
         .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
         .collect()
 }
 
-fn mapped(listed: Vec<(String, String)>, passes: fn(&str) -> bool) -> Result<HeaderMap, Dropped> {
+fn header_map(
+    header_pairs: Vec<(String, String)>,
+    is_forwarded: fn(&str) -> bool,
+) -> Result<HeaderMap, DropReason> {
     let mut headers = HeaderMap::new();
-    for (name, value) in listed.into_iter().filter(|(name, _)| passes(name)) {
-        let name = HeaderName::try_from(name).map_err(|_| Dropped::Malformed)?;
-        let value = HeaderValue::try_from(value).map_err(|_| Dropped::Malformed)?;
-        headers.try_append(name, value).map_err(|_| Dropped::Oversized)?;
+    for (name, value) in header_pairs.into_iter().filter(|(name, _)| is_forwarded(name)) {
+        let name = HeaderName::try_from(name).map_err(|_| DropReason::Malformed)?;
+        let value = HeaderValue::try_from(value).map_err(|_| DropReason::Malformed)?;
+        headers.try_append(name, value).map_err(|_| DropReason::Oversized)?;
     }
     Ok(headers)
 }
@@ -69,37 +72,40 @@ fn join(head: &impl Serialize, body: &[u8]) -> Vec<u8> {
     [&(head.len() as u32).to_be_bytes()[..], &head, body].concat()
 }
 
-fn split<H: DeserializeOwned>(message: Vec<u8>) -> Result<(H, Bytes), Dropped> {
+fn split<H: DeserializeOwned>(message: Vec<u8>) -> Result<(H, Bytes), DropReason> {
     let message = Bytes::from(message);
-    let (length, rest) = message.split_first_chunk().ok_or(Dropped::Malformed)?;
+    let (length, rest) = message.split_first_chunk().ok_or(DropReason::Malformed)?;
     let (head, body) =
-        rest.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or(Dropped::Malformed)?;
-    Ok((serde_json::from_slice(head).map_err(|_| Dropped::Malformed)?, message.slice_ref(body)))
+        rest.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or(DropReason::Malformed)?;
+    Ok((serde_json::from_slice(head).map_err(|_| DropReason::Malformed)?, message.slice_ref(body)))
 }
 
 pub fn write_request<C: Serialize>(sender: &Sender<C>, request: &Request<Bytes>) -> Vec<u8> {
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str()).to_owned();
-    let headers = listed(request.headers(), is_forwarded_request_header);
+    let headers = header_pairs(request.headers(), is_forwarded_request_header);
     join(&RequestHead { sender, method: request.method().to_string(), path, headers }, request.body())
 }
 
-pub fn read_request<C: DeserializeOwned>(message: Vec<u8>) -> Result<(Sender<C>, Request<Bytes>), Dropped> {
+pub fn read_request<C: DeserializeOwned>(
+    message: Vec<u8>,
+) -> Result<(Sender<C>, Request<Bytes>), DropReason> {
     let (head, body) = split::<RequestHead<Sender<C>>>(message)?;
     let request = Request::builder().method(head.method.as_str()).uri(head.path).body(body);
-    let mut request = request.map_err(|_| Dropped::Malformed)?;
-    *request.headers_mut() = mapped(head.headers, is_forwarded_request_header)?;
+    let mut request = request.map_err(|_| DropReason::Malformed)?;
+    *request.headers_mut() = header_map(head.headers, is_forwarded_request_header)?;
     Ok((head.sender, request))
 }
 
 pub fn write_response(response: &Response<Bytes>) -> Vec<u8> {
-    let headers = listed(response.headers(), is_forwarded_response_header);
+    let headers = header_pairs(response.headers(), is_forwarded_response_header);
     join(&ResponseHead { status: response.status().as_u16(), headers }, response.body())
 }
 
-pub fn read_response(message: Vec<u8>) -> Result<Response<Bytes>, Dropped> {
+pub fn read_response(message: Vec<u8>) -> Result<Response<Bytes>, DropReason> {
     let (head, body) = split::<ResponseHead>(message)?;
-    let mut response = Response::builder().status(head.status).body(body).map_err(|_| Dropped::Malformed)?;
-    *response.headers_mut() = mapped(head.headers, is_forwarded_response_header)?;
+    let mut response =
+        Response::builder().status(head.status).body(body).map_err(|_| DropReason::Malformed)?;
+    *response.headers_mut() = header_map(head.headers, is_forwarded_response_header)?;
     Ok(response)
 }
 
@@ -139,6 +145,6 @@ mod tests {
 
     #[test]
     fn a_head_longer_than_its_message_is_malformed() {
-        assert_eq!(read_response(vec![255, 255, 255, 255, b'{']).err(), Some(Dropped::Malformed));
+        assert_eq!(read_response(vec![255, 255, 255, 255, b'{']).err(), Some(DropReason::Malformed));
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 /// Why a message from the broker was not acted on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Dropped {
+pub enum DropReason {
     Malformed,
     Forged,
     Replayed,
@@ -22,41 +22,41 @@ pub enum Dropped {
     Overflow,
 }
 
-impl Dropped {
-    pub const ALL: [Dropped; 8] = [
-        Dropped::Malformed,
-        Dropped::Forged,
-        Dropped::Replayed,
-        Dropped::Oversized,
-        Dropped::Retained,
-        Dropped::Newer,
-        Dropped::Late,
-        Dropped::Overflow,
+impl DropReason {
+    pub const ALL: [DropReason; 8] = [
+        DropReason::Malformed,
+        DropReason::Forged,
+        DropReason::Replayed,
+        DropReason::Oversized,
+        DropReason::Retained,
+        DropReason::Newer,
+        DropReason::Late,
+        DropReason::Overflow,
     ];
 
     pub fn name(self) -> &'static str {
         match self {
-            Dropped::Malformed => "malformed",
-            Dropped::Forged => "forged",
-            Dropped::Replayed => "replayed",
-            Dropped::Oversized => "oversized",
-            Dropped::Retained => "retained",
-            Dropped::Newer => "newer",
-            Dropped::Late => "late",
-            Dropped::Overflow => "overflow",
+            DropReason::Malformed => "malformed",
+            DropReason::Forged => "forged",
+            DropReason::Replayed => "replayed",
+            DropReason::Oversized => "oversized",
+            DropReason::Retained => "retained",
+            DropReason::Newer => "newer",
+            DropReason::Late => "late",
+            DropReason::Overflow => "overflow",
         }
     }
 
     pub fn meaning(self) -> &'static str {
         match self {
-            Dropped::Malformed => "it is not a tagbridge message",
-            Dropped::Forged => "it was altered, or encrypted with another key or for another site",
-            Dropped::Replayed => "it was seen before, or is out of date",
-            Dropped::Oversized => "it is larger than the link carries",
-            Dropped::Retained => "the broker had it stored, and only a status may be",
-            Dropped::Newer => "its envelope is from a newer release of tagbridge",
-            Dropped::Late => "no call is waiting for it",
-            Dropped::Overflow => "too many requests are in progress",
+            DropReason::Malformed => "it is not a tagbridge message",
+            DropReason::Forged => "it was altered, or encrypted with another key or for another site",
+            DropReason::Replayed => "it was seen before, or is out of date",
+            DropReason::Oversized => "it is larger than the link carries",
+            DropReason::Retained => "the broker had it stored, and only a status may be",
+            DropReason::Newer => "its envelope is from a newer release of tagbridge",
+            DropReason::Late => "no call is waiting for it",
+            DropReason::Overflow => "too many requests are in progress",
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use super::Dropped;
+use super::DropReason;
 use super::envelope::{self, Direction, Epoch, Key, MessageId};
 
 /// How often the edge renews its epoch and announces it.
@@ -16,7 +16,7 @@ pub const LIFETIME: Duration = RENEWAL.saturating_mul(2);
 
 const ENDED: u64 = u64::MAX;
 const MAX_KEYS: usize = 2;
-const CONNECTIONS_REMEMBERED: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 
 /// The will, which ends one of the edge's connections to the broker.
 ///
@@ -27,7 +27,7 @@ pub struct Will([u8; 32]);
 
 impl Will {
     /// A status starts with the length of its first copy, which is never 0, so this tells a will from a status.
-    const MARK: [u8; 2] = [0, 0];
+    const PREFIX: [u8; 2] = [0, 0];
 
     pub fn random() -> Will {
         Will(rand::random())
@@ -39,11 +39,11 @@ impl Will {
     }
 
     pub fn write(&self) -> Vec<u8> {
-        [&Will::MARK[..], &self.0].concat()
+        [&Will::PREFIX[..], &self.0].concat()
     }
 
     pub fn read(payload: &[u8]) -> Option<Will> {
-        payload.strip_prefix(&Will::MARK)?.try_into().ok().map(Will)
+        payload.strip_prefix(&Will::PREFIX)?.try_into().ok().map(Will)
     }
 }
 
@@ -67,18 +67,18 @@ impl OnlineStatus {
     }
 
     /// Returns the status, and the first of the appliance's keys that the relay has too.
-    pub fn decrypt<'k>(keys: &'k [Key], mut payload: &[u8]) -> Result<(OnlineStatus, &'k Key), Dropped> {
+    pub fn decrypt<'k>(keys: &'k [Key], mut payload: &[u8]) -> Result<(OnlineStatus, &'k Key), DropReason> {
         if payload.len() > envelope::MAX_CHUNK_BYTES {
-            return Err(Dropped::Oversized);
+            return Err(DropReason::Oversized);
         }
-        let mut why = Dropped::Malformed;
+        let mut why = DropReason::Malformed;
         for _ in 0..MAX_KEYS {
             let Some((length, rest)) = payload.split_first_chunk() else { break };
             let Some((copy, rest)) = rest.split_at_checked(u16::from_be_bytes(*length).into()) else { break };
             match envelope::decrypt(keys, Direction::Status, copy) {
                 Ok((chunk, key)) => {
                     let sequence =
-                        u64::from_be_bytes(*chunk.content.first_chunk().ok_or(Dropped::Malformed)?);
+                        u64::from_be_bytes(*chunk.content.first_chunk().ok_or(DropReason::Malformed)?);
                     return Ok((OnlineStatus { connection: chunk.id, sequence, epoch: chunk.epoch }, key));
                 }
                 Err(dropped) => why = dropped,
@@ -93,29 +93,34 @@ impl OnlineStatus {
 #[derive(Default)]
 pub struct Presence {
     /// The highest sequence heard in each recent connection, the newest connection last.
-    highest: VecDeque<(MessageId, u64)>,
+    highest_sequence: VecDeque<(MessageId, u64)>,
     latest: Option<(OnlineStatus, Instant)>,
 }
 
 impl Presence {
-    fn highest(&mut self, connection: MessageId) -> Option<&mut u64> {
-        self.highest.iter_mut().find(|(known, _)| *known == connection).map(|(_, highest)| highest)
+    fn highest_sequence(&mut self, connection: MessageId) -> Option<&mut u64> {
+        self.highest_sequence
+            .iter_mut()
+            .find(|(known, _)| *known == connection)
+            .map(|(_, highest_sequence)| highest_sequence)
     }
 
     /// Takes in an authentic status, unless it is older than one heard before.
-    pub fn receive(&mut self, online: OnlineStatus, now: Instant) -> Result<(), Dropped> {
+    pub fn receive(&mut self, online: OnlineStatus, now: Instant) -> Result<(), DropReason> {
         // The broker repeats the retained status whenever the relay subscribes.
         if self.latest.is_some_and(|(latest, _)| latest == online) {
             return Ok(());
         }
-        match self.highest(online.connection) {
-            Some(highest) if *highest >= online.sequence => return Err(Dropped::Replayed),
-            Some(highest) => *highest = online.sequence,
+        match self.highest_sequence(online.connection) {
+            Some(highest_sequence) if *highest_sequence >= online.sequence => {
+                return Err(DropReason::Replayed);
+            }
+            Some(highest_sequence) => *highest_sequence = online.sequence,
             None => {
-                if self.highest.len() == CONNECTIONS_REMEMBERED {
-                    self.highest.pop_front();
+                if self.highest_sequence.len() == MAX_CONNECTIONS {
+                    self.highest_sequence.pop_front();
                 }
-                self.highest.push_back((online.connection, online.sequence));
+                self.highest_sequence.push_back((online.connection, online.sequence));
             }
         }
         self.latest = Some((online, now));
@@ -123,14 +128,14 @@ impl Presence {
     }
 
     /// Ends only the connection that it names: a cluster may deliver an old will after a new status.
-    pub fn receive_will(&mut self, will: Will) -> Result<(), Dropped> {
+    pub fn receive_will(&mut self, will: Will) -> Result<(), DropReason> {
         let connection = will.connection();
         self.latest.take_if(|(latest, _)| latest.connection == connection);
         let is_online = self.latest.is_some();
-        match self.highest(connection) {
-            Some(&mut ENDED) if is_online => return Err(Dropped::Replayed),
-            Some(highest) => *highest = ENDED,
-            None if is_online => return Err(Dropped::Forged),
+        match self.highest_sequence(connection) {
+            Some(&mut ENDED) if is_online => return Err(DropReason::Replayed),
+            Some(highest_sequence) => *highest_sequence = ENDED,
+            None if is_online => return Err(DropReason::Forged),
             None => {}
         }
         Ok(())
@@ -159,7 +164,7 @@ mod tests {
         let sealed = online(1, 5).encrypt(&[new.clone(), old.clone()]);
         assert_eq!(OnlineStatus::decrypt(&[old], &sealed).unwrap().0, online(1, 5));
         assert_eq!(OnlineStatus::decrypt(&[other.clone(), new], &sealed).unwrap().0, online(1, 5));
-        assert_eq!(OnlineStatus::decrypt(&[other], &sealed).err(), Some(Dropped::Forged));
+        assert_eq!(OnlineStatus::decrypt(&[other], &sealed).err(), Some(DropReason::Forged));
     }
 
     #[test]
@@ -167,13 +172,13 @@ mod tests {
         let (mut presence, now) = (Presence::default(), Instant::now());
         presence.receive(online(1, 1), now).unwrap();
         presence.receive_will(Will::read(&Will([1; 32]).write()).unwrap()).unwrap();
-        assert_eq!(presence.receive(online(1, 1), now), Err(Dropped::Replayed));
+        assert_eq!(presence.receive(online(1, 1), now), Err(DropReason::Replayed));
         assert_eq!(presence.online(now), None);
         for status in [online(2, 1), online(2, 2)] {
             presence.receive(status, now).unwrap();
         }
-        assert_eq!(presence.receive_will(Will([1; 32])), Err(Dropped::Replayed));
-        assert_eq!(presence.receive(online(2, 1), now), Err(Dropped::Replayed));
+        assert_eq!(presence.receive_will(Will([1; 32])), Err(DropReason::Replayed));
+        assert_eq!(presence.receive(online(2, 1), now), Err(DropReason::Replayed));
         assert_eq!(presence.online(now), Some(online(2, 2)));
     }
 
@@ -184,7 +189,7 @@ mod tests {
             presence.receive(status, now).unwrap();
         }
         presence.receive_will(Will([1; 32])).unwrap();
-        assert_eq!(presence.receive_will(Will::random()), Err(Dropped::Forged));
+        assert_eq!(presence.receive_will(Will::random()), Err(DropReason::Forged));
         assert_eq!(presence.online(now), Some(online(2, 1)));
     }
 

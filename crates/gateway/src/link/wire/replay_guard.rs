@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Dropped;
+use super::DropReason;
 use super::assembly::Assembly;
 use super::envelope::{Chunk, Epoch, MessageId};
 
@@ -27,28 +27,28 @@ impl EpochRequests {
 
 pub struct ReplayGuard {
     /// The current period, then the one before.
-    periods: [EpochRequests; 2],
+    epochs: [EpochRequests; 2],
 }
 
 impl Default for ReplayGuard {
     fn default() -> ReplayGuard {
-        ReplayGuard { periods: [EpochRequests::new(), EpochRequests::new()] }
+        ReplayGuard { epochs: [EpochRequests::new(), EpochRequests::new()] }
     }
 }
 
 impl ReplayGuard {
     pub fn epoch(&self) -> Epoch {
-        self.periods[0].epoch
+        self.epochs[0].epoch
     }
 
     pub fn renew(&mut self) {
-        self.periods[1] = std::mem::replace(&mut self.periods[0], EpochRequests::new());
+        self.epochs[1] = std::mem::replace(&mut self.epochs[0], EpochRequests::new());
     }
 
     /// The whole request, once only, when its last chunk arrives.
-    pub fn admit(&mut self, chunk: Chunk) -> Result<Option<Vec<u8>>, Dropped> {
-        let period = self.periods.iter_mut().find(|period| period.epoch == chunk.epoch);
-        let EpochRequests { seen, unfinished, .. } = period.ok_or(Dropped::Replayed)?;
+    pub fn admit(&mut self, chunk: Chunk) -> Result<Option<Vec<u8>>, DropReason> {
+        let period = self.epochs.iter_mut().find(|period| period.epoch == chunk.epoch);
+        let EpochRequests { seen, unfinished, .. } = period.ok_or(DropReason::Replayed)?;
         let id = chunk.id;
         if let Some(assembly) = unfinished.get_mut(&id) {
             let whole = assembly.add(chunk)?;
@@ -58,10 +58,10 @@ impl ReplayGuard {
             return Ok(whole);
         }
         if seen.contains(&id) {
-            return Err(Dropped::Replayed);
+            return Err(DropReason::Replayed);
         }
         if seen.len() >= MAX_REQUESTS_PER_EPOCH || (chunk.count > 1 && unfinished.len() >= MAX_UNFINISHED) {
-            return Err(Dropped::Overflow);
+            return Err(DropReason::Overflow);
         }
         let mut assembly = Assembly::default();
         let whole = assembly.add(chunk)?;
@@ -90,17 +90,17 @@ mod tests {
         let epoch = guard.epoch();
         assert_eq!(guard.admit(chunk(epoch, 1, 0, 1)), Ok(Some(vec![1, 0])));
         guard.renew();
-        assert_eq!(guard.admit(chunk(epoch, 1, 0, 1)), Err(Dropped::Replayed));
+        assert_eq!(guard.admit(chunk(epoch, 1, 0, 1)), Err(DropReason::Replayed));
         assert_eq!(guard.admit(chunk(epoch, 2, 0, 1)), Ok(Some(vec![2, 0])));
         guard.renew();
-        assert_eq!(guard.admit(chunk(epoch, 3, 0, 1)), Err(Dropped::Replayed));
+        assert_eq!(guard.admit(chunk(epoch, 3, 0, 1)), Err(DropReason::Replayed));
     }
 
     #[test]
     fn a_restarted_edge_admits_nothing_from_before() {
         assert_eq!(
             ReplayGuard::default().admit(chunk(ReplayGuard::default().epoch(), 1, 0, 1)),
-            Err(Dropped::Replayed)
+            Err(DropReason::Replayed)
         );
     }
 
@@ -110,9 +110,9 @@ mod tests {
         let epoch = guard.epoch();
         assert_eq!(guard.admit(chunk(epoch, 1, 2, 3)), Ok(None));
         assert_eq!(guard.admit(chunk(epoch, 1, 0, 3)), Ok(None));
-        assert_eq!(guard.admit(chunk(epoch, 1, 2, 3)), Err(Dropped::Replayed));
+        assert_eq!(guard.admit(chunk(epoch, 1, 2, 3)), Err(DropReason::Replayed));
         assert_eq!(guard.admit(chunk(epoch, 1, 1, 3)), Ok(Some(vec![1, 0, 1, 1, 1, 2])));
-        assert_eq!(guard.admit(chunk(epoch, 1, 1, 3)), Err(Dropped::Replayed));
+        assert_eq!(guard.admit(chunk(epoch, 1, 1, 3)), Err(DropReason::Replayed));
     }
 
     #[test]
@@ -122,7 +122,7 @@ mod tests {
         for id in 0..MAX_UNFINISHED as u8 {
             assert_eq!(guard.admit(chunk(epoch, id, 0, 2)), Ok(None));
         }
-        assert_eq!(guard.admit(chunk(epoch, 100, 0, 2)), Err(Dropped::Overflow));
+        assert_eq!(guard.admit(chunk(epoch, 100, 0, 2)), Err(DropReason::Overflow));
         assert_eq!(guard.admit(chunk(epoch, 101, 0, 1)), Ok(Some(vec![101, 0])));
     }
 

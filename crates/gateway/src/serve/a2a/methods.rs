@@ -8,12 +8,13 @@ use a2a::{A2AError, ListTasksResponse, Message, Part, PartContent, SendMessageRe
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tagbridge_core::backoff::Backoff;
+use tagbridge_core::text::shortened;
 use tagbridge_tools::tasks::{Task, TaskState};
 use tagbridge_tools::{Origin, ToolError, ToolErrorKind, Toolbox};
 use tokio::time::Instant;
 
-use super::{REPORT, output};
-use crate::serve::rest::blocking;
+use super::{REPORT_TOOL, output};
+use crate::serve::rest::run_blocking;
 
 /// This is within the link's deadline. After it, a partner gets the task in its present state.
 const MAX_WAIT: Duration = Duration::from_secs(20);
@@ -33,47 +34,47 @@ enum Intent {
     Unclear { assets: Value },
 }
 
-fn read<T: DeserializeOwned>(params: Option<Value>) -> Result<T, A2AError> {
-    let wrong = |cause: serde_json::Error| {
-        A2AError::invalid_params(tagbridge_core::text::shortened(&cause.to_string(), 300))
-    };
-    serde_json::from_value(params.unwrap_or_else(|| json!({}))).map_err(wrong)
+fn parse_params<T: DeserializeOwned>(params: Option<Value>) -> Result<T, A2AError> {
+    serde_json::from_value(params.unwrap_or_else(|| json!({})))
+        .map_err(|cause| A2AError::invalid_params(shortened(&cause.to_string(), 300)))
 }
 
 impl A2aCall {
     pub async fn answer(&self, method: &str, params: Option<Value>) -> Result<Value, A2AError> {
         match method {
-            SEND_MESSAGE => Ok(json!(self.send(read(params)?).await?)),
+            SEND_MESSAGE => Ok(json!(self.send(parse_params(params)?).await?)),
             GET_TASK => {
-                Ok(json!(self.in_a2a_terms(self.task(&read::<a2a::GetTaskRequest>(params)?.id).await?)))
+                Ok(json!(self.to_a2a(self.task(&parse_params::<a2a::GetTaskRequest>(params)?.id).await?)))
             }
-            LIST_TASKS => Ok(json!(self.list(read(params)?).await?)),
-            CANCEL_TASK => Ok(json!(self.cancel(&read::<a2a::CancelTaskRequest>(params)?.id).await?)),
+            LIST_TASKS => Ok(json!(self.list(parse_params(params)?).await?)),
+            CANCEL_TASK => Ok(json!(self.cancel(&parse_params::<a2a::CancelTaskRequest>(params)?.id).await?)),
             CREATE_PUSH_CONFIG | GET_PUSH_CONFIG | LIST_PUSH_CONFIGS | DELETE_PUSH_CONFIG => {
                 Err(A2AError::push_notification_not_supported())
             }
             known if is_valid(known) => {
                 Err(A2AError::unsupported_operation(format!("{known} is not offered")))
             }
-            unknown => Err(A2AError::method_not_found(&tagbridge_core::text::shortened(unknown, 80))),
+            unknown => Err(A2AError::method_not_found(&shortened(unknown, 80))),
         }
     }
 
-    async fn work<T: Send + 'static>(
+    async fn with_toolbox<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Arc<Toolbox>, &Origin) -> Result<T, ToolError> + Send + 'static,
     ) -> Result<T, ToolError> {
         let origin = self.origin.clone();
-        blocking(&self.toolbox, move |toolbox| work(toolbox, &origin)).await.map_err(|failure| failure.0)
+        run_blocking(&self.toolbox, move |toolbox| work(toolbox, &origin)).await
     }
 
-    fn in_a2a_terms(&self, task: Task) -> a2a::Task {
+    fn to_a2a(&self, task: Task) -> a2a::Task {
         output::task(&self.origin.caller, task)
     }
 
     async fn task(&self, id: &str) -> Result<Task, A2AError> {
         let owned = id.to_owned();
-        self.work(move |toolbox, origin| toolbox.task(origin, &owned)).await.map_err(output::task_error(id))
+        self.with_toolbox(move |toolbox, origin| toolbox.task(origin, &owned))
+            .await
+            .map_err(output::task_error(id))
     }
 
     async fn send(&self, request: a2a::SendMessageRequest) -> Result<SendMessageResponse, A2AError> {
@@ -96,22 +97,22 @@ impl A2aCall {
                 "`contextId` is not one that this agent gave. Leave it out.",
             ));
         }
-        let arguments = match self.understand(parts).await? {
+        let arguments = match self.intent_of_message(parts).await? {
             Intent::Report(arguments) => arguments,
             Intent::Unclear { assets } => {
-                let waiting = self.work(|toolbox, origin| {
-                    waiting.map_or_else(|| toolbox.start_task_without_input(origin, REPORT), Ok)
+                let waiting = self.with_toolbox(|toolbox, origin| {
+                    waiting.map_or_else(|| toolbox.start_task_without_input(origin, REPORT_TOOL), Ok)
                 });
-                let mut task = self.in_a2a_terms(waiting.await.map_err(output::error)?);
+                let mut task = self.to_a2a(waiting.await.map_err(output::error)?);
                 if let Some(message) = &mut task.status.message {
                     message.parts.push(Part::data(assets));
                 }
                 return Ok(SendMessageResponse::Task(task));
             }
         };
-        let started = self.work(|toolbox, origin| match waiting {
+        let started = self.with_toolbox(|toolbox, origin| match waiting {
             Some(waiting) => toolbox.continue_task(origin, waiting, arguments),
-            None => toolbox.start_task(origin, REPORT, arguments),
+            None => toolbox.start_task(origin, REPORT_TOOL, arguments),
         });
         let mut task = started.await.map_err(output::error)?;
         let waits = request.configuration.and_then(|it| it.return_immediately) != Some(true);
@@ -121,10 +122,10 @@ impl A2aCall {
             tokio::time::sleep_until(until.min(Instant::now() + POLLING.after(reads))).await;
             (task, reads) = (self.task(&task.id).await?, reads + 1);
         }
-        Ok(SendMessageResponse::Task(self.in_a2a_terms(task)))
+        Ok(SendMessageResponse::Task(self.to_a2a(task)))
     }
 
-    async fn understand(&self, parts: Vec<Part>) -> Result<Intent, A2AError> {
+    async fn intent_of_message(&self, parts: Vec<Part>) -> Result<Intent, A2AError> {
         let mut text = String::new();
         for part in parts {
             match part.content {
@@ -138,42 +139,45 @@ impl A2aCall {
         if let Ok(arguments @ Value::Object(_)) = serde_json::from_str(&text) {
             return Ok(Intent::Report(arguments));
         }
-        self.work(move |toolbox, origin| interpret(toolbox, origin, &text)).await.map_err(output::error)
+        self.with_toolbox(move |toolbox, origin| intent_of_text(toolbox, origin, &text))
+            .await
+            .map_err(output::error)
     }
 
     async fn cancel(&self, id: &str) -> Result<a2a::Task, A2AError> {
         let owned = id.to_owned();
-        let task = self.work(move |toolbox, origin| toolbox.cancel_task(origin, &owned)).await;
+        let task = self.with_toolbox(move |toolbox, origin| toolbox.cancel_task(origin, &owned)).await;
         match task.map_err(output::task_error(id))? {
-            task if task.state == TaskState::Cancelled => Ok(self.in_a2a_terms(task)),
+            task if task.state == TaskState::Cancelled => Ok(self.to_a2a(task)),
             _ => Err(A2AError::task_not_cancelable(id)),
         }
     }
 
-    async fn list(&self, asked: a2a::ListTasksRequest) -> Result<ListTasksResponse, A2AError> {
-        let all = self.work(|toolbox, origin| toolbox.tasks(origin)).await.map_err(output::error)?;
-        let mut all: Vec<_> = all.into_iter().map(|task| self.in_a2a_terms(task)).collect();
+    async fn list(&self, request: a2a::ListTasksRequest) -> Result<ListTasksResponse, A2AError> {
+        let all = self.with_toolbox(|toolbox, origin| toolbox.tasks(origin)).await.map_err(output::error)?;
+        let mut all: Vec<_> = all.into_iter().map(|task| self.to_a2a(task)).collect();
         all.retain(|task| {
-            asked.context_id.as_ref().is_none_or(|id| id.is_empty() || *id == task.context_id)
-                && asked
+            request.context_id.as_ref().is_none_or(|id| id.is_empty() || *id == task.context_id)
+                && request
                     .status
                     .as_ref()
                     .is_none_or(|state| [&a2a::TaskState::Unspecified, &task.status.state].contains(&state))
-                && task.status.timestamp >= asked.status_timestamp_after
+                && task.status.timestamp >= request.status_timestamp_after
         });
         all.sort_by_key(|task| std::cmp::Reverse(task.status.timestamp));
-        let token =
-            asked.page_token.filter(|token| !token.is_empty()).map_or(Ok(0), |token| token.parse::<usize>());
+        let token = request
+            .page_token
+            .filter(|token| !token.is_empty())
+            .map_or(Ok(0), |token| token.parse::<usize>());
         let skipped =
             token.map_err(|_| A2AError::invalid_params("`pageToken` is not one that this agent gave."))?;
-        let with_reports = asked.include_artifacts == Some(true);
+        let with_reports = request.include_artifacts == Some(true);
         let page_size =
-            asked.page_size.filter(|&size| size > 0).unwrap_or(50).min(if with_reports { 10 } else { 100 });
+            request.page_size.filter(|&size| size > 0).unwrap_or(50).min(if with_reports { 10 } else { 100 });
         let (total, next) = (all.len(), skipped.saturating_add(page_size as usize));
         let mut tasks: Vec<_> = all.into_iter().take(next).skip(skipped).collect();
         for task in tasks.iter_mut().filter(|_| with_reports) {
-            task.artifacts =
-                self.task(&task.id).await.ok().and_then(|whole| self.in_a2a_terms(whole).artifacts);
+            task.artifacts = self.task(&task.id).await.ok().and_then(|whole| self.to_a2a(whole).artifacts);
         }
         let next_page_token = if next < total { next.to_string() } else { String::new() };
         Ok(ListTasksResponse { tasks, next_page_token, page_size, total_size: total as i32 })
@@ -181,16 +185,16 @@ impl A2aCall {
 }
 
 /// There is no language model here: text counts only for the one asset id in it.
-fn interpret(toolbox: &Toolbox, origin: &Origin, text: &str) -> Result<Intent, ToolError> {
+fn intent_of_text(toolbox: &Toolbox, origin: &Origin, text: &str) -> Result<Intent, ToolError> {
     let mut listed = Value::Null;
-    let found = toolbox.governed(origin, "a2a/message", REPORT, &json!({ "text": text }), |context| {
+    let found = toolbox.governed(origin, "a2a/message", REPORT_TOOL, &json!({ "text": text }), |context| {
         let words = text
             .split_whitespace()
             .flat_map(|word| [word, word.trim_matches(|c: char| !c.is_alphanumeric())]);
         let mut words = words.chain([text]);
-        let seen: indexmap::IndexSet<_> =
+        let named_assets: indexmap::IndexSet<_> =
             words.clone().filter_map(|word| Some(&context.visible_asset(word)?.id)).collect();
-        if let [only] = Vec::from_iter(seen)[..] {
+        if let [only] = Vec::from_iter(named_assets)[..] {
             return Ok((Some(json!({ "asset_id": only })), 0));
         }
         let assets =

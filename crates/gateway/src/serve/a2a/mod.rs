@@ -22,10 +22,10 @@ use tagbridge_tools::report_tools::BuildConditionReport;
 use tagbridge_tools::{Tool, Toolbox};
 
 use super::rest::RequestOrigin;
-use super::{Base, partners};
+use super::{BaseUrl, partners};
 
 /// What a partner's rule must grant.
-const REPORT: &str = BuildConditionReport::NAME;
+const REPORT_TOOL: &str = BuildConditionReport::NAME;
 
 pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
     Router::new()
@@ -41,21 +41,17 @@ async fn partners_only(
     request: Request,
     next: Next,
 ) -> Response {
-    match origin.caller.is_partner() && toolbox.grants(&origin.caller, REPORT) {
-        true => next.run(request).await,
-        false => {
-            partners::refuse(
-                &toolbox,
-                origin,
-                request.uri().path(),
-                "This site does not list you as a partner.",
-            )
-            .await
-        }
+    if origin.caller.is_partner() && toolbox.grants(&origin.caller, REPORT_TOOL) {
+        return next.run(request).await;
     }
+    partners::refuse(&toolbox, origin, request.uri().path(), "This site does not list you as a partner.")
+        .await
 }
 
-async fn describe(State(toolbox): State<Arc<Toolbox>>, Extension(Base(base)): Extension<Base>) -> Response {
+async fn describe(
+    State(toolbox): State<Arc<Toolbox>>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
+) -> Response {
     Json(card::card(&base, &toolbox.stores().outbox.site)).into_response()
 }
 
@@ -65,19 +61,13 @@ async fn call(
     headers: HeaderMap,
     body: Bytes,
 ) -> Json<JsonRpcResponse> {
-    let (id, answer) = match read(&body) {
-        Ok(JsonRpcRequest { id, method, params, .. }) => {
-            let session = methods::A2aCall { toolbox, origin };
-            (
-                id,
-                async {
-                    check_version(&headers)?;
-                    session.answer(&method, params).await
-                }
-                .await,
-            )
-        }
-        Err(unreadable) => (JsonRpcId::Null, Err(unreadable)),
+    let JsonRpcRequest { id, method, params, .. } = match parse_request(&body) {
+        Ok(request) => request,
+        Err(error) => return Json(JsonRpcResponse::error(JsonRpcId::Null, error.into())),
+    };
+    let answer = match check_version(&headers) {
+        Ok(()) => methods::A2aCall { toolbox, origin }.answer(&method, params).await,
+        Err(error) => Err(error),
     };
     Json(match answer {
         Ok(result) => JsonRpcResponse::success(id, result),
@@ -85,7 +75,7 @@ async fn call(
     })
 }
 
-fn read(body: &[u8]) -> Result<JsonRpcRequest, A2AError> {
+fn parse_request(body: &[u8]) -> Result<JsonRpcRequest, A2AError> {
     let message: Value =
         serde_json::from_slice(body).map_err(|cause| A2AError::parse_error(cause.to_string()))?;
     let request =
@@ -97,10 +87,8 @@ fn read(body: &[u8]) -> Result<JsonRpcRequest, A2AError> {
 /// A2A says that a request with no version header is of version 0.3.
 fn check_version(headers: &HeaderMap) -> Result<(), A2AError> {
     let version = headers.get(a2a::SVC_PARAM_VERSION).and_then(|value| value.to_str().ok()).unwrap_or("0.3");
-    match version.split('.').take(2).eq(a2a::VERSION.split('.')) {
-        true => Ok(()),
-        false => {
-            Err(A2AError::version_not_supported(&format!("{version}. Send A2A-Version: {}", a2a::VERSION)))
-        }
+    if version.split('.').take(2).eq(a2a::VERSION.split('.')) {
+        return Ok(());
     }
+    Err(A2AError::version_not_supported(&format!("{version}. Send A2A-Version: {}", a2a::VERSION)))
 }

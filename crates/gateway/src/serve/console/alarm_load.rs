@@ -5,13 +5,13 @@ use serde_json::json;
 use tagbridge_tools::Longest;
 use tagbridge_tools::plant_tools::get_alarm_summary::{AlarmRow, GetAlarmSummary, Output};
 
-use super::format::{duration, figure, millis, percent, time, words};
+use super::format::{duration, figure, percent, time, unix_millis, words};
 use super::request::{PageRequest, link};
 use super::widgets::{bar, error, notes, paged, table, text};
 use super::{Rendered, alarms, paths, scope};
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::page(request, "Alarm load", paths::ALARM_LOAD, |window| {
+    scope::page(request, "Alarm load", |window| {
         window.too_long_for(Longest::Year, "The alarm load").unwrap_or_else(|| {
             let arguments = window.arguments(json!({ "asset_id": request.parameter("id") }));
             request
@@ -37,7 +37,7 @@ fn summary(request: &PageRequest, load: &Output) -> Markup {
         );
         [
             html! { a href=(events) { (time(&flood.start)) } },
-            duration((millis(&flood.end) - millis(&flood.start)) as f64 / 1000.0),
+            duration(unix_millis(&flood.end) - unix_millis(&flood.start)),
             html! { (flood.count) },
             html! { (flood.max_per_ten_minutes) },
         ]
@@ -68,7 +68,7 @@ fn summary(request: &PageRequest, load: &Output) -> Markup {
         (alarms::gaps(&load.gaps))
         (notes(&[], &load.completeness))
         @for (title, name, list) in lists {
-            section.card { h2 { (title) } (paged(request, paths::ALARM_LOAD, name, list, None)) }
+            section.card { h2 { (title) } (paged(request, name, list, None)) }
         }
     }
 }

@@ -70,8 +70,8 @@ pub fn standing(request: &PageRequest, title: &str, found: &Output) -> Markup {
     }
 }
 
-fn list(request: &PageRequest, found: &Output, most: usize) -> Markup {
-    let rows = found.events.iter().take(most).map(|event| {
+fn list(request: &PageRequest, found: &Output, max_rows: usize) -> Markup {
+    let rows = found.events.iter().take(max_rows).map(|event| {
         let when = match &event.asset_id {
             Some(id) => links::around(
                 request,
@@ -114,7 +114,7 @@ pub fn preview(request: &PageRequest, asset_id: Option<&str>, found: &Output) ->
 }
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::page(request, "Alarms", paths::ALARMS, |window| {
+    scope::page(request, "Alarms", |window| {
         if let Some(message) = window.too_long_for(Longest::Week, "Alarm events") {
             return message;
         }
@@ -130,7 +130,7 @@ pub fn page(request: &PageRequest) -> Rendered {
             }
             (card("Alarm events", Some(outcome), |found| html! {
                 p.quiet { (found.total) " in this window, newest first." }
-                (paged(request, paths::ALARMS, "alarms", list(request, found, usize::MAX), found.completeness.cursor.as_deref()))
+                (paged(request, "alarms", list(request, found, usize::MAX), found.completeness.cursor.as_deref()))
                 (gaps_and_notes(found))
             }))
         }

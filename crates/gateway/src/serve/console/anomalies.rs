@@ -8,18 +8,18 @@ use tagbridge_tools::Longest;
 use tagbridge_tools::diagnosis_tools::anomalies::{AnomalyOutput, FindAnomalies, Output};
 
 use super::chart::{self, Mark, Source};
-use super::format::{duration, figure, millis, percent, rounded, time};
+use super::format::{duration, figure, percent, rounded, time, unix_millis};
 use super::forms::form;
 use super::picker::time_field;
 use super::request::PageRequest;
 use super::widgets::{self, card, notes, paged, table};
 use super::window::PageWindow;
-use super::{Rendered, links, paths, scope};
+use super::{Rendered, links, scope};
 
 const MAX_CHARTED_TAGS: usize = 4;
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::asset_page(request, "Anomalies", paths::ANOMALIES, |asset, window| {
+    scope::asset_page(request, "Anomalies", |asset, window| {
         if let Some(message) = window.too_long_for(Longest::Week, "Anomalies") {
             return message;
         }
@@ -32,14 +32,14 @@ pub fn page(request: &PageRequest) -> Rendered {
             p.wide.quiet { "The baseline is a time of normal running to learn from. Leave it empty for the time before the window." }
         };
         html! {
-            (form(request, paths::ANOMALIES, "Find anomalies", fields))
-            @if let Ok(found) = &outcome { (evidence(request, found, window)) }
+            (form(request, "Find anomalies", fields))
+            @if let Ok(found) = &outcome { (evidence_chart(request, found, window)) }
             (card("Anomalies", Some(outcome), |found| html! {
                 p.quiet {
                     (found.tags_used) " tags were compared with the time from " (time(&found.baseline_start)) " to " (time(&found.baseline_end))
                     ". An anomaly is evidence to check in the chart, not a verdict."
                 }
-                (paged(request, paths::ANOMALIES, "anomalies", rows(request, found, window), found.completeness.cursor.as_deref()))
+                (paged(request, "anomalies", rows(request, found, window), found.completeness.cursor.as_deref()))
                 (widgets::shared_gaps(&found.gaps))
                 (notes(&found.notes, &found.completeness))
             }))
@@ -49,7 +49,7 @@ pub fn page(request: &PageRequest) -> Rendered {
 
 /// A chart of the leading tags of the anomaly at the position in the `anomaly` parameter. Without one it has the likeliest
 /// origin of each anomaly, strongest first, so that a shaded period can be checked against the tag that caused it.
-fn evidence(request: &PageRequest, found: &Output, window: &PageWindow) -> Markup {
+fn evidence_chart(request: &PageRequest, found: &Output, window: &PageWindow) -> Markup {
     let chosen = request.parameter("anomaly").and_then(|at| found.anomalies.get(at.parse::<usize>().ok()?));
     let mut shown: Vec<_> = chosen.map_or_else(|| found.anomalies.iter().collect(), |anomaly| vec![anomaly]);
     shown.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -91,13 +91,11 @@ fn contributions(request: &PageRequest, anomaly: &AnomalyOutput) -> Markup {
 fn rows(request: &PageRequest, found: &Output, window: &PageWindow) -> Markup {
     let rows = found.anomalies.iter().enumerate().map(|(at, anomaly)| {
         let [start, end] = window.around(&anomaly.start, &anomaly.end);
-        let zoomed = request.link_with(
-            paths::ANOMALIES,
-            &[("anomaly", &at.to_string()), ("zoom_start", &start), ("zoom_end", &end)],
-        );
+        let zoomed =
+            request.self_link(&[("anomaly", &at.to_string()), ("zoom_start", &start), ("zoom_end", &end)]);
         [
             html! { a href=(zoomed) { (time(&anomaly.start)) } },
-            duration((millis(&anomaly.end) - millis(&anomaly.start)) as f64 / 1000.0),
+            duration(unix_millis(&anomaly.end) - unix_millis(&anomaly.start)),
             figure(&anomaly.score.into(), None),
             contributions(request, anomaly),
         ]

@@ -41,15 +41,15 @@ pub fn page(request: &PageRequest) -> Rendered {
     let known = values.as_ref().ok().and_then(Option::as_ref);
     let chosen = request.parameter("tag").or_else(|| default_tag(&asset, known).map(|tag| &*tag.tag));
     let content = html! {
-        (scope::heading(request, Some(&asset), paths::ASSET))
+        (scope::heading(request, Some(&asset)))
         div data-live=(request.link_with(paths::ASSET_LIVE, &[("tag", chosen.unwrap_or_default())])) {
             @if let Err(why) = &values { (error(why)) }
-            (now(request, &asset, known, chosen))
+            (live_values(request, &asset, known, chosen))
         }
         @if let Some(cursor) = &asset.completeness.cursor {
-            p { a href=(request.link_with(paths::ASSET, &[("tags_from", cursor), ("tag", "")])) { "More tags of this asset" } }
+            p { a href=(request.self_link(&[("tags_from", cursor), ("tag", "")])) { "More tags of this asset" } }
         }
-        (with_picker(request, paths::ASSET, &asset.present.recent_shifts, |window| history(request, &asset, chosen, window)))
+        (with_picker(request, &asset.present.recent_shifts, |window| history(request, &asset, chosen, window)))
         (about(request, &asset))
     };
     Ok(layout::page(request, &asset.name, Some(&asset.asset_id), content))
@@ -57,11 +57,16 @@ pub fn page(request: &PageRequest) -> Rendered {
 
 pub fn live(request: &PageRequest) -> Rendered {
     let asset = scope::describe(request)?;
-    Ok(now(request, &asset, current_values(request, &asset)?.as_ref(), request.parameter("tag")))
+    Ok(live_values(request, &asset, current_values(request, &asset)?.as_ref(), request.parameter("tag")))
 }
 
 /// The current values and standing alarms.
-fn now(request: &PageRequest, asset: &Asset, values: Option<&Values>, chosen: Option<&str>) -> Markup {
+fn live_values(
+    request: &PageRequest,
+    asset: &Asset,
+    values: Option<&Values>,
+    chosen: Option<&str>,
+) -> Markup {
     let alarms = request.call_if_allowed::<GetAlarmEvents>(
         json!({ "asset_id": asset.asset_id, "start": "-24h", "end": "now" }),
     );
@@ -80,10 +85,8 @@ fn history(request: &PageRequest, asset: &Asset, chosen: Option<&str>, window: &
     let id = &*asset.asset_id;
     let described =
         asset.tags.iter().find(|tag| chosen.is_some_and(|name| tag.tag.eq_ignore_ascii_case(name)));
-    let (state_tag, too_long) = (
-        scope::state_tag(asset, chosen),
-        window.too_long_for(Longest::Week, "Lists of states, excursions and alarms"),
-    );
+    let state_tag = scope::state_tag(asset, chosen);
+    let too_long = window.too_long_for(Longest::Week, "Lists of states, excursions and alarms");
     // A tag that is not on this page of the asset's tags is still asked for. If it does not exist, the chart says so.
     let trend = chosen
         .filter(|_| described.is_none_or(|tag| tag.kind.is_numeric()))

@@ -98,14 +98,14 @@ fn filter(request: &PageRequest, context: &Context<'_>) -> Result<Filter, String
     }
     match request.parameter("asset") {
         // An asset that the caller may not see is treated like one that does not exist.
-        Some(id) if !sees(context, id) => filter.assets = Some(vec![id.to_owned()]),
+        Some(id) if !is_visible(context, id) => filter.assets = Some(vec![id.to_owned()]),
         Some(id) => context.filter_audit_by_asset(&mut filter, id, request.parameter("with_areas").is_some()),
         None => {}
     }
     Ok(filter)
 }
 
-fn sees(context: &Context<'_>, id: &str) -> bool {
+fn is_visible(context: &Context<'_>, id: &str) -> bool {
     context.visible_asset(id).is_some()
 }
 
@@ -161,23 +161,23 @@ fn results(request: &PageRequest, context: &Context<'_>, filter: &Filter) -> Ren
         rows,
         "None on this page.",
     );
-    Ok(paged(request, paths::AUDIT, "audit", list, next.map(|seq| seq.to_string()).as_deref()))
+    Ok(paged(request, "audit", list, next.map(|seq| seq.to_string()).as_deref()))
 }
 
 /// A sentence for each typed name that is probably a mistake, so that "no record" is not read as "nobody looked".
 fn unknown_names(request: &PageRequest, context: &Context<'_>) -> Result<Vec<String>, ToolError> {
     let mut sentences = Vec::new();
-    if let Some(id) = request.parameter("asset").filter(|id| !sees(context, id)) {
+    if let Some(id) = request.parameter("asset").filter(|id| !is_visible(context, id)) {
         sentences
             .push(format!("The asset “{}” is unknown. Type an asset's id, not its name.", printable(id)));
     }
     let given = |name| request.parameter(name).map(str::to_owned);
-    let alone = [
+    let single_filters = [
         ("agent", Filter { agent: given("agent"), ..Filter::default() }),
         ("user", Filter { user: given("user"), ..Filter::default() }),
         ("tool", Filter { tool: given("tool"), ..Filter::default() }),
     ];
-    for (field, filter) in alone {
+    for (field, filter) in single_filters {
         if let Some(name) = given(field)
             && newest(context, &filter, 1)?.0.is_empty()
         {

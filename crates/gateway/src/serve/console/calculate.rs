@@ -7,7 +7,7 @@ use super::format::{duration, figure, percent, time};
 use super::forms::{self, form, formula_field, formula_help, select, text_field};
 use super::request::PageRequest;
 use super::widgets::{card, notes, paged, table, text};
-use super::{Rendered, links, paths, scope};
+use super::{Rendered, links, scope};
 
 pub const PERIODS: [&str; 5] = ["hour", "shift", "day", "week", "month"];
 
@@ -15,7 +15,7 @@ pub const PERIODS: [&str; 5] = ["hour", "shift", "day", "week", "month"];
 type Column<'a> = (&'a str, bool, &'a dyn Fn(&Row) -> Markup);
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::asset_page(request, "Calculate", paths::CALCULATE, |asset, window| {
+    scope::asset_page(request, "Calculate", |asset, window| {
         let tag = forms::example_tag(asset);
         let fields = html! {
             (formula_field(request, "Measures, one on each line", "measures", 3, &format!("mean({tag})\npeak = max({tag})")))
@@ -31,9 +31,9 @@ pub fn page(request: &PageRequest) -> Rendered {
         let outcome =
             request.parameter("measures").map(|_| request.call::<Calculate>(window.arguments(arguments)));
         html! {
-            (form(request, paths::CALCULATE, "Calculate", fields))
+            (form(request, "Calculate", fields))
             (card("Result", outcome, |found| html! {
-                (paged(request, paths::CALCULATE, "measures", rows(request, found), found.completeness.cursor.as_deref()))
+                (paged(request, "measures", rows(request, found), found.completeness.cursor.as_deref()))
                 (notes(&found.notes, &found.completeness))
             }))
         }
@@ -50,18 +50,15 @@ fn rows(request: &PageRequest, found: &Output) -> Markup {
         ("Until", true, &|row| time(&row.end)),
         ("Shift", request.parameter("by") == Some("shift"), &|row| label(&row.shift)),
         ("Group", has("group_by"), &|row| label(&row.group)),
-        ("Time counted", has("group_by") || has("where"), &|row| duration(row.seconds.0 as f64 / 1000.0)),
+        ("Time counted", has("group_by") || has("where"), &|row| duration(row.seconds.0)),
     ];
     let leading = || leading.iter().filter(|(_, is_shown, _)| *is_shown);
     let measures = found.rows.first().into_iter().flat_map(|row| row.values.0.keys().map(String::as_str));
     let headings: Vec<_> =
         leading().map(|(heading, ..)| *heading).chain(measures).chain(["Time with data"]).collect();
+    let unit_of = |name: &str| found.units.get(name).map(String::as_str);
     let rows = found.rows.iter().map(|row| {
-        let values = row
-            .values
-            .0
-            .iter()
-            .map(|(name, value)| figure(value, found.units.get(&**name).map(String::as_str)));
+        let values = row.values.0.iter().map(|(name, value)| figure(value, unit_of(name)));
         leading().map(|(.., cell)| cell(row)).chain(values).chain([percent(row.coverage)]).collect::<Vec<_>>()
     });
     table(&headings, rows, "There is no time in this window to calculate for.")

@@ -65,11 +65,11 @@ impl<'a> Source<'a> {
 
     fn is_allowed(&self, request: &PageRequest) -> bool {
         match self {
-            Source::Tag { .. } => request.may("get_tag_trend"),
-            Source::States { .. } => request.may("get_state_timeline"),
-            Source::Formulas { .. } => request.may("get_trends"),
+            Source::Tag { .. } => request.may_call("get_tag_trend"),
+            Source::States { .. } => request.may_call("get_state_timeline"),
+            Source::Formulas { .. } => request.may_call("get_trends"),
             Source::Marks { .. } => true,
-            Source::Alarms { .. } => request.may("get_alarm_events"),
+            Source::Alarms { .. } => request.may_call("get_alarm_events"),
         }
     }
 }

@@ -7,35 +7,26 @@ use super::chart::{self, Source};
 use super::format::words;
 use super::forms::{example_tag, form, formula_field, formula_help, lines};
 use super::request::PageRequest;
-use super::{Rendered, paths, scope};
+use super::{Rendered, scope};
 
 const MAX_SERIES: usize = 12;
 /// How many analog tags are shown before the user has chosen any.
 const DEFAULT_TAGS: usize = 4;
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::asset_page(request, "Compare", paths::COMPARE, |asset, window| {
+    scope::asset_page(request, "Compare", |asset, window| {
         let (id, formulas) = (&*asset.asset_id, lines(request, "series"));
         let is_ticked = |name: &str| request.parameters().any(|given| given == ("show", name));
         let mut tags: Vec<_> = asset.tags.iter().filter(|tag| is_ticked(&tag.tag)).collect();
         if tags.is_empty() && formulas.is_empty() {
-            tags.extend(
-                asset
-                    .tags
-                    .iter()
-                    .filter(|tag| tag.kind == Kind::Analog)
-                    .take(DEFAULT_TAGS)
-                    .chain(scope::state_tag(asset, None)),
-            );
+            let analog = asset.tags.iter().filter(|tag| tag.kind == Kind::Analog).take(DEFAULT_TAGS);
+            tags.extend(analog.chain(scope::state_tag(asset, None)));
         }
         tags.sort_by_key(|tag| !tag.kind.is_numeric());
         let (numbers, states) = tags.split_at(tags.partition_point(|tag| tag.kind.is_numeric()));
-        let overlay_offsets: Vec<i64> = request
-            .parameter("overlays")
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(|offset| offset.parse().ok())
-            .collect();
+        let overlays = request.parameter("overlays").unwrap_or_default();
+        let overlay_offsets: Vec<i64> =
+            overlays.split(',').filter_map(|offset| offset.parse().ok()).collect();
         let formula =
             |text| Source::Formulas { asset_id: id, series: [text], overlay_offsets: &overlay_offsets };
         let sources = (numbers.iter())
@@ -64,7 +55,7 @@ pub fn page(request: &PageRequest) -> Rendered {
             }
         };
         html! {
-            (form(request, paths::COMPARE, "Compare", fields))
+            (form(request, "Compare", fields))
             @if tags.len() + formulas.len() > MAX_SERIES {
                 p.fault role="alert" { "Up to " (MAX_SERIES) " tags and formulas can be compared at once." }
             } @else { (chart::card(request, window, sources)) }

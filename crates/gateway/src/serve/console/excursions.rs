@@ -17,14 +17,14 @@ fn levels(excursion: &ExcursionOutput) -> Markup {
             div {
                 (badge(&passed.level.to_string())) " "
                 @if let Some(limit) = passed.limit { (reading(&limit.into(), excursion.unit.as_deref())) " " }
-                "for " (duration(passed.seconds.0 as f64 / 1000.0)) " "
+                "for " (duration(passed.seconds.0)) " "
             }
         }
     }
 }
 
-fn list(request: &PageRequest, found: &Output, most: usize) -> Markup {
-    let rows = found.excursions.iter().take(most).map(|row| {
+fn list(request: &PageRequest, found: &Output, max_rows: usize) -> Markup {
+    let rows = found.excursions.iter().take(max_rows).map(|row| {
         let unit = row.unit.as_deref();
         [
             html! {
@@ -32,7 +32,7 @@ fn list(request: &PageRequest, found: &Output, most: usize) -> Markup {
                 (links::around(request, (&row.asset_id, &row.tag), (&row.start, &row.end), time(&row.start)))
             },
             links::tag(request, &row.asset_id, &row.tag),
-            html! { (duration(row.seconds.0 as f64 / 1000.0)) @if row.continues_after { " and continuing" } },
+            html! { (duration(row.seconds.0)) @if row.continues_after { " and continuing" } },
             levels(row),
             reading(&row.peak.0, unit),
         ]
@@ -58,13 +58,13 @@ pub fn preview(request: &PageRequest, asset_id: Option<&str>, found: &Output) ->
 }
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::page(request, "Excursions", paths::EXCURSIONS, |window| {
+    scope::page(request, "Excursions", |window| {
         window.too_long_for(Longest::Week, "Excursions").unwrap_or_else(|| {
             let arguments = json!({ "asset_id": request.parameter("id"), "newest_first": true, "cursor": request.parameter("cursor") });
             card("Excursions", Some(request.call::<GetLimitExcursions>(window.arguments(arguments))), |found| {
                 html! {
                     p.quiet { (found.totals.total_excursions) " in this window, newest first." }
-                    (paged(request, paths::EXCURSIONS, "excursions", list(request, found, usize::MAX), found.completeness.cursor.as_deref()))
+                    (paged(request, "excursions", list(request, found, usize::MAX), found.completeness.cursor.as_deref()))
                     (gaps_and_notes(found))
                 }
             })

@@ -68,7 +68,11 @@ pub fn percent(share: f64) -> Markup {
     html! { data value=(share) { ((share * 1000.0 + 1e-9).floor() / 10.0) " " span.unit { "%" } } }
 }
 
-pub fn duration(seconds: f64) -> Markup {
+pub fn duration(millis: i64) -> Markup {
+    duration_of_seconds(millis as f64 / 1000.0)
+}
+
+pub fn duration_of_seconds(seconds: f64) -> Markup {
     html! { data value=(seconds) data-unit="s" { (length(seconds)) } }
 }
 
@@ -88,12 +92,12 @@ pub fn time(stamp: &str) -> Markup {
 }
 
 /// A time from a tool's result, in milliseconds since 1970.
-pub fn millis(stamp: &str) -> i64 {
+pub fn unix_millis(stamp: &str) -> i64 {
     stamp.parse().map_or(0, jiff::Timestamp::as_millisecond)
 }
 
 /// A tool's message without its advice to agents, such as "find_assets searches by name."
-pub fn for_people(message: &str) -> String {
+pub fn without_agent_advice(message: &str) -> String {
     let tools = || Entry::all().iter().map(|entry| entry.name).filter(|name| name.contains('_'));
     let names_a_tool = |text: &str| text.contains("tagbridge://") || tools().any(|name| text.contains(name));
     // In "`series[2]` `flw`: no such tag", the position means nothing to someone who typed lines into a field.
@@ -121,7 +125,7 @@ pub fn for_people(message: &str) -> String {
 
 pub fn error_message(error: &ToolError) -> String {
     // Whoever can grant a tool needs to be told its name.
-    let plain = Some(for_people(&error.message))
+    let plain = Some(without_agent_advice(&error.message))
         .filter(|plain| !plain.is_empty() && error.kind != ToolErrorKind::Forbidden);
     plain.unwrap_or_else(|| error.message.clone())
 }
@@ -158,7 +162,7 @@ mod tests {
                 "2 more gaps: ask for less.",
             ),
         ] {
-            assert_eq!(for_people(message), plain);
+            assert_eq!(without_agent_advice(message), plain);
         }
     }
 }

@@ -10,9 +10,9 @@ use super::paths;
 use super::request::PageRequest;
 
 /// A form that keeps the page's asset and window.
-pub fn form(request: &PageRequest, path: &str, button: &str, fields: Markup) -> Markup {
+pub fn form(request: &PageRequest, button: &str, fields: Markup) -> Markup {
     html! {
-        form.card.fields action=(path) autocomplete="off" {
+        form.card.fields action=(request.path) autocomplete="off" {
             @for (name, value) in request.parameters().filter(|(name, _)| matches!(*name, "id" | "start" | "end")) {
                 input type="hidden" name=(name) value=(value);
             }
@@ -85,13 +85,8 @@ pub fn formula_help(asset: &Asset) -> Markup {
 
 /// The lines of a parameter that are not blank.
 pub fn lines<'a>(request: &'a PageRequest, name: &str) -> Vec<&'a str> {
-    request
-        .parameter(name)
-        .unwrap_or_default()
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect()
+    let text = request.parameter(name).unwrap_or_default();
+    text.lines().map(str::trim).filter(|line| !line.is_empty()).collect()
 }
 
 /// A tool's arguments: the asset, the `measures`, and each of `names` that the request has.

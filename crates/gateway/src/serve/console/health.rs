@@ -81,5 +81,5 @@ fn problems(request: &PageRequest, health: &Output) -> Markup {
         [text(problem.server.as_deref().unwrap_or_default()), tag.unwrap_or_default(), text(&problem.problem)]
     });
     let list = table(&["Server", "Tag", "Problem"], rows, "None.");
-    paged(request, paths::HEALTH, "problems", list, health.completeness.cursor.as_deref())
+    paged(request, "problems", list, health.completeness.cursor.as_deref())
 }

@@ -35,13 +35,17 @@ pub fn brand() -> Markup {
 pub fn page(request: &PageRequest, title: &str, asset_id: Option<&str>, content: Markup) -> Markup {
     let sections = [
         ("Plant", paths::HOME, true),
-        ("Alarms", paths::ALARMS, request.may("get_alarm_events")),
-        ("Health", paths::HEALTH, request.may("get_data_health")),
-        ("Drafts", paths::DRAFTS, request.may("audit") && request.toolbox().stores().outbox.takes_drafts()),
-        ("Audit log", paths::AUDIT, request.may("audit")),
+        ("Alarms", paths::ALARMS, request.may_call("get_alarm_events")),
+        ("Health", paths::HEALTH, request.may_call("get_data_health")),
+        (
+            "Drafts",
+            paths::DRAFTS,
+            request.may_call("audit") && request.toolbox().stores().outbox.takes_drafts(),
+        ),
+        ("Audit log", paths::AUDIT, request.may_call("audit")),
     ];
     let current = sections.iter().map(|(name, ..)| *name).find(|name| *name == title && asset_id.is_none());
-    let may_browse = request.may("find_assets");
+    let may_browse = request.may_call("find_assets");
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
         header {

@@ -47,7 +47,7 @@ use sessions::Sessions;
 use tagbridge_tools::{RecordedRepeats, ToolError, Toolbox};
 
 use super::Throttle;
-use super::rest::Failure;
+use super::rest::status_and_code;
 use crate::identity::Authenticator;
 
 /// Inline scripts and styles are forbidden, so markup that escaped by mistake could neither run nor fetch anything.
@@ -68,7 +68,7 @@ struct Console {
     refusals: Throttle,
 }
 
-/// Each request must have passed the Host and Origin checks, and carry a [`Base`](super::Base).
+/// Each request must have passed the Host and Origin checks, and carry a [`BaseUrl`](super::BaseUrl).
 pub fn routes(site: &str, toolbox: Arc<Toolbox>, authenticator: Authenticator) -> Router {
     let console = Console {
         site: site.into(),
@@ -85,11 +85,11 @@ pub fn routes(site: &str, toolbox: Arc<Toolbox>, authenticator: Authenticator) -
         .route("/", go_home())
         .route("/console/", go_home())
         .route(paths::HOME, page(overview::page))
-        .route(paths::HOME_LIVE, live_part(overview::status))
-        .route(paths::HOME_EXCURSIONS, live_part(overview::recent_excursions))
+        .route(paths::HOME_LIVE, live_part(paths::HOME, overview::status))
+        .route(paths::HOME_EXCURSIONS, live_part(paths::HOME, overview::recent_excursions))
         .route(paths::SEARCH, page(search::page))
         .route(paths::ASSET, page(asset::page))
-        .route(paths::ASSET_LIVE, live_part(asset::live))
+        .route(paths::ASSET_LIVE, live_part(paths::ASSET, asset::live))
         .route(paths::STATES, page(states::page))
         .route(paths::EXCURSIONS, page(excursions::page))
         .route(paths::ALARMS, page(alarms::page))
@@ -103,9 +103,9 @@ pub fn routes(site: &str, toolbox: Arc<Toolbox>, authenticator: Authenticator) -
         .route(paths::FORMULAS, page(document::formulas))
         .route(paths::DOCUMENT, page(document::page))
         .route(paths::HEALTH, page(health::page))
-        .route(paths::HEALTH_LIVE, live_part(health::live))
+        .route(paths::HEALTH_LIVE, live_part(paths::HEALTH, health::live))
         .route(paths::AUDIT, page(audit::page))
-        .route(paths::CHART_DATA, signed_in(|request| respond(chart::data(&request))))
+        .route(paths::CHART_DATA, signed_in(|request| script_response(chart::data(&request))))
         .route(paths::SIGN_IN, get(sign_in::form).post(sign_in::sign_in))
         .route("/console/sign-out", post(sign_in::sign_out))
         .route("/console/console.css", file("text/css; charset=utf-8", &STYLE))
@@ -154,19 +154,15 @@ fn signed_in(
         let Some(caller) = console.caller(&headers).await else {
             return sign_in::redirect_to_form(&uri).into_response();
         };
-        let request = PageRequest::new(console, caller, uri.query().unwrap_or_default());
+        let request = PageRequest::new(console, caller, &uri);
         let answered = tokio::task::spawn_blocking(move || answer(request)).await;
         answered.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
     })
 }
 
-fn status_of(error: &ToolError) -> StatusCode {
-    Failure(error.clone()).into_response().status()
-}
-
 /// An answer to the page's script. An error is plain text, which the script shows.
-fn respond(outcome: Result<impl IntoResponse, ToolError>) -> Response {
-    outcome.map_err(|error| (status_of(&error), format::error_message(&error))).into_response()
+fn script_response(outcome: Result<impl IntoResponse, ToolError>) -> Response {
+    outcome.map_err(|error| (status_and_code(error.kind).0, format::error_message(&error))).into_response()
 }
 
 fn page(render: fn(&PageRequest) -> Rendered) -> MethodRouter<Arc<Console>> {
@@ -174,12 +170,15 @@ fn page(render: fn(&PageRequest) -> Rendered) -> MethodRouter<Arc<Console>> {
         Ok(page) => Html(page.0).into_response(),
         Err(error) => {
             let content = html! { h1 { "This cannot be shown" } (widgets::error(&error)) };
-            (status_of(&error), Html(layout::page(&request, "Not shown", None, content).0)).into_response()
+            (status_and_code(error.kind).0, Html(layout::page(&request, "Not shown", None, content).0))
+                .into_response()
         }
     })
 }
 
 /// A part of a page that the page's script fetches again and again.
-fn live_part(render: fn(&PageRequest) -> Rendered) -> MethodRouter<Arc<Console>> {
-    signed_in(move |request| respond(render(&request.into_refresh()).map(|part| Html(part.0))))
+fn live_part(page_path: &'static str, render: fn(&PageRequest) -> Rendered) -> MethodRouter<Arc<Console>> {
+    signed_in(move |request| {
+        script_response(render(&request.into_refresh(page_path)).map(|part| Html(part.0)))
+    })
 }

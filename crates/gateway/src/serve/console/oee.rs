@@ -9,7 +9,7 @@ use super::format::{percent, time};
 use super::forms::{self, form, select};
 use super::request::PageRequest;
 use super::widgets::{bar, card, error, notes, paged, table, text};
-use super::{Rendered, links, paths, scope};
+use super::{Rendered, links, scope};
 
 const MEASURES: [(&str, &str); 4] = [
     ("OEE", "oee()"),
@@ -28,7 +28,7 @@ fn share(share: Option<f64>) -> Markup {
 }
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::asset_page(request, "OEE", paths::OEE, |asset, window| {
+    scope::asset_page(request, "OEE", |asset, window| {
         let overall = window.arguments(
             json!({ "asset_id": asset.asset_id, "measures": MEASURES.map(|(_, measure)| measure) }),
         );
@@ -57,7 +57,7 @@ pub fn page(request: &PageRequest) -> Rendered {
                 }
                 @if row.coverage < 1.0 { p.note { "There is data for " (percent(row.coverage)) " of the window, and these figures are for that time." } }
             }
-            (form(request, paths::OEE, "Update", fields))
+            (form(request, "Update", fields))
             (card(&title, Some(request.call::<Calculate>(divided)), |found| {
                 let headings: Vec<_> = std::iter::once("From").chain(labels()).chain(MEASURES.map(|(name, _)| name)).chain(["Time with data"]).collect();
                 let rows = found.rows.iter().map(|row| {
@@ -68,7 +68,7 @@ pub fn page(request: &PageRequest) -> Rendered {
                     std::iter::once(from).chain(labels).chain(values).chain([percent(row.coverage)]).collect::<Vec<_>>()
                 });
                 let list = table(&headings, rows, "There is no time in this window to calculate for.");
-                html! { (paged(request, paths::OEE, "oee", list, found.completeness.cursor.as_deref())) (notes(&found.notes, &found.completeness)) }
+                html! { (paged(request, "oee", list, found.completeness.cursor.as_deref())) (notes(&found.notes, &found.completeness)) }
             }))
         }
     })

@@ -19,7 +19,7 @@ pub fn page(request: &PageRequest) -> Rendered {
         }
         div data-live=(paths::HOME_LIVE) { (status(request)?) }
         // Judging a day of every tag takes longer than all the rest, so the page does not wait for it.
-        @if request.may("get_limit_excursions") {
+        @if request.may_call("get_limit_excursions") {
             div data-live=(paths::HOME_EXCURSIONS) data-every="60" data-deferred {
                 section.card { h2 { a href=(paths::EXCURSIONS) { "Excursions in the last 24 hours" } } p.empty { "Loading…" } }
             }

@@ -6,7 +6,7 @@ use tagbridge_tools::formula_tools::periods::{FindPeriods, Output};
 use tagbridge_tools::plant_tools::describe_asset::{Output as Asset, Row as Tag};
 
 use super::chart::{self, Mark, Source};
-use super::format::{duration, figure, millis, percent, time};
+use super::format::{duration, figure, percent, time, unix_millis};
 use super::forms::{self, form, formula_field, formula_help, select, text_field};
 use super::request::{PageRequest, link};
 use super::widgets::{card, notes, paged, table, text};
@@ -18,7 +18,7 @@ const MAX_CHARTED_TAGS: usize = 4;
 const MAX_OVERLAID: usize = 6;
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::asset_page(request, "Periods", paths::PERIODS, |asset, window| {
+    scope::asset_page(request, "Periods", |asset, window| {
         let tag = forms::example_tag(asset);
         let fields = html! {
             (formula_field(request, "Where", "where", 1, &format!("{tag} > 10")))
@@ -31,7 +31,7 @@ pub fn page(request: &PageRequest) -> Rendered {
         };
         let is_asked = request.parameter("where").or(request.parameter("per")).is_some();
         html! {
-            (form(request, paths::PERIODS, "Find periods", fields))
+            (form(request, "Find periods", fields))
             @if is_asked { (window.too_long_for(Longest::Year, "Periods").unwrap_or_else(|| results(request, asset, window))) }
             @else { p.note { "Give a condition, or choose a tag such as the batch number to get one period for each of its values." } }
         }
@@ -52,13 +52,9 @@ fn mentioned_tags<'a>(request: &PageRequest, asset: &'a Asset) -> Vec<&'a Tag> {
 }
 
 fn results(request: &PageRequest, asset: &Asset, window: &PageWindow) -> Markup {
-    let arguments = forms::arguments(
-        request,
-        asset,
-        &["where", "per", "min_duration", "merge_within", "sort_by", "cursor"],
-    );
-    let (outcome, tags) =
-        (request.call::<FindPeriods>(window.arguments(arguments)), mentioned_tags(request, asset));
+    let names = ["where", "per", "min_duration", "merge_within", "sort_by", "cursor"];
+    let outcome = request.call::<FindPeriods>(window.arguments(forms::arguments(request, asset, &names)));
+    let tags = mentioned_tags(request, asset);
     let chart = outcome.as_ref().map(|found| {
         let marks = found.periods.iter().map(|period| Mark {
             start: &period.start,
@@ -73,22 +69,19 @@ fn results(request: &PageRequest, asset: &Asset, window: &PageWindow) -> Markup 
             marks: marks.collect(),
             is_partial,
         };
-        chart::card(
-            request,
-            window,
-            tags.iter().map(|tag| Source::of_tag(&asset.asset_id, tag)).chain([marks]),
-        )
+        let sources = tags.iter().map(|tag| Source::of_tag(&asset.asset_id, tag));
+        chart::card(request, window, sources.chain([marks]))
     });
     html! {
         (chart.unwrap_or_default())
         (card("Periods", Some(outcome), |found| html! {
             p.quiet {
-                (found.total_periods) " in this window, lasting " (duration(found.total_seconds.0 as f64 / 1000.0)) " in all. "
+                (found.total_periods) " in this window, lasting " (duration(found.total_seconds.0)) " in all. "
                 (overlay_link(asset, &tags, found, window).unwrap_or_default())
             }
-            (paged(request, paths::PERIODS, "periods", rows(request, found, window), found.completeness.cursor.as_deref()))
+            (paged(request, "periods", rows(request, found, window), found.completeness.cursor.as_deref()))
             @if found.unknown_seconds.0 > 0 {
-                p.note { "For " (duration(found.unknown_seconds.0 as f64 / 1000.0)) " of the window there is no data, so periods in that time are unknown." }
+                p.note { "For " (duration(found.unknown_seconds.0)) " of the window there is no data, so periods in that time are unknown." }
             }
             (notes(&found.notes, &found.completeness))
         }))
@@ -99,12 +92,14 @@ fn results(request: &PageRequest, asset: &Asset, window: &PageWindow) -> Markup 
 fn overlay_link(asset: &Asset, tags: &[&Tag], found: &Output, window: &PageWindow) -> Option<Markup> {
     let mut periods: Vec<_> =
         found.periods.iter().filter(|period| !period.began_before).take(MAX_OVERLAID).collect();
-    periods.sort_by_key(|period| millis(&period.start));
+    periods.sort_by_key(|period| unix_millis(&period.start));
     let (first, others) = periods.split_first().filter(|(_, others)| !others.is_empty())?;
     let longest = periods.iter().map(|period| period.seconds.0).max()?;
-    let end = window.stamp(tagbridge_core::series::Time::from_millis(millis(&first.start) + longest));
-    let offsets: Vec<_> =
-        others.iter().map(|period| (millis(&period.start) - millis(&first.start)).to_string()).collect();
+    let end = window.stamp(tagbridge_core::series::Time::from_millis(unix_millis(&first.start) + longest));
+    let offsets: Vec<_> = others
+        .iter()
+        .map(|period| (unix_millis(&period.start) - unix_millis(&first.start)).to_string())
+        .collect();
     let offsets = offsets.join(",");
     let shown = tags.iter().filter(|tag| tag.kind.is_numeric()).map(|tag| ("show", &*tag.tag));
     let parameters =
@@ -120,19 +115,16 @@ fn rows(request: &PageRequest, found: &Output, window: &PageWindow) -> Markup {
         found.periods.first().into_iter().flat_map(|period| period.values.0.keys().map(String::as_str));
     let headings: Vec<_> =
         ["From", "Lasted"].into_iter().chain(per).chain(measures).chain(["Time with data"]).collect();
+    let unit_of = |name: &str| found.units.get(name).map(String::as_str);
     let rows = found.periods.iter().map(|period| {
         let [start, end] = window.around(&period.start, &period.end);
-        let zoomed = request.link_with(paths::PERIODS, &[("zoom_start", &start), ("zoom_end", &end)]);
+        let zoomed = request.self_link(&[("zoom_start", &start), ("zoom_end", &end)]);
         let times = [
             html! { @if period.began_before { "before " } a href=(zoomed) { (time(&period.start)) } },
-            html! { (duration(period.seconds.0 as f64 / 1000.0)) @if period.continues_after { " and continuing" } },
+            html! { (duration(period.seconds.0)) @if period.continues_after { " and continuing" } },
         ];
         let value = per.map(|_| text(period.value.as_deref().unwrap_or_default()));
-        let values = period
-            .values
-            .0
-            .iter()
-            .map(|(name, value)| figure(value, found.units.get(&**name).map(String::as_str)));
+        let values = period.values.0.iter().map(|(name, value)| figure(value, unit_of(name)));
         times.into_iter().chain(value).chain(values).chain([percent(period.coverage)]).collect::<Vec<_>>()
     });
     table(&headings, rows, "None was found.")

@@ -12,7 +12,8 @@ use super::window::PageWindow;
 const RECENT: [(&str, &str); 5] =
     [("1 h", "-1h"), ("8 h", "-8h"), ("24 h", "-24h"), ("7 d", "-7d"), ("30 d", "-30d")];
 /// These pages take windows of up to 7 days, so they do not offer the last of [`RECENT`].
-const PAGES_OF_A_WEEK: [&str; 4] = [paths::STATES, paths::EXCURSIONS, paths::ALARMS, paths::ANOMALIES];
+const PAGES_LIMITED_TO_A_WEEK: [&str; 4] =
+    [paths::STATES, paths::EXCURSIONS, paths::ALARMS, paths::ANOMALIES];
 /// Parameters that lose their meaning when the window changes.
 const DROPPED_WITH_WINDOW: [&str; 6] = ["start", "end", "cursor", "anomaly", "zoom_start", "zoom_end"];
 
@@ -25,7 +26,6 @@ pub fn time_field(label: &str, name: &str, stamp: Option<&str>) -> Markup {
 /// The window's controls, followed by `content` for the window or by one message that says what is wrong with it.
 pub fn with_picker(
     request: &PageRequest,
-    path: &str,
     shifts: &[Shift],
     content: impl FnOnce(&PageWindow) -> Markup,
 ) -> Markup {
@@ -33,14 +33,14 @@ pub fn with_picker(
     let choice = |label: &str, start: &str, end: &str| {
         let changes =
             [&DROPPED_WITH_WINDOW.map(|name| (name, ""))[..], &[("start", start), ("end", end)]].concat();
-        html! { a href=(request.link_with(path, &changes)) aria-current=[((start, end) == chosen).then_some("true")] { (label) } }
+        html! { a href=(request.self_link(&changes)) aria-current=[((start, end) == chosen).then_some("true")] { (label) } }
     };
     // After a mistake the fields show what was typed, so that it can be corrected.
     let [from, until] = match &request.window {
         Ok(window) => [window.resolved.start(), window.resolved.end()].map(|time| window.stamp(time)),
         Err(_) => [chosen.0, chosen.1].map(str::to_owned),
     };
-    let recent = &RECENT[..RECENT.len() - usize::from(PAGES_OF_A_WEEK.contains(&path))];
+    let recent = &RECENT[..RECENT.len() - usize::from(PAGES_LIMITED_TO_A_WEEK.contains(&&*request.path))];
     html! {
         nav.window aria-label="Window" {
             div.choices { @for (label, start) in recent { (choice(label, start, "now")) } }
@@ -49,7 +49,7 @@ pub fn with_picker(
                     (choice(&format!("{} {}", wall_clock(&shift.start, "%a"), printable(&shift.name)), &shift.start, &shift.end))
                 } }
             }
-            form action=(path) {
+            form action=(request.path) {
                 @for (name, value) in request.parameters().filter(|(name, _)| !DROPPED_WITH_WINDOW.contains(name)) {
                     input type="hidden" name=(name) value=(value);
                 }

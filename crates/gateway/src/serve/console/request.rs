@@ -13,6 +13,8 @@ use super::window::PageWindow;
 
 pub struct PageRequest {
     console: Arc<Console>,
+    /// The path of the page. For the refresh of a live part, it is the path of the page that contains the part.
+    pub path: String,
     /// All the calls for one page share a trace id.
     pub origin: Origin,
     /// The window in the `start` and `end` parameters, or a message that says what is wrong with them.
@@ -32,7 +34,8 @@ pub fn link<'a>(path: &str, parameters: impl IntoIterator<Item = (&'a str, &'a s
 }
 
 impl PageRequest {
-    pub(super) fn new(console: Arc<Console>, caller: Caller, query: &str) -> PageRequest {
+    pub(super) fn new(console: Arc<Console>, caller: Caller, uri: &http::Uri) -> PageRequest {
+        let query = uri.query().unwrap_or_default();
         let given = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.trim().is_empty());
         let parameters: Vec<_> =
             given.map(|(name, value)| (name.into_owned(), value.trim().to_owned())).collect();
@@ -41,6 +44,7 @@ impl PageRequest {
             PageWindow::parse(&console.toolbox, named.get("start").copied(), named.get("end").copied());
         PageRequest {
             console,
+            path: uri.path().into(),
             origin: Origin { caller, trace_id: TraceId::new() },
             window,
             parameters,
@@ -49,8 +53,8 @@ impl PageRequest {
     }
 
     /// Marks the request as an automatic refresh, whose calls may share audit records with earlier refreshes.
-    pub(super) fn into_refresh(self) -> PageRequest {
-        PageRequest { is_refresh: true, ..self }
+    pub(super) fn into_refresh(self, page_path: &str) -> PageRequest {
+        PageRequest { path: page_path.into(), is_refresh: true, ..self }
     }
 
     pub fn site(&self) -> &str {
@@ -75,6 +79,11 @@ impl PageRequest {
         link(path, kept.chain(changes.iter().copied()))
     }
 
+    /// Does the same as `link_with`, for a link to this page.
+    pub fn self_link(&self, changes: &[(&str, &str)]) -> String {
+        self.link_with(&self.path, changes)
+    }
+
     /// A link to another page that keeps this request's window.
     pub fn link_in_window(&self, path: &str, parameters: &[(&str, &str)]) -> String {
         let window =
@@ -82,7 +91,7 @@ impl PageRequest {
         link(path, parameters.iter().copied().chain(window))
     }
 
-    pub fn may(&self, tool: &str) -> bool {
+    pub fn may_call(&self, tool: &str) -> bool {
         self.toolbox().grants(&self.origin.caller, tool)
     }
 
@@ -99,6 +108,6 @@ impl PageRequest {
 
     /// For one part of a page, which is left out for a caller who may not use the tool.
     pub fn call_if_allowed<T: Tool>(&self, arguments: Value) -> Option<Result<T::Output, ToolError>> {
-        self.may(T::NAME).then(|| self.call::<T>(arguments))
+        self.may_call(T::NAME).then(|| self.call::<T>(arguments))
     }
 }

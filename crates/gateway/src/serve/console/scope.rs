@@ -21,8 +21,7 @@ pub fn describe(request: &PageRequest) -> Result<Asset, ToolError> {
 }
 
 /// The heading, and tabs that lead to the other pages about the same asset or, without one, about the whole plant.
-/// `path` is that of the current page.
-pub fn heading(request: &PageRequest, asset: Option<&Asset>, path: &str) -> Markup {
+pub fn heading(request: &PageRequest, asset: Option<&Asset>) -> Markup {
     let has_states = asset.is_some_and(|asset| state_tag(asset, None).is_some());
     let has_oee = asset.is_some_and(|asset| asset.measures.contains_key("oee()"));
     let tabs = [
@@ -42,49 +41,42 @@ pub fn heading(request: &PageRequest, asset: Option<&Asset>, path: &str) -> Mark
         @if let Some(asset) = asset {
             p.path { (asset.path) }
             h1 { (printable(&asset.name)) @if asset.name != asset.asset_id { " " small { (asset.asset_id) } } }
-            @if let Some(description) = asset.description.as_ref().filter(|_| path == paths::ASSET) { p.lead { (description) } }
+            @if let Some(description) = asset.description.as_ref().filter(|_| request.path == paths::ASSET) { p.lead { (description) } }
         } @else { h1 { (printable(id.unwrap_or(request.site()))) } }
         nav.tabs aria-label="Views" {
-            @for (label, target, ..) in tabs.iter().filter(|(_, _, tool, applies)| *applies && request.may(tool)) {
-                a href=(request.link_in_window(target, &[("id", id.unwrap_or_default())])) aria-current=[(*target == path).then_some("page")] { (label) }
+            @for (label, target, ..) in tabs.iter().filter(|(_, _, tool, applies)| *applies && request.may_call(tool)) {
+                a href=(request.link_in_window(target, &[("id", id.unwrap_or_default())])) aria-current=[(*target == request.path).then_some("page")] { (label) }
             }
         }
     }
 }
 
 /// A page about the asset in the `id` parameter or, without one, about the whole plant.
-pub fn page(
-    request: &PageRequest,
-    title: &str,
-    path: &str,
-    content: impl FnOnce(&PageWindow) -> Markup,
-) -> Rendered {
+pub fn page(request: &PageRequest, title: &str, content: impl FnOnce(&PageWindow) -> Markup) -> Rendered {
     // A caller who may not describe assets still gets the page, under the id alone.
-    let is_described = request.parameter("id").is_some() && request.may("describe_asset");
+    let is_described = request.parameter("id").is_some() && request.may_call("describe_asset");
     let asset = is_described.then(|| describe(request)).transpose()?;
-    Ok(assemble(request, title, path, asset.as_ref(), content))
+    Ok(assemble(request, title, asset.as_ref(), content))
 }
 
 /// A page that must have an asset.
 pub fn asset_page(
     request: &PageRequest,
     title: &str,
-    path: &str,
     content: impl FnOnce(&Asset, &PageWindow) -> Markup,
 ) -> Rendered {
     let asset = describe(request)?;
-    Ok(assemble(request, title, path, Some(&asset), |window| content(&asset, window)))
+    Ok(assemble(request, title, Some(&asset), |window| content(&asset, window)))
 }
 
 fn assemble(
     request: &PageRequest,
     title: &str,
-    path: &str,
     asset: Option<&Asset>,
     content: impl FnOnce(&PageWindow) -> Markup,
 ) -> Markup {
     let shifts = asset.map_or(&[][..], |asset| &asset.present.recent_shifts);
-    let content = html! { (heading(request, asset, path)) (with_picker(request, path, shifts, content)) };
+    let content = html! { (heading(request, asset)) (with_picker(request, shifts, content)) };
     let title = asset.map_or(title.to_owned(), |asset| format!("{title} · {}", asset.name));
     layout::page(request, &title, asset.map(|asset| &*asset.asset_id), content)
 }
@@ -94,10 +86,9 @@ pub fn state_tag<'a>(asset: &'a Asset, chosen: Option<&str>) -> Option<&'a Tag> 
     let gives_reasons =
         |tag: &Tag| asset.tags.iter().any(|other| other.reason_tag.as_ref() == Some(&tag.tag));
     let states = || asset.tags.iter().filter(|tag| tag.kind == Kind::State && !gives_reasons(tag));
-    (asset
-        .tags
-        .iter()
-        .find(|tag| !tag.kind.is_numeric() && chosen.is_some_and(|name| tag.tag.eq_ignore_ascii_case(name))))
-    .or_else(|| states().find(|tag| matches!(&*tag.tag, "state" | "status")))
-    .or_else(|| states().next())
+    let is_chosen =
+        |tag: &&Tag| !tag.kind.is_numeric() && chosen.is_some_and(|name| tag.tag.eq_ignore_ascii_case(name));
+    let main_state =
+        || states().find(|tag| matches!(&*tag.tag, "state" | "status")).or_else(|| states().next());
+    asset.tags.iter().find(is_chosen).or_else(main_state)
 }

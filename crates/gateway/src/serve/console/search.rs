@@ -8,7 +8,7 @@ use tagbridge_tools::plant_tools::find_assets::FindAssets;
 use super::format::words;
 use super::request::PageRequest;
 use super::widgets::{paged, table, text};
-use super::{Rendered, layout, links, paths};
+use super::{Rendered, layout, links};
 
 pub fn page(request: &PageRequest) -> Rendered {
     let [query, under, cursor] = ["q", "under", "cursor"].map(|name| request.parameter(name));
@@ -30,7 +30,7 @@ pub fn page(request: &PageRequest) -> Rendered {
     let list = table(&["Asset", "Type", "Place", "Tags"], rows, "No asset matches.");
     let content = html! {
         h1 { "Assets" @if let Some(query) = query { " that match “" (printable(query)) "”" } }
-        section.card { (paged(request, paths::SEARCH, "assets", list, found.completeness.cursor.as_deref())) }
+        section.card { (paged(request, "assets", list, found.completeness.cursor.as_deref())) }
     };
     Ok(layout::page(request, "Search", None, content))
 }

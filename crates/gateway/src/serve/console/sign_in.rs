@@ -13,7 +13,7 @@ use tagbridge_tools::access::Caller;
 use super::request::link;
 use super::sessions::Cookie;
 use super::{Console, layout, paths};
-use crate::serve::Base;
+use crate::serve::BaseUrl;
 
 const COOKIE: &str = "tagbridge_console";
 
@@ -74,7 +74,7 @@ pub async fn form(Query(SignInForm { next, .. }): Query<SignInForm>) -> Html<Str
     page(&next, None)
 }
 
-fn set_cookie(value: &str, base: &Base, more: &str) -> [(header::HeaderName, String); 1] {
+fn set_cookie(value: &str, base: &BaseUrl, more: &str) -> [(header::HeaderName, String); 1] {
     let secure = if base.0.starts_with("https:") { "; Secure" } else { "" };
     [(
         header::SET_COOKIE,
@@ -84,7 +84,7 @@ fn set_cookie(value: &str, base: &Base, more: &str) -> [(header::HeaderName, Str
 
 pub async fn sign_in(
     State(console): State<Arc<Console>>,
-    Extension(base): Extension<Base>,
+    Extension(base): Extension<BaseUrl>,
     Form(SignInForm { token, next }): Form<SignInForm>,
 ) -> Response {
     let caller = match console.authenticate(&token).await {
@@ -107,7 +107,7 @@ pub async fn sign_in(
 
 pub async fn sign_out(
     State(console): State<Arc<Console>>,
-    Extension(base): Extension<Base>,
+    Extension(base): Extension<BaseUrl>,
     headers: HeaderMap,
 ) -> Response {
     cookies(&headers).for_each(|cookie| console.sessions.close(&cookie));

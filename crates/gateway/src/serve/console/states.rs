@@ -22,7 +22,7 @@ fn segments(request: &PageRequest, timeline: &Output) -> Markup {
                 (links::around(request, place, (&segment.start, &segment.end), time(&segment.start)))
             },
             text(&segment.state),
-            html! { (duration(segment.seconds.0 as f64 / 1000.0)) @if segment.continues_after { " and continuing" } },
+            html! { (duration(segment.seconds.0)) @if segment.continues_after { " and continuing" } },
             text(segment.reason.as_deref().unwrap_or_default()),
         ]
     });
@@ -37,13 +37,10 @@ fn totals(request: &PageRequest, timeline: &Output) -> Markup {
             &[("id", &timeline.asset_id), ("tag", &timeline.tag), ("state", state)],
         );
         let count = timeline.totals.count_in_state.get(state).copied().unwrap_or_default();
-        [html! { a href=(link) { (text(state)) } }, duration(millis.0 as f64 / 1000.0), html! { (count) }]
+        [html! { a href=(link) { (text(state)) } }, duration(millis.0), html! { (count) }]
     });
-    let reasons = timeline
-        .totals
-        .seconds_by_reason
-        .iter()
-        .map(|(reason, millis)| [text(reason), duration(millis.0 as f64 / 1000.0)]);
+    let reasons =
+        timeline.totals.seconds_by_reason.iter().map(|(reason, millis)| [text(reason), duration(millis.0)]);
     html! {
         @if !timeline.totals.seconds_in_state.is_empty() {
             div.side-by-side {
@@ -78,7 +75,7 @@ pub fn preview(request: &PageRequest, id: &str, tag: &Tag, window: &PageWindow) 
 }
 
 pub fn page(request: &PageRequest) -> Rendered {
-    scope::asset_page(request, "States", paths::STATES, |asset, window| {
+    scope::asset_page(request, "States", |asset, window| {
         let Some(tag) = scope::state_tag(asset, request.parameter("tag")) else {
             return html! { p.note { "This asset has no state." } };
         };
@@ -93,9 +90,9 @@ pub fn page(request: &PageRequest) -> Rendered {
             (card(&format!("States and stops: {}", words(&tag.tag)), Some(outcome), |timeline| html! {
                 (totals(request, timeline))
                 @if let Some(state) = state {
-                    p { "Only “" (text(state)) "” is listed. " a href=(request.link_with(paths::STATES, &[("state", ""), ("cursor", "")])) { "List every state" } }
+                    p { "Only “" (text(state)) "” is listed. " a href=(request.self_link(&[("state", ""), ("cursor", "")])) { "List every state" } }
                 }
-                (paged(request, paths::STATES, "states", segments(request, timeline), timeline.completeness.cursor.as_deref()))
+                (paged(request, "states", segments(request, timeline), timeline.completeness.cursor.as_deref()))
                 (gaps_and_notes(timeline))
             }))
         }

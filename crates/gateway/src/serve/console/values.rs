@@ -10,7 +10,7 @@ use tagbridge_tools::plant_tools::get_current_values::{Output as Values, Row};
 use super::format::{reading, time, words};
 use super::request::PageRequest;
 use super::widgets::{badge, notes};
-use super::{links, paths};
+use super::{links};
 
 /// What is worst about a value: its quality if that is not good, else its state against its limits.
 fn state(row: &Row) -> String {
@@ -54,7 +54,7 @@ pub fn tiles(request: &PageRequest, asset: &Asset, values: Option<&Values>, chos
         let why_not_good =
             row.and_then(|row| row.status.clone().or(row.reason.map(|reason| reason.to_string())));
         html! {
-            a.tile href=(request.link_with(paths::ASSET, &[("tag", &tag.tag)])) data-tag=(tag.tag) data-state=(state)
+            a.tile href=(request.self_link(&[("tag", &tag.tag)])) data-tag=(tag.tag) data-state=(state)
                 title=[tag.description.as_deref()] aria-current=[(chosen == Some(&*tag.tag)).then_some("true")] {
                 span.name { (words(&tag.tag)) @if !matches!(&*state, "" | "normal") { (badge(&state)) } }
                 span.value { (reading(value, tag.unit.as_deref())) }

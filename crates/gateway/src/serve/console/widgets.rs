@@ -5,7 +5,7 @@ use tagbridge_core::text::printable;
 use tagbridge_tools::history_tools::SharedGap;
 use tagbridge_tools::{Completeness, GapOutput, ToolError};
 
-use super::format::{self, millis, time, words};
+use super::format::{self, time, unix_millis, words};
 use super::request::PageRequest;
 
 /// How many rows of a list stand on a page that links to the whole list.
@@ -30,7 +30,7 @@ pub fn card<T>(
 
 /// A tool's notes, and what it says that it left out.
 pub fn notes(notes: &[String], completeness: &Completeness) -> Markup {
-    let plain = notes.iter().chain(&completeness.left_out).map(|note| format::for_people(note));
+    let plain = notes.iter().chain(&completeness.left_out).map(|note| format::without_agent_advice(note));
     html! { @for note in plain.filter(|note| !note.is_empty()) { p.note { (note) } } }
 }
 
@@ -56,16 +56,16 @@ pub fn table<Row: AsRef<[Markup]>>(
 }
 
 /// One page of a list, with a link to the next page and a button that saves all pages as `NAME.csv`.
-pub fn paged(request: &PageRequest, path: &str, name: &str, table: Markup, cursor: Option<&str>) -> Markup {
+pub fn paged(request: &PageRequest, name: &str, table: Markup, cursor: Option<&str>) -> Markup {
     html! {
         div data-list=(name) {
             (table)
             p.actions {
                 @if request.parameter("cursor").is_some() {
-                    a href=(request.link_with(path, &[("cursor", "")])) { "First page" }
+                    a href=(request.self_link(&[("cursor", "")])) { "First page" }
                 }
                 @if let Some(cursor) = cursor {
-                    a rel="next" href=(request.link_with(path, &[("cursor", cursor)])) { "Next page" }
+                    a rel="next" href=(request.self_link(&[("cursor", cursor)])) { "Next page" }
                 }
                 button type="button" data-save { "Save all as CSV" }
             }
@@ -91,9 +91,9 @@ pub fn as_of(stamp: &str) -> Markup {
 /// A list says nothing about time without data, so that time is shown with it. Each gap may say what it affects.
 pub fn gaps<'a>(gaps: impl Iterator<Item = (&'a GapOutput, String)>) -> Markup {
     let gaps: Vec<_> = gaps.collect();
-    let longest = gaps.iter().map(|(gap, _)| millis(&gap.end) - millis(&gap.start)).max();
+    let longest = gaps.iter().map(|(gap, _)| unix_millis(&gap.end) - unix_millis(&gap.start)).max();
     html! {
-        @if let Some(longest) = longest.map(|millis| format::duration(millis as f64 / 1000.0)) {
+        @if let Some(longest) = longest.map(format::duration) {
             details.gaps {
                 summary {
                     @if gaps.len() == 1 { "There is a gap of " (longest) " in the data" }

@@ -22,7 +22,7 @@ pub struct PageWindow {
 pub fn parse_field(label: &str, text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {
     parse_time(text, now, zone).map_err(|why| match text.parse::<jiff::civil::DateTime>() {
         // The date is well formed, but out of range or lost or repeated when the clocks change.
-        Ok(_) => format!("{label}: {}.", super::format::for_people(&why)),
+        Ok(_) => format!("{label}: {}.", super::format::without_agent_advice(&why)),
         Err(_) => format!("{label}: “{}” is not a date and time.", excerpt(text, 60)),
     })
 }

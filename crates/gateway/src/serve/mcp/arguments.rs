@@ -29,12 +29,12 @@ pub(super) fn rewrite_malformed(message: &[u8]) -> Option<RewrittenCall> {
         *params = json!({ "name": NAMELESS, "arguments": sent, "_meta": meta });
     } else {
         let params = params.as_object_mut()?;
-        let odd = params.remove("arguments").filter(|arguments| !arguments.is_object())?;
+        let malformed = params.remove("arguments").filter(|arguments| !arguments.is_object())?;
         params
             .entry("_meta")
             .or_insert(Map::new().into())
             .as_object_mut()?
-            .insert(MALFORMED_ARGUMENTS.to_owned(), odd);
+            .insert(MALFORMED_ARGUMENTS.to_owned(), malformed);
     }
     Some(RewrittenCall { message: serde_json::to_vec(&message).ok()?, is_nameless })
 }

@@ -1,8 +1,8 @@
 //! The tools as an MCP server, for revision 2026-07-28 and for clients that still send `initialize`.
 
-mod answers;
 mod app;
 mod arguments;
+mod requests;
 mod results;
 mod server;
 mod stdio;
@@ -10,14 +10,14 @@ mod tasks;
 
 use std::sync::Arc;
 
-pub use answers::{Answer, Question};
-pub(crate) use answers::{contents, resource, tool};
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::routing::any;
 use http::header::ACCEPT;
 use http::{HeaderValue, StatusCode};
+pub use requests::{McpRequest, McpResponse};
+pub(crate) use requests::{contents, resource, tool};
 pub(crate) use results::{failure, success};
 pub use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
@@ -34,7 +34,7 @@ pub fn revisions() -> Vec<&'static str> {
 }
 
 pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
-    routes_to(Server::new(None, move |origin, question| question.answer(&toolbox, &origin)))
+    routes_to(Server::new(None, move |origin, request| request.answer(&toolbox, &origin)))
 }
 
 /// There are no sessions and no streams. Every request stands alone, and so can come through any relay.

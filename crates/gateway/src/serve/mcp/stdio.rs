@@ -12,7 +12,7 @@ impl Server {
     /// Serves until standard input ends.
     pub async fn serve_stdio(self) -> anyhow::Result<()> {
         let (to_server, input) = io::duplex(64 * 1024);
-        tokio::spawn(pass_on(to_server));
+        tokio::spawn(copy_stdin(to_server));
         let transport = AsyncRwTransport::new_server(input, io::stdout());
         match self.serve(transport.with_max_line_length(MAX_BODY_BYTES)).await {
             Ok(running) => Ok(running.waiting().await.map(drop)?),
@@ -23,11 +23,11 @@ impl Server {
 }
 
 /// Standard input, line by line. One that is too long goes on in pieces, for the library to refuse.
-async fn pass_on(mut to_server: DuplexStream) -> io::Result<()> {
+async fn copy_stdin(mut to_server: DuplexStream) -> io::Result<()> {
     let (mut stdin, mut line) = (BufReader::new(io::stdin()), Vec::new());
     while (&mut stdin).take(MAX_BODY_BYTES as u64).read_until(b'\n', &mut line).await? > 0 {
-        if let Some(other) = arguments::rewrite_malformed(&line) {
-            line = [other.message, b"\n".into()].concat();
+        if let Some(rewritten) = arguments::rewrite_malformed(&line) {
+            line = [rewritten.message, b"\n".into()].concat();
         }
         to_server.write_all(&line).await?;
         line.clear();

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tagbridge_tools::access::{Caller, TraceId};
 use tagbridge_tools::{Answer, Entry, Origin, Risk, ToolError, ToolErrorKind, Toolbox};
 
-use super::Base;
+use super::BaseUrl;
 
 /// Where a relay asks which tools a caller may use at this site.
 pub(crate) const GRANTS_PATH: &str = "/api/grants";
@@ -35,19 +35,30 @@ pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
 }
 
 /// A tool's error as an HTTP answer.
-pub(crate) struct Failure(pub ToolError);
+pub(crate) struct ErrorResponse(pub ToolError);
 
-impl IntoResponse for Failure {
+impl From<ToolError> for ErrorResponse {
+    fn from(error: ToolError) -> ErrorResponse {
+        ErrorResponse(error)
+    }
+}
+
+/// Returns the HTTP status for a tool's error, and the `code` in the response's body.
+pub(super) fn status_and_code(kind: ToolErrorKind) -> (StatusCode, &'static str) {
+    match kind {
+        ToolErrorKind::Invalid => (StatusCode::BAD_REQUEST, "invalid"),
+        ToolErrorKind::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
+        ToolErrorKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
+        ToolErrorKind::UnknownTool => (StatusCode::NOT_FOUND, "unknown_tool"),
+        ToolErrorKind::Busy { .. } => (StatusCode::TOO_MANY_REQUESTS, "busy"),
+        ToolErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+    }
+}
+
+impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
         let ToolError { kind, message } = self.0;
-        let (status, code) = match kind {
-            ToolErrorKind::Invalid => (StatusCode::BAD_REQUEST, "invalid"),
-            ToolErrorKind::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
-            ToolErrorKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
-            ToolErrorKind::UnknownTool => (StatusCode::NOT_FOUND, "unknown_tool"),
-            ToolErrorKind::Busy { .. } => (StatusCode::TOO_MANY_REQUESTS, "busy"),
-            ToolErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
-        };
+        let (status, code) = status_and_code(kind);
         let mut response =
             (status, Json(json!({ "error": { "code": code, "message": message } }))).into_response();
         if let ToolErrorKind::Busy { retry_after } = kind {
@@ -58,28 +69,25 @@ impl IntoResponse for Failure {
 }
 
 /// Extracts the caller that the guard has verified, and the trace id, from a request.
-pub(crate) struct RequestOrigin(pub Origin);
+pub struct RequestOrigin(pub Origin);
 
 impl<S: Sync> FromRequestParts<S> for RequestOrigin {
     type Rejection = StatusCode;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
         let caller = parts.extensions.get::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?.clone();
-        Ok(RequestOrigin(Origin {
-            caller,
-            trace_id: TraceId::from_headers(&parts.headers).unwrap_or_default(),
-        }))
+        let trace_id = TraceId::from_headers(&parts.headers).unwrap_or_default();
+        Ok(RequestOrigin(Origin { caller, trace_id }))
     }
 }
 
-pub(crate) async fn blocking<T: Send + 'static>(
+pub(crate) async fn run_blocking<T: Send + 'static>(
     toolbox: &Arc<Toolbox>,
     work: impl FnOnce(&Arc<Toolbox>) -> Result<T, ToolError> + Send + 'static,
-) -> Result<T, Failure> {
+) -> Result<T, ToolError> {
     let toolbox = toolbox.clone();
     let done = tokio::task::spawn_blocking(move || work(&toolbox)).await;
     done.unwrap_or_else(|cause| Err(ToolError::unavailable("The call failed inside tagbridge", cause)))
-        .map_err(Failure)
 }
 
 async fn call(
@@ -88,9 +96,9 @@ async fn call(
     RequestOrigin(origin): RequestOrigin,
     headers: HeaderMap,
     body: Bytes,
-) -> Result<Response, Failure> {
+) -> Result<Response, ErrorResponse> {
     let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    let answer = blocking(&toolbox, move |toolbox| answer(toolbox, &origin, &name, &body, key)).await?;
+    let answer = run_blocking(&toolbox, move |toolbox| answer(toolbox, &origin, &name, &body, key)).await?;
     let wants_png = headers
         .get(ACCEPT)
         .and_then(|value| value.to_str().ok())
@@ -111,7 +119,7 @@ fn answer(
     key: Option<String>,
 ) -> Result<Answer, ToolError> {
     let mut arguments =
-        arguments_of(body).map_err(|error| toolbox.refuse(origin, name, &Value::Null, error))?;
+        parse_arguments(body).map_err(|error| toolbox.refuse(origin, name, &Value::Null, error))?;
     let is_staged = Entry::named(name).is_some_and(|tool| tool.risk == Risk::StagedWrite);
     if is_staged && key.is_some() && arguments["idempotency_key"].is_null() {
         arguments["idempotency_key"] = key.into();
@@ -119,35 +127,32 @@ fn answer(
     toolbox.call(origin, name, arguments)
 }
 
-pub(crate) fn arguments_of(body: &[u8]) -> Result<Value, ToolError> {
-    let arguments = if body.trim_ascii().is_empty() {
-        Ok(json!({}))
-    } else {
-        serde_json::from_slice(body).map(Value::Object)
-    };
-    arguments
+pub(crate) fn parse_arguments(body: &[u8]) -> Result<Value, ToolError> {
+    if body.trim_ascii().is_empty() {
+        return Ok(json!({}));
+    }
+    serde_json::from_slice(body)
+        .map(Value::Object)
         .map_err(|cause| ToolError::invalid(format!("The body must be a JSON object of arguments: {cause}.")))
 }
 
 async fn grants(
     State(toolbox): State<Arc<Toolbox>>,
     RequestOrigin(origin): RequestOrigin,
-) -> Result<Json<Grants>, Failure> {
-    let listing = blocking(&toolbox, move |toolbox| {
+) -> Result<Json<Grants>, ErrorResponse> {
+    let names = run_blocking(&toolbox, move |toolbox| {
         let _permit = toolbox.admit(&origin.caller)?;
-        Ok(Json(Grants {
-            tools: toolbox.granted_names(&origin.caller).into_iter().map(Into::into).collect(),
-        }))
+        Ok(toolbox.granted_names(&origin.caller).into_iter().map(Into::into).collect())
     });
-    listing.await
+    Ok(Json(Grants { tools: names.await? }))
 }
 
 async fn describe(
     State(toolbox): State<Arc<Toolbox>>,
-    Extension(Base(base)): Extension<Base>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
     RequestOrigin(origin): RequestOrigin,
-) -> Result<Response, Failure> {
-    let document = blocking(&toolbox, move |toolbox| {
+) -> Result<Response, ErrorResponse> {
+    let document = run_blocking(&toolbox, move |toolbox| {
         let _permit = toolbox.admit(&origin.caller)?;
         Ok(openapi::document(&base, &toolbox.list(&origin.caller)))
     })

@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 use tagbridge_core::text::{backticked, shortened};
 use tagbridge_tools::{Completeness, Entry, NO_SUCH_ASSET, ToolError, ToolErrorKind, checked_arguments};
 
-use super::merge::{self, Rule};
+use super::merge::{self, MergeRule};
 use super::visibility::unnamed_sites;
-use super::{Fleet, Object};
-use crate::link::Unanswered;
+use super::{Fleet, JsonObject};
+use crate::link::LinkError;
 
 /// To rank rows, each site must give as many as the caller has paged through, so paging ends here.
 const MAX_ROWS: usize = 2000;
 
-enum Outcome {
-    Answered(Object),
+enum SiteOutcome {
+    Answered(JsonObject),
     /// The site has no such asset or type, so the question does not concern it.
     NoMatch(String),
     /// The site may have rows, but gave none.
@@ -23,9 +23,13 @@ enum Outcome {
 }
 
 impl Fleet {
-    pub(super) async fn call_every_site(&self, tool: &str, arguments: Object) -> Result<Value, ToolError> {
+    pub(super) async fn call_every_site(
+        &self,
+        tool: &str,
+        arguments: JsonObject,
+    ) -> Result<Value, ToolError> {
         let (Some(rule), Some(entry)) = (merge::rule_for(tool), Entry::named(tool)) else {
-            let tools = merge::RULES.map(|rule| rule.tool).join(", ");
+            let tools = merge::RULES.each_ref().map(|rule| rule.tool).join(", ");
             return Err(ToolError::invalid(format!(
                 "{} needs one `site`. Only these take *: {tools}.",
                 backticked(tool)
@@ -39,13 +43,14 @@ impl Fleet {
         let wanted = skipped + rule.page;
 
         let (mut answers, mut unmatched, mut missing) = (Vec::new(), Vec::new(), Vec::new());
-        for (site, outcome) in self.ask_every_site(|site| self.rows_of(site, rule, &arguments, wanted)).await
+        for (site, outcome) in
+            self.ask_every_site(|site| self.fetch_rows(site, rule, &arguments, wanted)).await
         {
             match outcome {
-                Ok(Outcome::Answered(answer)) => answers.push((site, answer)),
-                Ok(Outcome::NoMatch(message)) => unmatched.push((site, message)),
-                Ok(Outcome::Failed(error)) => missing.push((site, error)),
-                Ok(Outcome::GrantsNothing) => {}
+                Ok(SiteOutcome::Answered(answer)) => answers.push((site, answer)),
+                Ok(SiteOutcome::NoMatch(message)) => unmatched.push((site, message)),
+                Ok(SiteOutcome::Failed(error)) => missing.push((site, error)),
+                Ok(SiteOutcome::GrantsNothing) => {}
                 Err(why) => missing.push((site, ToolError::new(ToolErrorKind::Unavailable, why.to_string()))),
             }
         }
@@ -80,24 +85,24 @@ impl Fleet {
     }
 
     /// Follows the site's cursor until it has given `wanted` rows or has no more.
-    async fn rows_of(
+    async fn fetch_rows(
         &self,
         site: String,
-        rule: &Rule,
-        arguments: &Object,
+        rule: &MergeRule,
+        arguments: &JsonObject,
         wanted: usize,
-    ) -> Result<Outcome, Unanswered> {
+    ) -> Result<SiteOutcome, LinkError> {
         let (path, mut arguments) = (format!("/api/tools/{}", rule.tool), Value::Object(arguments.clone()));
         let mut rows = Vec::new();
         loop {
             let (status, body) = self.post(&site, &path, &arguments).await?;
             if !status.is_success() {
-                return Ok(self.refusal(&site, status, &body["error"]).await);
+                return Ok(self.classify_error(&site, status, &body["error"]).await);
             }
             self.note_grant(&site, true);
-            let Value::Object(mut answer) = body else { return Err(Unanswered::Unreadable) };
+            let Value::Object(mut answer) = body else { return Err(LinkError::Unreadable) };
             let Some(Value::Array(page)) = answer.shift_remove(rule.rows) else {
-                return Err(Unanswered::Unreadable);
+                return Err(LinkError::Unreadable);
             };
             let is_empty = page.is_empty();
             rows.extend(page);
@@ -105,13 +110,13 @@ impl Fleet {
                 Some(cursor) if rows.len() < wanted && !is_empty => arguments["cursor"] = cursor.clone(),
                 _ => {
                     answer.insert(rule.rows.into(), rows.into());
-                    return Ok(Outcome::Answered(answer));
+                    return Ok(SiteOutcome::Answered(answer));
                 }
             }
         }
     }
 
-    async fn refusal(&self, site: &str, status: StatusCode, error: &Value) -> Outcome {
+    async fn classify_error(&self, site: &str, status: StatusCode, error: &Value) -> SiteOutcome {
         let message = error["message"].as_str().unwrap_or("its answer could not be read");
         let may_grant_nothing = status == StatusCode::FORBIDDEN || error["code"] == "unknown_tool";
         // A site looks at a call's arguments only once a rule has granted the call.
@@ -119,11 +124,11 @@ impl Fleet {
             self.note_grant(site, true);
         }
         if may_grant_nothing && self.granted_tools(site).await.is_ok_and(|tools| tools == Some(Vec::new())) {
-            return Outcome::GrantsNothing;
+            return SiteOutcome::GrantsNothing;
         }
         let (kind, message) = match error["code"].as_str() {
             Some("not_found") if message.starts_with(NO_SUCH_ASSET) => {
-                return Outcome::NoMatch(message.into());
+                return SiteOutcome::NoMatch(message.into());
             }
             Some("unknown_tool") => {
                 (ToolErrorKind::Unavailable, "it runs an older release, which lacks this tool")
@@ -132,7 +137,7 @@ impl Fleet {
             Some("forbidden") => (ToolErrorKind::Forbidden, message),
             _ => (ToolErrorKind::Unavailable, message),
         };
-        Outcome::Failed(ToolError::new(kind, message))
+        SiteOutcome::Failed(ToolError::new(kind, message))
     }
 }
 

@@ -10,38 +10,36 @@ use tokio::runtime::Handle;
 
 use super::{Fleet, Routed};
 use crate::link::Sites;
-use crate::serve::mcp::{self, Answer, Question, Server};
+use crate::serve::mcp::{self, McpRequest, McpResponse, Server};
 
 pub(super) fn routes(sites: Sites) -> Router {
-    let answer = move |origin, question| {
-        Handle::current().block_on(Fleet { sites: sites.clone(), origin }.answer(question))
+    let answer = move |origin, request| {
+        Handle::current().block_on(Fleet { sites: sites.clone(), origin }.answer(request))
     };
     mcp::routes_to(Server::new(None, answer).for_fleet())
 }
 
 impl Fleet {
-    async fn answer(&self, question: Question) -> Result<Answer, ErrorData> {
-        Ok(match question {
-            Question::Tools => Answer::Tools(ListToolsResult::with_all_items(
+    async fn answer(&self, request: McpRequest) -> Result<McpResponse, ErrorData> {
+        Ok(match request {
+            McpRequest::Tools => McpResponse::Tools(ListToolsResult::with_all_items(
                 self.tools().await.into_iter().map(mcp::tool).collect(),
             )),
-            Question::Call { name, arguments, .. } => Answer::Called(
+            McpRequest::Call { name, arguments, .. } => McpResponse::Called(
                 self.call(&name, arguments).await.unwrap_or_else(|error| mcp::failure(error.message)),
             ),
-            Question::Resources { .. } => {
-                Answer::Resources(ListResourcesResult::with_all_items(vec![mcp::resource(
-                    Resource::grammar(),
-                )]))
+            McpRequest::Resources { .. } => McpResponse::Resources(ListResourcesResult::with_all_items(
+                vec![mcp::resource(Resource::grammar())],
+            )),
+            McpRequest::Read { uri } if uri == Resource::grammar().uri => {
+                McpResponse::Read(mcp::contents(Content::grammar(), uri))
             }
-            Question::Read { uri } if uri == Resource::grammar().uri => {
-                Answer::Read(mcp::contents(Content::grammar(), uri))
-            }
-            Question::Prompts => Answer::Prompts(ListPromptsResult::default()),
-            Question::Complete { .. } => Answer::Completed(CompleteResult::default()),
-            Question::Read { .. }
-            | Question::Prompt { .. }
-            | Question::Task { .. }
-            | Question::Cancel { .. } => {
+            McpRequest::Prompts => McpResponse::Prompts(ListPromptsResult::default()),
+            McpRequest::Complete { .. } => McpResponse::Completed(CompleteResult::default()),
+            McpRequest::Read { .. }
+            | McpRequest::Prompt { .. }
+            | McpRequest::Task { .. }
+            | McpRequest::Cancel { .. } => {
                 let message =
                     "A site's resources, prompts and tasks are at that site's own address, /sites/SITE/mcp.";
                 return Err(ErrorData::invalid_params(message, None));

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use tagbridge_core::text::backticked;
 use tagbridge_tools::{Completeness, ToolError};
 
-use super::Object;
+use super::JsonObject;
 
 /// A list other than the rows keeps this many items.
 const MAX_LISTED: usize = 50;
 
 /// How one tool's results are merged. Any field that is not named here describes its site, such as `timezone`. It
 /// stays where it is if all sites agree on it, and else goes into `sites[]`, for the sites that have rows on the page.
-pub(super) struct Rule {
+pub(super) struct MergeRule {
     pub tool: &'static str,
     /// The list that is ranked and paged.
     pub rows: &'static str,
@@ -34,9 +34,16 @@ enum RowOrder {
     Measure,
 }
 
-pub(super) const RULES: [Rule; 6] = [
-    Rule { tool: "find_assets", rows: "assets", page: 50, order: RowOrder::BestMatch, lists: &[], sums: &[] },
-    Rule {
+pub(super) static RULES: [MergeRule; 6] = [
+    MergeRule {
+        tool: "find_assets",
+        rows: "assets",
+        page: 50,
+        order: RowOrder::BestMatch,
+        lists: &[],
+        sums: &[],
+    },
+    MergeRule {
         tool: "get_current_values",
         rows: "values",
         page: 200,
@@ -44,7 +51,7 @@ pub(super) const RULES: [Rule; 6] = [
         lists: &["not_judged"],
         sums: &[],
     },
-    Rule {
+    MergeRule {
         tool: "get_data_health",
         rows: "problems",
         page: 100,
@@ -52,7 +59,7 @@ pub(super) const RULES: [Rule; 6] = [
         lists: &["servers"],
         sums: &["tags"],
     },
-    Rule {
+    MergeRule {
         tool: "get_limit_excursions",
         rows: "excursions",
         page: 200,
@@ -60,7 +67,7 @@ pub(super) const RULES: [Rule; 6] = [
         lists: &["gaps", "notes"],
         sums: &["tags_with_limits", "total_excursions", "total_seconds"],
     },
-    Rule {
+    MergeRule {
         tool: "calculate",
         rows: "rows",
         page: 40,
@@ -68,7 +75,7 @@ pub(super) const RULES: [Rule; 6] = [
         lists: &["notes"],
         sums: &[],
     },
-    Rule {
+    MergeRule {
         tool: "find_periods",
         rows: "periods",
         page: 40,
@@ -78,25 +85,24 @@ pub(super) const RULES: [Rule; 6] = [
     },
 ];
 
-pub(super) fn rule_for(tool: &str) -> Option<&'static Rule> {
-    const ALL: &[Rule] = &RULES;
-    ALL.iter().find(|rule| rule.tool == tool)
+pub(super) fn rule_for(tool: &str) -> Option<&'static MergeRule> {
+    RULES.iter().find(|rule| rule.tool == tool)
 }
 
 /// Returns the page of rows after the first `skipped`, and whether more follow. Each site's rows must be in the
 /// site's own order, and reach to the end of that page if the site has that many.
 pub(super) fn merge(
-    rule: &Rule,
-    arguments: &Object,
-    mut answers: Vec<(String, Object)>,
+    rule: &MergeRule,
+    arguments: &JsonObject,
+    mut answers: Vec<(String, JsonObject)>,
     skipped: usize,
     completeness: &mut Completeness,
-) -> Result<(Object, bool), ToolError> {
+) -> Result<(JsonObject, bool), ToolError> {
     let sort_by = arguments.get("sort_by").and_then(Value::as_str).map(str::trim);
     if let Some(measure) = sort_by {
         check_units(measure, &answers)?;
     }
-    let (mut rows, mut has_more, mut result) = (Vec::new(), false, Object::new());
+    let (mut rows, mut has_more, mut result) = (Vec::new(), false, JsonObject::new());
     let mut notices = Vec::new();
     for (site, answer) in &mut answers {
         rows.extend(take_list(answer, rule.rows, site).enumerate());
@@ -148,24 +154,24 @@ pub(super) fn merge(
         let sum = answers.iter_mut().filter_map(|(_, answer)| answer.shift_remove(*key)).reduce(add);
         result.extend(sum.map(|sum| (key.to_string(), sum)));
     }
-    let mut agreed = answers.first().map(|(_, answer)| answer.clone()).unwrap_or_default();
-    agreed.retain(|key, value| answers.iter().all(|(_, answer)| answer.get(key) == Some(value)));
+    let mut common_fields = answers.first().map(|(_, answer)| answer.clone()).unwrap_or_default();
+    common_fields.retain(|key, value| answers.iter().all(|(_, answer)| answer.get(key) == Some(value)));
     result.insert("sites_answered".into(), answers.len().into());
     let details = answers.into_iter().filter_map(|(site, mut answer)| {
-        answer.retain(|key, _| !agreed.contains_key(key));
+        answer.retain(|key, _| !common_fields.contains_key(key));
         (!answer.is_empty() && sites_shown.iter().any(|shown| *shown == site))
             .then(|| with_site(answer.into(), &site))
     });
     result.insert("sites".into(), details.collect());
-    result.extend(agreed);
+    result.extend(common_fields);
     Ok((result, has_more))
 }
 
 /// Ranking 20 m3/h below 50 gpm would be a wrong answer.
-fn check_units(measure: &str, answers: &[(String, Object)]) -> Result<(), ToolError> {
+fn check_units(measure: &str, answers: &[(String, JsonObject)]) -> Result<(), ToolError> {
     let mut units = answers
         .iter()
-        .filter_map(|(site, answer)| Some((site, named(answer.get("units")?, measure)?.as_str()?)));
+        .filter_map(|(site, answer)| Some((site, measure_value(answer.get("units")?, measure)?.as_str()?)));
     let Some((site, unit)) = units.next() else { return Ok(()) };
     units.find(|(_, other)| *other != unit).map_or(Ok(()), |(other_site, other)| {
         Err(ToolError::invalid(format!(
@@ -179,7 +185,7 @@ fn check_units(measure: &str, answers: &[(String, Object)]) -> Result<(), ToolEr
 }
 
 /// Sites match `sort_by` without regard to letter case.
-fn named<'a>(by_name: &'a Value, measure: &str) -> Option<&'a Value> {
+fn measure_value<'a>(by_name: &'a Value, measure: &str) -> Option<&'a Value> {
     by_name.as_object()?.iter().find_map(|(name, value)| name.eq_ignore_ascii_case(measure).then_some(value))
 }
 
@@ -187,7 +193,7 @@ fn named<'a>(by_name: &'a Value, measure: &str) -> Option<&'a Value> {
 fn by_measure(a: &Value, b: &Value, measure: &str, ascending: bool) -> Ordering {
     // A whole number that JavaScript would round is given as a string of digits.
     let number = |row: &Value| {
-        let value = named(&row["values"], measure).unwrap_or(&row["seconds"]);
+        let value = measure_value(&row["values"], measure).unwrap_or(&row["seconds"]);
         value.as_f64().or_else(|| Some(value.as_str()?.parse::<i128>().ok()? as f64))
     };
     match (number(a), number(b)) {
@@ -197,7 +203,7 @@ fn by_measure(a: &Value, b: &Value, measure: &str, ascending: bool) -> Ordering 
     }
 }
 
-fn take_list<'a>(answer: &mut Object, key: &str, site: &'a str) -> impl Iterator<Item = Value> + use<'a> {
+fn take_list<'a>(answer: &mut JsonObject, key: &str, site: &'a str) -> impl Iterator<Item = Value> + use<'a> {
     let items = match answer.shift_remove(key) {
         Some(Value::Array(items)) => items,
         _ => Vec::new(),

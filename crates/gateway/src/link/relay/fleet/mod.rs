@@ -3,10 +3,10 @@
 //! The relay decides nothing about access to data. It asks each site in the caller's name, and each
 //! site applies its own rules and writes its own audit record, under the caller's trace id.
 
-mod ask;
 mod every_site;
 mod mcp;
 mod merge;
+mod requests;
 mod rest;
 mod tool_list;
 mod visibility;
@@ -15,26 +15,26 @@ use axum::Router;
 use axum::extract::{Extension, Request};
 use axum::middleware::{Next, from_fn};
 use http::StatusCode;
-use serde_json::{Map, Value};
+use rmcp::model::JsonObject;
+use serde_json::Value;
 use tagbridge_tools::access::Caller;
 use tagbridge_tools::{Origin, ToolError};
 
 use super::Sites;
 use crate::serve::Refused;
 
-type Object = Map<String, Value>;
-
 const LIST_SITES: &str = "list_sites";
 const EVERY_SITE: &str = "*";
 
 pub(super) fn routes(sites: Sites) -> Router {
     let refuse_partners = async |Extension(caller): Extension<Caller>, request: Request, next: Next| {
-        match caller.is_partner() {
-            true => {
-                Err(Refused::new(StatusCode::FORBIDDEN, "a partner's credential is for a site's A2A only"))
-            }
-            false => Ok(next.run(request).await),
+        if caller.is_partner() {
+            return Err(Refused::new(
+                StatusCode::FORBIDDEN,
+                "a partner's credential is for a site's A2A only",
+            ));
         }
+        Ok(next.run(request).await)
     };
     mcp::routes(sites.clone()).merge(rest::routes(sites)).route_layer(from_fn(refuse_partners))
 }
@@ -49,7 +49,7 @@ enum Routed {
     /// The relay has made the result itself.
     Answered(Value),
     /// The call goes to this site, with these arguments, and the site's answer goes back unchanged.
-    ToSite(String, Object),
+    ToSite(String, JsonObject),
 }
 
 impl Fleet {

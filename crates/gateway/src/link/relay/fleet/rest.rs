@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::{Fleet, Routed};
 use crate::link::Sites;
-use crate::serve::rest::{Failure, RequestOrigin, arguments_of, openapi};
-use crate::serve::{Base, Refused};
+use crate::serve::rest::{ErrorResponse, RequestOrigin, openapi, parse_arguments};
+use crate::serve::{BaseUrl, Refused};
 
 pub(super) fn routes(sites: Sites) -> Router {
     Router::new()
@@ -29,15 +29,12 @@ async fn call(
     RequestOrigin(origin): RequestOrigin,
     headers: HeaderMap,
     body: Bytes,
-) -> Result<Response, Failure> {
+) -> Result<Response, ErrorResponse> {
     let fleet = Fleet { sites, origin };
-    let (site, arguments) =
-        match fleet.route(&tool, arguments_of(&body).map_err(Failure)?).await.map_err(Failure)? {
-            Routed::Answered(result) => {
-                return Ok(([(CACHE_CONTROL, "no-store")], Json(result)).into_response());
-            }
-            Routed::ToSite(site, arguments) => (site, Value::Object(arguments)),
-        };
+    let (site, arguments) = match fleet.route(&tool, parse_arguments(&body)?).await? {
+        Routed::Answered(result) => return Ok(([(CACHE_CONTROL, "no-store")], Json(result)).into_response()),
+        Routed::ToSite(site, arguments) => (site, Value::Object(arguments)),
+    };
     let path = format!("/api/tools/{}", utf8_percent_encode(&tool, NON_ALPHANUMERIC));
     let passed_on = headers.iter().filter(|(name, _)| *name == ACCEPT || *name == "idempotency-key");
     let request = passed_on
@@ -46,12 +43,12 @@ async fn call(
         Ok(response) => {
             match response.status().is_success() {
                 true => fleet.note_grant(&site, true),
-                false => fleet.hide_after_refusal(&site).await.map_err(Failure)?,
+                false => fleet.hide_after_refusal(&site).await?,
             }
             Ok(response.map(Body::from))
         }
         Err(why) => {
-            fleet.hide_unless_visible(&site).await.map_err(Failure)?;
+            fleet.hide_unless_visible(&site).await?;
             Ok(Refused::from(why).into_response())
         }
     }
@@ -59,7 +56,7 @@ async fn call(
 
 async fn describe(
     State(sites): State<Sites>,
-    Extension(Base(base)): Extension<Base>,
+    Extension(BaseUrl(base)): Extension<BaseUrl>,
     RequestOrigin(origin): RequestOrigin,
 ) -> Response {
     let document = openapi::document(&base, &Fleet { sites, origin }.tools().await);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tagbridge_tools::{Entry, Risk, Spec};
 
-use super::visibility::{Granted, VisibleSites, unnamed_sites};
-use super::{Fleet, LIST_SITES, Object, merge};
+use super::visibility::{GrantedTools, VisibleSites, unnamed_sites};
+use super::{Fleet, JsonObject, LIST_SITES, merge};
 
 impl Fleet {
     pub(super) async fn list_sites(&self) -> Value {
-        let row = |(site, granted): (String, Granted)| match granted {
+        let row = |(site, granted): (String, GrantedTools)| match granted {
             Ok(_) => json!({ "site": site, "online": true }),
             Err(why) => json!({ "site": site, "online": false, "problem": why.to_string() }),
         };
@@ -36,11 +36,13 @@ impl Fleet {
                 _ => !tagbridge_tools::access::NAMED_ONLY.contains(&entry.name),
             })
         };
-        std::iter::once(list_sites()).chain(Entry::all().iter().filter(is_granted).map(with_site)).collect()
+        std::iter::once(list_sites())
+            .chain(Entry::all().iter().filter(is_granted).map(with_site_argument))
+            .collect()
     }
 }
 
-fn object(schema: Value) -> Arc<Object> {
+fn object(schema: Value) -> Arc<JsonObject> {
     Arc::new(rmcp::model::object(schema))
 }
 
@@ -65,13 +67,13 @@ fn list_sites() -> Spec {
     }
 }
 
-fn with_site(entry: &Entry) -> Spec {
+fn with_site_argument(entry: &Entry) -> Spec {
     let spec = entry.spec(Vec::new());
     let (mut input, mut output) = (json!(spec.input_schema), json!(spec.output_schema));
     input["properties"]["site"] = json!({ "type": "string" });
     let required = input["required"].as_array().into_iter().flatten().cloned();
     input["required"] = std::iter::once("site".into()).chain(required).collect::<Vec<Value>>().into();
-    loosen(&mut output);
+    relax_schema(&mut output);
     if let Some(rule) = merge::rule_for(entry.name) {
         input["properties"]["site"]["description"] = "A site, or * for all at once.".into();
         output["properties"][rule.rows]["items"]["properties"]["site"] = json!({ "type": "string" });
@@ -81,7 +83,7 @@ fn with_site(entry: &Entry) -> Spec {
 }
 
 /// Clients check a result against its schema, and a site on another release may give fewer or more fields than ours.
-fn loosen(schema: &mut Value) {
+fn relax_schema(schema: &mut Value) {
     match schema {
         Value::Object(keys) => {
             keys.retain(|key, value| match key.as_str() {
@@ -89,9 +91,9 @@ fn loosen(schema: &mut Value) {
                 "additionalProperties" => value != false,
                 _ => true,
             });
-            keys.values_mut().for_each(loosen);
+            keys.values_mut().for_each(relax_schema);
         }
-        Value::Array(schemas) => schemas.iter_mut().for_each(loosen),
+        Value::Array(schemas) => schemas.iter_mut().for_each(relax_schema),
         _ => {}
     }
 }

@@ -9,15 +9,15 @@ use tagbridge_core::text::backticked;
 use tagbridge_tools::{ToolError, ToolErrorKind};
 
 use super::Fleet;
-use crate::link::Unanswered;
+use crate::link::LinkError;
 use crate::serve::rest::{GRANTS_PATH, Grants};
 
 /// The tools that a site grants the caller. It is `None` if the site is online but does not say, because it is busy or
 /// runs an older release.
-pub(super) type Granted = Result<Option<Vec<String>>, Unanswered>;
+pub(super) type GrantedTools = Result<Option<Vec<String>>, LinkError>;
 
 pub(super) struct VisibleSites {
-    pub named: Vec<(String, Granted)>,
+    pub named: Vec<(String, GrantedTools)>,
     /// How many further sites could not say what they grant.
     pub unnamed: usize,
 }
@@ -39,7 +39,7 @@ impl Fleet {
         self.sites.known_grants.may_name(&self.origin.caller, site)
     }
 
-    pub(super) async fn granted_tools(&self, site: &str) -> Granted {
+    pub(super) async fn granted_tools(&self, site: &str) -> GrantedTools {
         let response = self.send(site, self.request(Method::GET, GRANTS_PATH), Bytes::new()).await?;
         let tools = serde_json::from_slice::<Grants>(response.body()).ok().map(|grants| grants.tools);
         Ok(tools.inspect(|tools| self.note_grant(site, !tools.is_empty())))

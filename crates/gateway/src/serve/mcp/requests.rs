@@ -21,7 +21,7 @@ use super::results::{failure, success};
 use super::tasks;
 
 #[derive(Serialize, Deserialize)]
-pub enum Question {
+pub enum McpRequest {
     Tools,
     Call { name: String, arguments: Value, takes_task: bool },
     Task { id: String },
@@ -34,7 +34,7 @@ pub enum Question {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Answer {
+pub enum McpResponse {
     Tools(ListToolsResult),
     Called(CallToolResult),
     Started(CreateTaskResult),
@@ -47,67 +47,67 @@ pub enum Answer {
     Completed(CompleteResult),
 }
 
-impl Question {
+impl McpRequest {
     /// Blocks.
-    pub fn answer(self, toolbox: &Arc<Toolbox>, origin: &Origin) -> Result<Answer, ErrorData> {
+    pub fn answer(self, toolbox: &Arc<Toolbox>, origin: &Origin) -> Result<McpResponse, ErrorData> {
         Ok(match self {
-            Question::Tools => {
+            McpRequest::Tools => {
                 let _permit = toolbox.admit(&origin.caller).map_err(protocol_error)?;
-                Answer::Tools(ListToolsResult::with_all_items(
+                McpResponse::Tools(ListToolsResult::with_all_items(
                     toolbox.list(&origin.caller).into_iter().map(tool).collect(),
                 ))
             }
-            Question::Call { name, arguments, .. } if name == NAMELESS => {
+            McpRequest::Call { name, arguments, .. } if name == NAMELESS => {
                 let error = ToolError::invalid(
                     "tools/call needs the tool's `name`, as text. tools/list gives the names.",
                 );
                 return Err(protocol_error(toolbox.refuse(origin, CALL, &arguments, error)));
             }
-            Question::Call { name, arguments, takes_task: true } if is_long(&name) => {
+            McpRequest::Call { name, arguments, takes_task: true } if is_long(&name) => {
                 match toolbox.start_task(origin, &name, arguments) {
-                    Ok(task) => Answer::Started(tasks::created(&task)),
-                    Err(error) => Answer::Called(failure(error.message)),
+                    Ok(task) => McpResponse::Started(tasks::created(&task)),
+                    Err(error) => McpResponse::Called(failure(error.message)),
                 }
             }
-            Question::Task { id } => {
-                Answer::Task(tasks::current_state(toolbox.task(origin, &id).map_err(protocol_error)?))
+            McpRequest::Task { id } => {
+                McpResponse::Task(tasks::current_state(toolbox.task(origin, &id).map_err(protocol_error)?))
             }
-            Question::Cancel { id } => {
-                toolbox.cancel_task(origin, &id).map(|_| Answer::Cancelled).map_err(protocol_error)?
+            McpRequest::Cancel { id } => {
+                toolbox.cancel_task(origin, &id).map(|_| McpResponse::Cancelled).map_err(protocol_error)?
             }
-            Question::Call { name, arguments, .. } => {
-                Answer::Called(called(toolbox.call(origin, &name, arguments)))
+            McpRequest::Call { name, arguments, .. } => {
+                McpResponse::Called(call_result(toolbox.call(origin, &name, arguments)))
             }
-            Question::Resources { cursor } => {
+            McpRequest::Resources { cursor } => {
                 let page = toolbox.resources(origin, cursor.as_deref()).map_err(protocol_error)?;
                 let list =
                     ListResourcesResult::with_all_items(page.resources.into_iter().map(resource).collect());
-                Answer::Resources(ListResourcesResult { next_cursor: page.next_cursor, ..list })
+                McpResponse::Resources(ListResourcesResult { next_cursor: page.next_cursor, ..list })
             }
-            Question::Read { uri } => {
+            McpRequest::Read { uri } => {
                 let content = toolbox.read_resource(origin, &uri).map_err(|error| match error.kind {
                     ToolErrorKind::NotFound => {
                         ErrorData::resource_not_found(error.message, Some(json!({ "uri": uri })))
                     }
                     _ => protocol_error(error),
                 })?;
-                Answer::Read(contents(content, uri))
+                McpResponse::Read(contents(content, uri))
             }
-            Question::Prompts => {
+            McpRequest::Prompts => {
                 let _permit = toolbox.admit(&origin.caller).map_err(protocol_error)?;
                 let prompts = toolbox.prompts(&origin.caller).into_iter().map(prompt);
-                Answer::Prompts(ListPromptsResult::with_all_items(prompts.collect()))
+                McpResponse::Prompts(ListPromptsResult::with_all_items(prompts.collect()))
             }
-            Question::Prompt { name, arguments } => {
+            McpRequest::Prompt { name, arguments } => {
                 let text = toolbox.prompt(origin, &name, &arguments).map_err(protocol_error)?;
-                Answer::Prompt(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]))
+                McpResponse::Prompt(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]))
             }
-            Question::Complete { of, argument, typed } => {
+            McpRequest::Complete { of, argument, typed } => {
                 let (values, total) =
                     toolbox.complete(origin, &of, &argument, &typed).map_err(protocol_error)?;
                 let has_more = total > values.len();
                 let completion = CompletionInfo::with_pagination(values, total.try_into().ok(), has_more);
-                Answer::Completed(CompleteResult::new(
+                McpResponse::Completed(CompleteResult::new(
                     completion.map_err(|why| ErrorData::internal_error(why, None))?,
                 ))
             }
@@ -155,7 +155,7 @@ pub(crate) fn tool(spec: Spec) -> Tool {
     tool
 }
 
-fn called(outcome: Result<tagbridge_tools::Answer, ToolError>) -> CallToolResult {
+fn call_result(outcome: Result<tagbridge_tools::Answer, ToolError>) -> CallToolResult {
     match outcome {
         Ok(answer) => {
             let mut result = success(answer.text, answer.result);

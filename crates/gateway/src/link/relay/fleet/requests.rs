@@ -11,10 +11,10 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::Fleet;
-use crate::link::Unanswered;
+use crate::link::LinkError;
 
 /// Once half of the sites that are online have answered, the others have this long.
-const GRACE: Duration = Duration::from_millis(1500);
+const WAIT_FOR_SLOW_SITES: Duration = Duration::from_millis(1500);
 
 impl Fleet {
     pub(super) fn request(&self, method: Method, path: &str) -> http::request::Builder {
@@ -28,10 +28,10 @@ impl Fleet {
         site: &str,
         path: &str,
         body: &Value,
-    ) -> Result<(StatusCode, Value), Unanswered> {
+    ) -> Result<(StatusCode, Value), LinkError> {
         let request = self.request(Method::POST, path).header(ACCEPT, "application/json");
         let response = self.send(site, request, body.to_string().into()).await?;
-        Ok((response.status(), serde_json::from_slice(response.body()).map_err(|_| Unanswered::Unreadable)?))
+        Ok((response.status(), serde_json::from_slice(response.body()).map_err(|_| LinkError::Unreadable)?))
     }
 
     pub(super) async fn send(
@@ -39,18 +39,18 @@ impl Fleet {
         site: &str,
         request: http::request::Builder,
         body: Bytes,
-    ) -> Result<Response<Bytes>, Unanswered> {
-        let request = request.body(body).map_err(|_| Unanswered::TooLarge)?;
+    ) -> Result<Response<Bytes>, LinkError> {
+        let request = request.body(body).map_err(|_| LinkError::TooLarge)?;
         self.sites.exchange(site, &self.origin.caller, request).await
     }
 
     /// Returns an outcome for each site, in alphabetical order.
-    pub(super) async fn ask_every_site<T, F: Future<Output = Result<T, Unanswered>>>(
+    pub(super) async fn ask_every_site<T, F: Future<Output = Result<T, LinkError>>>(
         &self,
         ask: impl Fn(String) -> F,
-    ) -> Vec<(String, Result<T, Unanswered>)> {
+    ) -> Vec<(String, Result<T, LinkError>)> {
         let mut outcomes: Vec<_> =
-            self.sites.names().into_iter().map(|site| (site, Err(Unanswered::Slow))).collect();
+            self.sites.names().into_iter().map(|site| (site, Err(LinkError::Slow))).collect();
         let mut pending = FuturesUnordered::new();
         for (at, (site, _)) in outcomes.iter().enumerate() {
             let asking = ask(site.clone());
@@ -66,7 +66,7 @@ impl Fleet {
             answered += usize::from(outcome.is_ok());
             outcomes[at].1 = outcome;
             if answered >= pending.len() {
-                deadline.get_or_insert_with(|| Instant::now() + GRACE);
+                deadline.get_or_insert_with(|| Instant::now() + WAIT_FOR_SLOW_SITES);
             }
         }
     }

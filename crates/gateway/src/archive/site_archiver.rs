@@ -25,7 +25,7 @@ use crate::link::Sites;
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
-pub(super) struct SiteRounds {
+pub(super) struct SiteArchiver {
     pub sites: Sites,
     pub site: String,
     pub permits: Arc<Semaphore>,
@@ -36,28 +36,29 @@ pub(super) struct SiteRounds {
 #[error("it sends nothing to the archive, since no access rule there grants export_history to relay:archive")]
 struct NotGranted;
 
-impl SiteRounds {
+impl SiteArchiver {
     /// Ends when the site is offline, or there is no archive any more.
     pub async fn run(self, mut changes: watch::Receiver<Option<Arc<ArchiveStore>>>) {
         let (log, mut failures) = (LogLimiter::default(), 0);
         while self.sites.online().contains(&self.site) {
             let Some(store) = changes.borrow_and_update().clone() else { return };
-            let pause = match self.round(&store).await {
+            let pause = match self.archive_all_batches(&store).await {
                 Ok(()) => {
                     log.reset();
                     failures = 0;
                     store.every
                 }
                 Err(cause) => {
-                    let (text, is_choice) =
-                        (printable(&format!("{cause:#}")).into_owned(), cause.is::<NotGranted>());
-                    match (log.allows(&shortened(&text, 60)), is_choice) {
-                        (true, true) => tracing::info!(site = self.site, "{text}"),
-                        (true, false) => tracing::warn!(
-                            site = self.site,
-                            "archive: {text}. Nothing is lost, and it is tried again"
-                        ),
-                        (false, _) => {}
+                    let text = printable(&format!("{cause:#}")).into_owned();
+                    if log.allows(&shortened(&text, 60)) {
+                        if cause.is::<NotGranted>() {
+                            tracing::info!(site = self.site, "{text}");
+                        } else {
+                            tracing::warn!(
+                                site = self.site,
+                                "archive: {text}. Nothing is lost, and it is tried again"
+                            );
+                        }
                     }
                     failures += 1;
                     Backoff { first: Duration::from_secs(1), longest: store.every }.after(failures)
@@ -70,15 +71,15 @@ impl SiteRounds {
         }
     }
 
-    async fn round(&self, store: &ArchiveStore) -> Result<()> {
+    async fn archive_all_batches(&self, store: &ArchiveStore) -> Result<()> {
         let request = OfferRequest { archive_id: self.report_failure(None, store.id().await).await? };
         loop {
-            match serde_json::from_slice(&self.ask(OFFER_PATH, &request).await?)? {
+            match serde_json::from_slice(&self.call_site(OFFER_PATH, &request).await?)? {
                 Offer::Nothing => return Ok(()),
                 Offer::AskAgain => sleep(ASK_AGAIN_AFTER).await,
                 Offer::Batch { lease, bytes } => {
                     self.report_failure(Some(lease), self.transfer(store, lease, bytes).await).await?;
-                    self.ask(REPORT_PATH, &Report::Written { lease }).await?;
+                    self.call_site(REPORT_PATH, &Report::Written { lease }).await?;
                 }
             }
         }
@@ -87,7 +88,7 @@ impl SiteRounds {
     /// Tells the site of a failure, so that its `status` can show it, and passes the outcome on.
     async fn report_failure<T>(&self, lease: Option<u64>, outcome: Result<T>) -> Result<T> {
         if let Err(cause) = &outcome {
-            self.ask(REPORT_PATH, &Report::Failed { lease, problem: format!("{cause:#}") }).await.ok();
+            self.call_site(REPORT_PATH, &Report::Failed { lease, problem: format!("{cause:#}") }).await.ok();
         }
         outcome
     }
@@ -98,7 +99,7 @@ impl SiteRounds {
         let lease_ends = Mutex::new(Instant::now());
         let part = async |offset: usize| {
             let asked = Instant::now();
-            let part = self.ask(PART_PATH, &PartRequest { lease, offset }).await?;
+            let part = self.call_site(PART_PATH, &PartRequest { lease, offset }).await?;
             *lease_ends.lock() = asked + LEASE;
             anyhow::Ok(part)
         };
@@ -126,7 +127,7 @@ impl SiteRounds {
         }
     }
 
-    async fn ask(&self, path: &str, message: &impl Serialize) -> Result<Bytes> {
+    async fn call_site(&self, path: &str, message: &impl Serialize) -> Result<Bytes> {
         let request = http::Request::post(path).header(http::header::CONTENT_TYPE, "application/json");
         let response = self
             .sites

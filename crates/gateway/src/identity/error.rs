@@ -7,7 +7,7 @@ use serde_json::json;
 
 /// Its text is our own, never the caller's, so it is safe in a log and in a header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum AuthError {
     #[error("no bearer token was sent")]
     NoToken,
     #[error("{0}")]
@@ -20,14 +20,14 @@ pub enum Refusal {
     NoKeys,
 }
 
-impl Refusal {
+impl AuthError {
     pub fn status(self) -> StatusCode {
         match self {
-            Refusal::NoToken | Refusal::BadToken(_) => StatusCode::UNAUTHORIZED,
-            Refusal::BadRequest(_) => StatusCode::BAD_REQUEST,
-            Refusal::InsufficientScope => StatusCode::FORBIDDEN,
+            AuthError::NoToken | AuthError::BadToken(_) => StatusCode::UNAUTHORIZED,
+            AuthError::BadRequest(_) => StatusCode::BAD_REQUEST,
+            AuthError::InsufficientScope => StatusCode::FORBIDDEN,
             // Not 401: a client would throw away a token that may well be good.
-            Refusal::NoKeys => StatusCode::SERVICE_UNAVAILABLE,
+            AuthError::NoKeys => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
@@ -35,15 +35,15 @@ impl Refusal {
     /// that a client should ask the issuer for.
     pub fn response(self, metadata_url: Option<&str>, scopes: &[String]) -> Response {
         let code = match self {
-            Refusal::NoToken => "unauthorized",
-            Refusal::BadToken(_) => "invalid_token",
-            Refusal::BadRequest(_) => "invalid_request",
-            Refusal::InsufficientScope => "insufficient_scope",
-            Refusal::NoKeys => "temporarily_unavailable",
+            AuthError::NoToken => "unauthorized",
+            AuthError::BadToken(_) => "invalid_token",
+            AuthError::BadRequest(_) => "invalid_request",
+            AuthError::InsufficientScope => "insufficient_scope",
+            AuthError::NoKeys => "temporarily_unavailable",
         };
         let mut challenge = String::from(r#"Bearer realm="tagbridge""#);
         // RFC 6750 gives no error code for a request that sent no token.
-        if self != Refusal::NoToken {
+        if self != AuthError::NoToken {
             challenge += &format!(r#", error="{code}", error_description="{self}""#);
         }
         if !scopes.is_empty() {
@@ -52,7 +52,7 @@ impl Refusal {
         challenge.extend(metadata_url.map(|url| format!(r#", resource_metadata="{url}""#)));
         let body = Json(json!({ "error": code, "error_description": self.to_string() }));
         let mut response = (self.status(), body).into_response();
-        if self == Refusal::NoKeys {
+        if self == AuthError::NoKeys {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(5));
         } else if let Ok(challenge) = HeaderValue::try_from(challenge) {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
