@@ -6,15 +6,14 @@ use std::collections::BTreeMap;
 use tagbridge_core::series::{GapReason, Sample, Time, Window, during};
 use tagbridge_model::Tag;
 
+use super::Error;
 use super::backfill_queue::{Piece, SealedRepeat};
 use super::catalog::{SeriesId, UnitAndScaleId};
 use super::encoder::Encoder;
 use super::layers::Layers;
 use super::mask::Mask;
 use super::store::Store;
-use super::track::BlockOffer;
-use super::track::{Sink, put_in_order};
-use super::{Error, series_of};
+use super::track::{BlockOffer, Sink, put_in_order};
 
 /// With this many samples waiting, the caller stores them itself.
 const MAX_WAITING: usize = 200_000;
@@ -63,10 +62,9 @@ impl Store {
                 continue;
             }
             self.room_for(segment.size)?;
-            let (mut layers, mut encoder) =
-                (Layers::new(std::slice::from_ref(segment), &[]), Encoder::new(self, None));
+            let (mut layers, mut encoder) = (Layers::of_segment(segment), Encoder::new(self, None));
             let mut removed = false;
-            for series in series_of(segment.shards()) {
+            for series in segment.series() {
                 let first = repeats.partition_point(|repeat| repeat.series < series);
                 let repeats = &repeats[first..repeats.partition_point(|repeat| repeat.series <= series)];
                 let mut filter = WithoutRepeats { repeats, sink: &mut encoder, removed: &mut removed };
@@ -75,9 +73,7 @@ impl Store {
             }
             // A damaged segment is left for salvage, which records the damage.
             if removed && !segment.is_damaged() {
-                self.publish(encoder.finish()?, |manifest| {
-                    manifest.segments.retain(|(id, _)| *id != segment.id)
-                })?;
+                self.publish(encoder.finish()?, |manifest| manifest.remove_segment(segment.id))?;
             }
         }
         Ok(())

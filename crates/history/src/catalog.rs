@@ -91,6 +91,10 @@ impl TagRecord {
         std::iter::once(&self.series).chain(more).copied().collect()
     }
 
+    fn has_taken_over(&self, former_key: &str) -> bool {
+        self.renames.as_ref().is_some_and(|renames| renames.taken.iter().any(|taken| **taken == *former_key))
+    }
+
     /// The asset id, in lower case, and the tag name of each name whose history this tag has taken over.
     pub fn former_names(&self) -> Vec<(String, String)> {
         let keys = self.renames.iter().flat_map(|renames| &renames.taken);
@@ -214,8 +218,7 @@ impl Catalog {
         for tag in model.tags() {
             for (asset_id, name) in model.former_names(tag) {
                 let (from, to) = (key(asset_id, name), key(&tag.asset_id, &tag.name));
-                let renames = this.tags.get(&*to).and_then(|record| record.renames.as_ref());
-                let taken = renames.is_some_and(|renames| renames.taken.iter().any(|taken| **taken == from));
+                let taken = this.tags.get(&*to).is_some_and(|record| record.has_taken_over(&from));
                 if from != to && !(taken && model.lookup(asset_id, name).is_some()) {
                     moves.push((from, to));
                 }
@@ -245,8 +248,7 @@ impl Catalog {
         if this.record(tag).is_none() {
             Catalog::register_tag(this, tag, Time::default(), false);
         }
-        let renames = this.record(tag).and_then(|record| record.renames.as_ref());
-        if !renames.is_some_and(|renames| renames.taken.iter().any(|taken| **taken == former))
+        if !this.record(tag).is_some_and(|record| record.has_taken_over(&former))
             && let Some(record) = Catalog::edit(this).tags.get_mut(&*key(&tag.asset_id, &tag.name))
         {
             record.renames.get_or_insert_default().taken.push(former.into());

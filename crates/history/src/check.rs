@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tagbridge_core::series::{GapReason, Sample, Window};
 
+use super::Error;
 use super::catalog::{CATALOG, Catalog, UnitAndScaleId};
+use super::error::unless_damaged;
 use super::hour_codec::read_hours;
 use super::journal::Journal;
 use super::layers::Layers;
 use super::manifest::{Damage, MANIFEST, Manifest};
 use super::store::Store;
 use super::track::{BlockOffer, Sink};
-use super::{Error, series_of};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckReport {
@@ -57,19 +58,16 @@ impl Store {
     pub fn check(&self) -> Result<CheckReport, Error> {
         let (view, mut samples) = (self.view(), SampleCounter(0));
         for segment in &view.segments {
-            match segment.verify_ends() {
-                Ok(()) | Err(Error::Damaged { .. }) => {}
-                Err(error) => return Err(error),
-            }
-            let mut layers = Layers::new(std::slice::from_ref(segment), &[]);
-            for series in series_of(segment.shards()) {
+            unless_damaged(segment.verify_ends())?;
+            let mut layers = Layers::of_segment(segment);
+            for series in segment.series() {
                 self.ensure_not_stopping()?;
                 layers.walk(&[series], segment.window, &mut samples)?;
             }
         }
         for file in &view.summaries {
             file.verify_ends().or_else(|error| if file.is_damaged() { Ok(()) } else { Err(error) })?;
-            series_of(file.shards()).try_for_each(|series| read_hours(file, series).map(drop))?;
+            file.series().try_for_each(|series| read_hours(file, series).map(drop))?;
         }
         view.journals.iter().try_for_each(|(journal, _)| journal.verify())?;
         self.check_mirrored_files()?;
@@ -99,7 +97,7 @@ impl Store {
         let segments = view.all_segments().filter(|segment| segment.is_damaged());
         let segments = segments.map(|segment| (segment.file.name().to_owned(), segment.window));
         let journals = view.journals.iter().filter(|(journal, _)| journal.is_damaged());
-        let journals = journals.map(|(it, _)| (Journal::name(it.id), it.state().progress.window));
+        let journals = journals.map(|(it, _)| (Journal::name(it.id), it.window()));
         let file = |name: &str, window, salvaged, is_new| DamagedFile {
             path: self.folder.path().join(name),
             window,

@@ -10,15 +10,16 @@ use serde::{Deserialize, Serialize};
 use tagbridge_core::clock::ClockStep;
 use tagbridge_core::series::{GapReason, Sample, Time, Window};
 
+use super::Error;
 use super::catalog::UnitAndScaleId;
 use super::encoder::Encoder;
 use super::layers::Layers;
-use super::manifest::{Correction, Manifest, SetAside, enclosing};
+use super::manifest::{Correction, Manifest, SetAside};
 use super::mask::Mask;
 use super::segment::{Segment, Unpublished};
 use super::store::Store;
 use super::track::Sink;
-use super::{Error, series_of};
+use super::windows::{enclosing, enclosing_all};
 
 /// The result of `history put-back`, which restores data that a clock correction has set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +53,7 @@ impl Store {
             manifest.corrections.retain(|pending| *pending != correction);
             manifest.recorded_until = manifest.recorded_until.map(|until| until.min(step.to));
             manifest.set_aside.iter_mut().for_each(|earlier| earlier.follow(step));
-            if let Some(window) = affected.iter().fold(None, |all, it| Some(enclosing(all, it.window))) {
+            if let Some(window) = enclosing_all(affected.iter().map(|aside| aside.window)) {
                 manifest.note_corrected(window);
                 manifest.outdate_summaries(window);
             }
@@ -64,15 +65,14 @@ impl Store {
     fn split(&self, segment: &Arc<Segment>, time: Time) -> Result<(), Error> {
         let mut files = Unpublished::none(&self.folder);
         for part in [Window::new(segment.window.start(), time), Window::new(time, segment.window.end())] {
-            let (mut source, mut encoder) =
-                (Layers::new(std::slice::from_ref(segment), &[]), Encoder::new(self, None));
-            for series in series_of(segment.shards()) {
+            let (mut source, mut encoder) = (Layers::of_segment(segment), Encoder::new(self, None));
+            for series in segment.series() {
                 source.walk(&[series], part, &mut encoder)?;
                 encoder.end_series(series)?;
             }
             files.append(encoder.finish()?);
         }
-        self.publish(files, |manifest| manifest.segments.retain(|(id, _)| *id != segment.id))
+        self.publish(files, |manifest| manifest.remove_segment(segment.id))
     }
 
     /// Writes one segment that is set aside at its true time, where that has no data. False if none is waiting.
@@ -86,9 +86,9 @@ impl Store {
 
         let target = segment.window.moved_by(by);
         let allowed = Window::new(target.start(), target.end().min(self.clock.now()));
-        let (mut source, mut stored) = (Layers::new(std::slice::from_ref(segment), &[]), view.layers());
+        let (mut source, mut stored) = (Layers::of_segment(segment), view.layers());
         let (mut encoder, mut is_whole) = (Encoder::new(self, None), true);
-        for series in series_of(segment.shards()) {
+        for series in segment.series() {
             let mut mask = Mask::new(&mut stored, self.catalog(), &[series], allowed, &mut encoder)?;
             let mut mover = Mover { sink: &mut mask, by, end: segment.window.end(), samples: 0 };
             source.walk(&[series], segment.window, &mut mover)?;
@@ -99,7 +99,7 @@ impl Store {
         self.publish(encoder.finish()?, |manifest| {
             manifest.note_corrected(target);
             if is_whole {
-                manifest.segments.retain(|(id, _)| *id != segment.id);
+                manifest.remove_segment(segment.id);
             }
             manifest.set_aside.iter_mut().filter(|it| it.id == segment.id).for_each(|it| it.move_by = None);
         })?;
@@ -141,8 +141,7 @@ impl Manifest {
     fn note_corrected(&mut self, window: Window) {
         self.corrected.count += 1;
         self.corrected.recent.push(window);
-        let surplus = self.corrected.recent.len().saturating_sub(MAX_CORRECTED_WINDOWS);
-        if surplus > 0 {
+        if self.corrected.recent.len() > MAX_CORRECTED_WINDOWS {
             let oldest = self.corrected.recent.remove(0);
             self.corrected.recent[0] = enclosing(Some(oldest), self.corrected.recent[0]);
         }

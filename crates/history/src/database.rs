@@ -23,17 +23,6 @@ pub struct Format {
     pub versions: &'static [&'static str],
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{} has format version {found}, and this tagbridge reads up to {known}. It was left untouched; \
-     install the newer tagbridge that wrote it", path.display()
-)]
-pub struct NewerFormat {
-    path: PathBuf,
-    found: u32,
-    known: u32,
-}
-
 /// One SQLite file. Every method blocks.
 ///
 /// A damaged file is renamed (`events.db` to `events.damaged`) and an empty one takes its place. If the damage
@@ -168,7 +157,7 @@ impl Database {
         let (connection, found) = open().with_context(|| format!("cannot open {}", self.path.display()))?;
         let known = self.latest_version();
         if found > known {
-            return Err(NewerFormat { path: self.path.clone(), found, known }.into());
+            return Err(crate::Error::Newer { path: self.path.clone(), found, known }.into());
         }
         Ok((connection, found))
     }

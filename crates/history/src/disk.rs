@@ -24,6 +24,14 @@ pub fn header(magic: Magic) -> Vec<u8> {
     bytes
 }
 
+/// Returns the contents of a file that holds one value: the header, the value and its checksum.
+pub fn encode_file(magic: Magic, value: &impl serde::Serialize) -> Vec<u8> {
+    let mut bytes = header(magic);
+    encoding::put(&mut bytes, value);
+    encoding::add_checksum(&mut bytes, HEADER);
+    bytes
+}
+
 #[derive(Clone)]
 pub struct Folder {
     path: Arc<Path>,
@@ -195,6 +203,12 @@ impl File {
         let body = encoding::checked(&bytes).map_err(|_| self.damaged())?.len();
         bytes.truncate(body);
         Ok(bytes)
+    }
+
+    /// Reads the value's bytes from a file that [`encode_file`] made, and verifies their checksum.
+    pub fn read_body(&self) -> Result<Vec<u8>, Error> {
+        let length = usize::try_from(self.size()?).map_err(|_| self.damaged())?;
+        self.read_checked(HEADER as u64, length.saturating_sub(HEADER))
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! Cuts series into blocks, and writes the blocks into new segments.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,12 +10,10 @@ use crate::catalog::{Catalog, SeriesId, UnitAndScaleId};
 use crate::encoding::FileRange;
 use crate::manifest::FileId;
 use crate::segment::times::{SharedTimesCache, Times};
-use crate::segment::{Body, Unpublished, summary};
-use crate::segment::{MAX_SAMPLES, chunk};
+use crate::segment::{Body, MAX_SAMPLES, Unpublished, chunk, summary};
 use crate::segment_output::SegmentOutput;
 use crate::store::Store;
-use crate::track::BlockOffer;
-use crate::track::{RunContent, Sink, Track};
+use crate::track::{BlockOffer, RunContent, Sink, Track};
 use crate::{Error, HOUR, QUARTER, next_multiple};
 
 /// A block with at most this many samples is stored in the directory itself, with no summary.
@@ -86,35 +85,29 @@ impl<'a> Encoder<'a> {
             }
         }
         let (times, shared_times) =
-            self.shared_cache
-                .fit(&block.samples, window.start(), |shared_times| writer.append(shared_times))?;
+            self.shared_cache.fit(&block.samples, window.start(), |bytes| writer.append(bytes))?;
         let chunk = writer.append(&chunk::encode(block, times))?;
-        writer.list(
-            window,
-            Body::separate(shared_times, chunk, &summary::encode(block, &self.catalog).unwrap_or_default()),
-        );
+        let summary = summary::encode(block, &self.catalog).unwrap_or_default();
+        writer.list(window, Body::separate(shared_times, chunk, &summary));
         Ok(())
     }
 
     /// Copies a block's bytes without decoding them. It returns false if they cannot be read.
-    fn copy_block(
-        &mut self,
-        BlockOffer { block, file, read, shared_times, chunk, summary, .. }: &BlockOffer,
-    ) -> Result<bool, Error> {
-        let Ok(chunk) = read(*chunk) else { return Ok(false) };
-        let (writer, origin) =
-            (self.output.writer(block.window)?, |shared_times: FileRange| (*file, shared_times.offset));
-        if let Some(shared_times) =
-            shared_times.filter(|shared_times| !self.copied_shared_times.contains_key(&origin(*shared_times)))
-        {
-            let Ok(bytes) = read(shared_times) else { return Ok(false) };
-            self.copied_shared_times.insert(origin(shared_times), writer.append(&bytes)?);
+    fn copy_block(&mut self, offer: &BlockOffer) -> Result<bool, Error> {
+        let Ok(chunk) = (offer.read)(offer.chunk) else { return Ok(false) };
+        let writer = self.output.writer(offer.block.window)?;
+        let mut shared_times = None;
+        if let Some(old) = offer.shared_times {
+            shared_times = Some(match self.copied_shared_times.entry((offer.file, old.offset)) {
+                Entry::Occupied(copied) => *copied.get(),
+                Entry::Vacant(entry) => {
+                    let Ok(bytes) = (offer.read)(old) else { return Ok(false) };
+                    *entry.insert(writer.append(&bytes)?)
+                }
+            });
         }
-        let (shared_times, chunk) = (
-            shared_times.map(|shared_times| self.copied_shared_times[&origin(shared_times)]),
-            writer.append(&chunk)?,
-        );
-        writer.list(block.window, Body::separate(shared_times, chunk, summary));
+        let chunk = writer.append(&chunk)?;
+        writer.list(offer.block.window, Body::separate(shared_times, chunk, offer.summary));
         Ok(true)
     }
 

@@ -33,6 +33,14 @@ pub enum Error {
     Summary(anyhow::Error),
 }
 
+/// Turns damage into `None`, and passes other errors on.
+pub fn unless_damaged<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
+    match read {
+        Err(Error::Damaged { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 fn remedy(cause: &std::io::Error) -> &'static str {
     match cause.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => ". Free some space on that disk",

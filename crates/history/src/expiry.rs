@@ -6,9 +6,10 @@ use std::sync::Arc;
 use tagbridge_core::clock::Retained;
 use tagbridge_core::series::{Time, Window};
 
-use super::manifest::{Damage, FileId, Manifest, enclosing};
+use super::manifest::{Damage, FileId, Manifest};
 use super::space::size_at_rest;
 use super::store::{Store, View};
+use super::windows::enclosing;
 use super::{DAY, Error};
 
 /// Data older than these times may be deleted.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tagbridge_core::series::{Time, Window};
+use tagbridge_core::series::{Gap, GapReason, Window};
 use tagbridge_model::Tag;
 
 use crate::catalog::SeriesId;
@@ -31,20 +31,17 @@ impl Store {
             view.segments.iter().filter(|segment| segment.shards().any(|shard| shards.contains(&shard)));
         let segments = segments.map(|segment| Extent { window: segment.window, identity: [segment.id, 0] });
         let journals = view.journals.iter().map(|(journal, until)| {
-            let recorded = journal.state().progress.window;
+            let recorded = journal.window();
             Extent {
                 window: Window::new(recorded.start(), *until),
                 identity: [journal.id, recorded.end().millis() as u64],
             }
         });
-        let outages =
-            view.reasons.iter().filter(|gap| gap.reason != tagbridge_core::series::GapReason::Expired).map(
-                |gap| {
-                    let identity =
-                        [gap.window.start(), gap.window.end()].map(Time::millis).map(|millis| millis as u64);
-                    Extent { window: gap.window, identity }
-                },
-            );
+        let outages = view.reasons.iter().filter(|gap| gap.reason != GapReason::Expired);
+        let outages = outages.map(|&Gap { window, .. }| Extent {
+            window,
+            identity: [window.start().millis() as u64, window.end().millis() as u64],
+        });
         segments.chain(journals).chain(outages).collect()
     }
 }

@@ -69,11 +69,8 @@ impl Feed {
 
     /// Whether the slot's samples go into this tag's history, as they still do after a rename.
     pub fn carries(&self, slot: usize, tag: &Tag) -> bool {
-        self.slots
-            .get(slot)
-            .copied()
-            .flatten()
-            .is_some_and(|slot| slot.series == self.store.record(tag).series)
+        let Some(&Some(Slot { series, .. })) = self.slots.get(slot) else { return false };
+        series == self.store.record(tag).series
     }
 
     pub fn remove(&mut self, slot: usize) {

@@ -58,7 +58,7 @@ fn bytes_a_day(view: &View) -> Option<f64> {
         for (journal, _) in &view.journals {
             // A segment is a little under half the size of its journal.
             bytes += journal.committed().map_or(0, |(_, used, _)| used * 2 / 5);
-            millis += journal.state().progress.window.millis();
+            millis += journal.window().millis();
         }
     }
     (millis >= 5_000 && bytes > 0).then(|| bytes as f64 * DAY as f64 / millis as f64)
@@ -176,7 +176,7 @@ impl Store {
             problems
                 .push("a history file is damaged, and was set aside. Run: tagbridge history check".into());
         }
-        let journals = view.journals.first().map(|(journal, _)| journal.state().progress.window);
+        let journals = view.journals.first().map(|(journal, _)| journal.window());
         let oldest = view.segments.first().map(|segment| segment.window).or(journals);
         HistoryHealth {
             state,

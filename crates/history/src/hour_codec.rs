@@ -9,6 +9,7 @@ use tagbridge_core::series::{Extreme, HourCount, HourSummary, Sample, Summary, T
 
 use crate::catalog::{SeriesId, UnitAndScaleId};
 use crate::encoding::{self, Corrupt};
+use crate::error::unless_damaged;
 use crate::segment::{Column, Segment};
 use crate::{Error, HOUR};
 
@@ -268,7 +269,7 @@ pub fn read_hours(file: &Segment, series: SeriesId) -> Result<Vec<StoredHour>, E
         Some(bytes) => file.parsed(decode(&bytes, file.window.start())),
         None => Ok(Vec::new()),
     });
-    if let Err(Error::Damaged { .. }) = read { Ok(Vec::new()) } else { read }
+    Ok(unless_damaged(read)?.unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -11,11 +11,12 @@ use tagbridge_model::Tag;
 
 use super::catalog::SeriesId;
 use super::hour_codec::{self, StoredHour, read_hours};
-use super::manifest::{FileId, days_of};
+use super::manifest::FileId;
 use super::segment::{Segment, Unpublished};
 use super::segment_output::SegmentOutput;
 use super::store::{Store, View};
 use super::summariser::{Summariser, SummaryJob};
+use super::windows::{days_of, overlaps};
 use super::{DAY, Error, HOUR, Reader};
 
 const DAYS_A_FILE: i64 = 32;
@@ -115,7 +116,7 @@ impl Store {
     ) -> Result<Unpublished, Error> {
         let (window, mut output) =
             (Window::new(start, start.plus_millis(DAYS_A_FILE * DAY)), SegmentOutput::new(self, None));
-        let old_series = old.into_iter().flat_map(|old| super::series_of(old.shards()));
+        let old_series = old.into_iter().flat_map(|old| old.series());
         for series in BTreeSet::from_iter(old_series.chain(more_series)) {
             let mut hours = old.map_or(Ok(Vec::new()), |old| read_hours(old, series))?;
             change(series, &mut hours)?;
@@ -149,22 +150,20 @@ impl Store {
         replaced: &mut BTreeSet<FileId>,
     ) -> Result<Unpublished, Error> {
         let mut files = Unpublished::none(&self.folder);
-        let touches = |windows: &[Window], within: Window| {
-            let first = windows.partition_point(|window| window.end() <= within.start());
-            windows.get(first).is_some_and(|window| window.start() < within.end())
-        };
+        let touches = |windows: &[Window], within: Window| overlaps(windows, within).next().is_some();
         for old in &self.view().summaries {
             if erased.values().any(|windows| touches(windows, old.window)) {
+                let erase = |series, hours: &mut Vec<StoredHour>| {
+                    if let Some(windows) = erased.get(&series) {
+                        hours.retain(|stored| !touches(windows, stored.hour.window));
+                    }
+                    Ok(())
+                };
                 files.append(self.rewrite_summaries(
                     Some(old),
                     old.window.start(),
                     std::iter::empty(),
-                    |series, hours| {
-                        hours.retain(|it| {
-                            !erased.get(&series).is_some_and(|windows| touches(windows, it.hour.window))
-                        });
-                        Ok(())
-                    },
+                    erase,
                 )?);
                 replaced.insert(old.id);
             }
@@ -178,7 +177,7 @@ impl Store {
             self.rewrite_summaries(Some(old), old.window.start(), std::iter::empty(), |_, _| Ok(()))?;
         let damage = self.damage_of(old);
         self.publish(files, |manifest| {
-            manifest.segments.retain(|(id, _)| *id != old.id);
+            manifest.remove_segment(old.id);
             manifest.damage.extend(damage.clone());
             manifest.outdate_summaries(old.window);
         })

@@ -10,11 +10,11 @@ use tagbridge_model::{Kind, Tag};
 use super::catalog::{SeriesId, UnitAndScaleId};
 use super::encoder::Encoder;
 use super::import_log::{Coverage, CoverageRecorder};
-use super::manifest::enclosing;
 use super::mask::Mask;
 use super::staging::{Row, Staging};
 use super::store::Store;
 use super::track::{Sink, put_in_order};
+use super::windows::enclosing;
 use super::{DAY, Error, QUARTER};
 
 /// What became of an import's values. Each is counted once.

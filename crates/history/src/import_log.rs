@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use tagbridge_core::series::{GapReason, Sample, Window};
 
 use super::catalog::{SeriesId, UnitAndScaleId};
-use super::disk::{self, File, HEADER, Magic};
-use super::manifest::{ImportRecord, enclosing};
+use super::disk::{self, File, Magic};
+use super::manifest::ImportRecord;
 use super::segment::Unpublished;
 use super::store::Store;
 use super::track::Sink;
+use super::windows::{enclosing, enclosing_all};
 use super::{Error, encoding};
 
 const MAGIC: Magic = b"TBRGimpo";
@@ -67,10 +68,7 @@ impl Store {
         samples: u64,
         coverage: &Coverage,
     ) -> Result<Option<u64>, Error> {
-        let Some(window) = coverage.values().flatten().fold(None, |all, part| Some(enclosing(all, *part)))
-        else {
-            return Ok(None);
-        };
+        let Some(window) = enclosing_all(coverage.values().flatten().copied()) else { return Ok(None) };
         let mut imports = self.imports();
         let corrections_before = self.file_set.lock().manifest.corrected.count;
         let record = ImportRecord {
@@ -84,12 +82,9 @@ impl Store {
             revision: next_revision(&imports),
             corrections_before,
         };
-        let mut bytes = disk::header(MAGIC);
-        encoding::put(&mut bytes, coverage);
-        encoding::add_checksum(&mut bytes, HEADER);
         // If publishing fails, the next import has the same id and overwrites this file.
         let output = self.folder.create(&record.coverage_file())?;
-        output.write(0, &bytes)?;
+        output.write(0, &disk::encode_file(MAGIC, coverage))?;
         output.sync()?;
 
         let mut total_bytes = 0;
@@ -112,8 +107,6 @@ impl Store {
 
     pub fn coverage(&self, import: &ImportRecord) -> Result<Coverage, Error> {
         let file = self.open_coverage(import)?;
-        let length = usize::try_from(file.size()?).map_err(|_| file.damaged())?;
-        let bytes = file.read_checked(HEADER as u64, length.saturating_sub(HEADER))?;
-        encoding::take(&mut &bytes[..]).map_err(|_| file.damaged())
+        encoding::take(&mut &file.read_body()?[..]).map_err(|_| file.damaged())
     }
 }

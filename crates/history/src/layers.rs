@@ -9,8 +9,7 @@ use super::catalog::{SeriesId, UnitAndScaleId};
 use super::journal::{Journal, JournalCursor};
 use super::layer::{Layer, ReadFailure};
 use super::segment::{Segment, SegmentCursor};
-use super::track::BlockOffer;
-use super::track::Sink;
+use super::track::{BlockOffer, Sink};
 
 type Stack = Vec<Box<dyn Layer>>;
 
@@ -28,6 +27,10 @@ impl Layers {
     pub fn new(segments: &[Arc<Segment>], journals: &[(Arc<Journal>, Time)]) -> Layers {
         let (segments, journals) = (segments.to_vec(), journals.to_vec());
         Layers { segments, journals, stacks: Vec::new(), read_failure: ReadFailure::default() }
+    }
+
+    pub fn of_segment(segment: &Arc<Segment>) -> Layers {
+        Layers::new(std::slice::from_ref(segment), &[])
     }
 
     /// Fills `window` exactly.

@@ -51,6 +51,7 @@ mod tests;
 mod track;
 mod undo;
 mod upkeep;
+mod windows;
 mod withdrawal;
 mod workers;
 

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use tagbridge_core::clock::{ClockMemory, ClockStep};
-use tagbridge_core::series::{Gap, GapReason, Gaps, Time, Window};
+use tagbridge_core::series::{Gap, GapReason, Time, Window};
 
 use super::mirrored_file::MirroredFile;
+use super::windows::{days_of, overlay_gap};
 use super::withdrawal::Withdrawn;
-use super::{DAY, HOUR};
 
 pub const MANIFEST: MirroredFile = MirroredFile { name: "manifest", magic: b"TBRGmani" };
 
@@ -104,25 +104,6 @@ impl Damage {
     }
 }
 
-/// The smallest window that covers both.
-pub fn enclosing(a: Option<Window>, b: Window) -> Window {
-    a.map_or(b, |a| Window::new(a.start().min(b.start()), a.end().max(b.end())))
-}
-
-/// Inserts `top` into gaps that are in order and do not overlap, replacing whatever it covers. A `NotCollected` gap
-/// only erases.
-pub fn overlay_gap(gaps: &mut Vec<Gap>, top: Gap) {
-    let clipped = |within: Window| {
-        gaps.iter().filter_map(move |gap| Some(Gap { window: gap.window.overlap(within)?, ..*gap }))
-    };
-    let mut result = Gaps::default();
-    clipped(Window::new(Time::MIN, top.window.start()))
-        .chain((top.reason != GapReason::NotCollected).then_some(top))
-        .chain(clipped(Window::new(top.window.end(), Time::MAX)))
-        .for_each(|gap| result.push(gap));
-    *gaps = result.to_vec();
-}
-
 impl Manifest {
     /// The gap reasons for time about which no file has a record.
     pub fn reasons(&self, ongoing: Option<Gap>) -> Vec<Gap> {
@@ -142,15 +123,11 @@ impl Manifest {
         ongoing.into_iter().chain(damaged).chain(expired).for_each(|gap| overlay_gap(&mut reasons, gap));
         reasons
     }
-}
 
-/// The days, counted from 1970 in UTC, in which the hours start that overlap `window`.
-pub fn days_of(window: Window) -> std::ops::RangeInclusive<i64> {
-    window.start().plus_millis(1 - HOUR).millis().div_euclid(DAY)
-        ..=window.end().plus_millis(-1).millis().div_euclid(DAY)
-}
+    pub fn remove_segment(&mut self, id: FileId) {
+        self.segments.retain(|(listed, _)| *listed != id);
+    }
 
-impl Manifest {
     /// Notes that the samples in `window` have changed.
     pub fn outdate_summaries(&mut self, window: Window) {
         if let Some(days) = &mut self.unsummarised_days {

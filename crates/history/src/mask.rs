@@ -7,8 +7,8 @@ use tagbridge_core::series::{GapReason, Sample, Time, Window, during};
 use super::Error;
 use super::catalog::{Catalog, SeriesId, UnitAndScaleId, scaled};
 use super::layers::Layers;
-use super::track::BlockOffer;
-use super::track::Sink;
+use super::track::{BlockOffer, Sink};
+use super::windows::overlaps;
 
 /// Time without data.
 struct Hole {
@@ -82,12 +82,9 @@ impl<'a> Mask<'a> {
         window: Window,
         sink: &'a mut dyn Sink,
     ) -> Result<Mask<'a>, Error> {
-        let mut finder = HoleFinder::of(
-            stored,
-            catalog,
-            series,
-            Window::new(window.start().plus_millis(-1), window.end()),
-        )?;
+        // The millisecond before the window shows which sample was in force before a hole at its start.
+        let searched = Window::new(window.start().plus_millis(-1), window.end());
+        let mut finder = HoleFinder::of(stored, catalog, series, searched)?;
         if let Some(first) = finder.holes.first_mut() {
             first.window = Window::new(first.window.start().max(window.start()), first.window.end());
         }
@@ -97,9 +94,8 @@ impl<'a> Mask<'a> {
     /// Lets nothing through in these windows either. They are in order and do not overlap.
     pub fn exclude(&mut self, windows: &[Window]) {
         for mut hole in std::mem::take(&mut self.finder.holes) {
-            let first = windows.partition_point(|window| window.end() <= hole.window.start());
             let whole = hole.window;
-            for taken in windows[first..].iter().map_while(|window| window.overlap(whole)) {
+            for taken in overlaps(windows, whole) {
                 let part = Window::new(hole.window.start(), taken.start());
                 self.finder.holes.push(Hole { window: part, after: hole.after.take(), before: None });
                 hole.window = Window::new(taken.end(), whole.end());
@@ -150,12 +146,8 @@ impl<'a> Mask<'a> {
         for hole in later.iter().take_while(|hole| hole.window.start() < window.end()) {
             let Some(part) = hole.window.overlap(window) else { continue };
             skip(self.sink, from, part.start());
-            fill(
-                &self.finder,
-                self.sink,
-                part,
-                hole.after.as_ref().filter(|_| part.start() == hole.window.start()),
-            );
+            let after = hole.after.as_ref().filter(|_| part.start() == hole.window.start());
+            fill(&self.finder, self.sink, part, after);
             from = part.end();
         }
         skip(self.sink, from, window.end());

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::disk::{self, Folder, HEADER, Magic};
+use super::disk::{self, Folder, Magic};
 use super::{Error, encoding};
 
 pub struct MirroredFile {
@@ -31,7 +31,7 @@ impl MirroredFile {
     pub fn load<T: DeserializeOwned>(&self, folder: &Folder) -> Result<Loaded<T>, Error> {
         let (mut sound, mut damaged) = (Vec::new(), Vec::new());
         for name in self.copies() {
-            match self.read(folder, &name) {
+            match folder.open(&name, self.magic).and_then(|file| file.read_body()) {
                 Ok(copy) => sound.push(copy),
                 Err(Error::Damaged { .. }) => damaged.push(name),
                 Err(error) if error.disk_fault() == Some(ErrorKind::NotFound) => {}
@@ -48,17 +48,8 @@ impl MirroredFile {
         Ok(Loaded { value: Some(value), generation, damaged, whole })
     }
 
-    fn read(&self, folder: &Folder, name: &str) -> Result<Vec<u8>, Error> {
-        let file = folder.open(name, self.magic)?;
-        let length = usize::try_from(file.size()?).map_err(|_| file.damaged())?;
-        file.read_checked(HEADER as u64, length.saturating_sub(HEADER))
-    }
-
     pub fn bytes<T: Serialize>(&self, generation: u64, value: &T) -> Vec<u8> {
-        let mut bytes = disk::header(self.magic);
-        encoding::put(&mut bytes, &(generation, value));
-        encoding::add_checksum(&mut bytes, HEADER);
-        bytes
+        disk::encode_file(self.magic, &(generation, value))
     }
 
     /// Writes both copies under other names. If this fails, nothing has changed.

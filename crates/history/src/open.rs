@@ -92,7 +92,7 @@ fn open_journals(folder: &Folder, names: &[String], file_set: &mut FileSet) -> R
 
 /// The end of the newest data that is read.
 fn stored_until(view: &View) -> Option<Time> {
-    let journals = view.journals.iter().map(|(journal, _)| journal.state().progress.window);
+    let journals = view.journals.iter().map(|(journal, _)| journal.window());
     view.segments.iter().map(|segment| segment.window).chain(journals).map(Window::end).max()
 }
 
@@ -144,10 +144,9 @@ impl Store {
             // Without the catalog, nothing says which tag a series belongs to.
             let segments =
                 file_set.segments.drain(..).map(|segment| (Segment::name(segment.id), segment.window));
-            let window = |journal: &Journal| journal.state().progress.window;
             let last_journal = file_set.journals.last().map(|journal| journal.id);
             let journals =
-                file_set.journals.drain(..).map(|journal| (Journal::name(journal.id), window(&journal)));
+                file_set.journals.drain(..).map(|journal| (Journal::name(journal.id), journal.window()));
             found.extend(segments.chain(journals).map(|(name, window)| (name, Some(window))));
             file_set.manifest.segments.clear();
             file_set.manifest.sealed_through = last_journal.unwrap_or(file_set.manifest.sealed_through);

@@ -10,8 +10,7 @@ use super::hour_codec::{StoredHour, read_hours};
 use super::layers::Layers;
 use super::segment::chunk::decode_numbers;
 use super::store::{Store, View};
-use super::track::BlockOffer;
-use super::track::Sink;
+use super::track::{BlockOffer, Sink};
 use super::{DAY, Error, HOUR};
 
 /// A tag's sample or gap at one moment.

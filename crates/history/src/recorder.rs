@@ -10,9 +10,10 @@ use tagbridge_core::series::{Gap, GapReason, Time, Window, readable};
 use super::health::clock_problem;
 use super::journal::{Journal, Progress};
 use super::live::{Live, WriteGuard};
-use super::manifest::{Correction, overlay_gap};
+use super::manifest::Correction;
 use super::recording::WriteFailure;
 use super::store::Store;
+use super::windows::overlay_gap;
 use super::{Error, QUARTER, next_multiple};
 
 /// After a start, a tag's time counts as `appliance_down` until its first value, but for at most this many
@@ -116,14 +117,8 @@ impl Store {
             // erased.
             overlay_gap(downtime, gap(now, Time::MAX, GapReason::NotCollected));
             if let Some(Gap { window, reason }) = file_set.ongoing.take() {
-                overlay_gap(
-                    downtime,
-                    gap(
-                        window.start(),
-                        now.plus_millis(if is_first { LONGEST_STARTUP_GAP } else { 0 }),
-                        reason,
-                    ),
-                );
+                let end = now.plus_millis(if is_first { LONGEST_STARTUP_GAP } else { 0 });
+                overlay_gap(downtime, gap(window.start(), end, reason));
             }
             if lacked_clock {
                 overlay_gap(downtime, gap(now.plus_millis(-clock.running_for), now, GapReason::ClockInvalid));
@@ -167,17 +162,13 @@ impl Store {
         else {
             return;
         };
-        let quarter =
-            next_multiple(clock.now.plus_millis(-live.recording.grace), QUARTER).plus_millis(-QUARTER);
+        let before_grace = clock.now.plus_millis(-live.recording.grace);
+        let quarter = next_multiple(before_grace, QUARTER).plus_millis(-QUARTER);
         let too_large = journal.committed().is_some_and(|(_, used, _)| used >= largest.max(32 << 10));
         if quarter > live.opened {
             self.open_journal(live, clock, Some(quarter));
         } else if too_large || journal.is_damaged() {
-            self.open_journal(
-                live,
-                clock,
-                Some(clock.now.plus_millis(-live.recording.grace).max(live.opened)),
-            );
+            self.open_journal(live, clock, Some(before_grace.max(live.opened)));
         }
     }
 

@@ -46,11 +46,9 @@ impl Store {
         }
         let segments = view.all_segments().map(|segment| (&segment.file, segment.size, segment.size));
         for (file, end, size) in segments.chain(journals) {
-            each(
-                file.name(),
-                size,
-                &mut FilePrefix { file, offset: 0, end }.chain(io::repeat(0).take(size - end)),
-            )?;
+            // A journal's file is longer than its frames, and the rest is zeros.
+            let mut contents = FilePrefix { file, offset: 0, end }.chain(io::repeat(0).take(size - end));
+            each(file.name(), size, &mut contents)?;
         }
         Ok(())
     }

@@ -18,9 +18,10 @@ use super::disk::Folder;
 use super::journal::Journal;
 use super::layers::Layers;
 use super::live::Live;
-use super::manifest::{Correction, FileId, MANIFEST, Manifest, SetAside, enclosing};
+use super::manifest::{Correction, FileId, MANIFEST, Manifest, SetAside};
 use super::segment::{Segment, Unpublished};
 use super::summariser::Summariser;
+use super::windows::enclosing_all;
 use super::withdrawal::Withdrawn;
 
 pub struct Store {
@@ -89,8 +90,7 @@ impl View {
         for correction in &self.corrections {
             let from = correction.affected_from();
             segments.retain(|segment| segment.window.end() <= from);
-            journals
-                .retain(|(it, _)| it.id > correction.last_file || it.state().progress.window.end() <= from);
+            journals.retain(|(it, _)| it.id > correction.last_file || it.window().end() <= from);
         }
         Layers::new(&segments, &journals)
     }
@@ -103,7 +103,7 @@ impl View {
     /// The span of what is set aside with no known true time.
     pub fn left_aside(&self) -> Option<Window> {
         let left = self.set_aside.iter().filter(|(_, aside)| aside.move_by.is_none());
-        left.fold(None, |all, (_, aside)| Some(enclosing(all, aside.window)))
+        enclosing_all(left.map(|(_, aside)| aside.window))
     }
 }
 
@@ -126,7 +126,7 @@ impl FileSet {
         summaries.sort_by_key(|file| file.window.start());
         let cuts = self.journals.iter().skip(1).map(|next| next.state().progress.takes_over);
         let cuts = cuts.chain([None]).map(|cut| cut.unwrap_or(Time::MAX));
-        let windows = self.journals.iter().map(|journal| journal.state().progress.window);
+        let windows = self.journals.iter().map(|journal| journal.window());
         let windows = windows.chain(segments.first().map(|first| first.window)).chain(self.manifest.expired);
         Arc::new(View {
             first: windows.map(|window| window.start()).min(),
@@ -233,7 +233,7 @@ impl Store {
         let (changed, clock) = (Vec::from_iter(changed.map(|segment| segment.window)), self.clock.memory());
         let journals = self.view().journals.clone().into_iter().map(|(journal, _)| journal);
         let journals = journals.filter(|journal| journal.committed().is_some());
-        let journals: Vec<_> = journals.map(|it| (it.id, it.state().progress.window.start())).collect();
+        let journals: Vec<_> = journals.map(|it| (it.id, it.window().start())).collect();
         let change = |manifest: &mut Manifest| {
             change(manifest);
             manifest.segments.extend(&added);

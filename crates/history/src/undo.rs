@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use tagbridge_core::series::{GapReason, Sample, Time, Window, during};
 
+use super::Error;
 use super::catalog::UnitAndScaleId;
 use super::encoder::Encoder;
 use super::import_log::{Coverage, next_revision};
@@ -15,9 +16,8 @@ use super::layers::Layers;
 use super::manifest::ImportRecord;
 use super::segment::{Segment, Unpublished};
 use super::store::Store;
-use super::track::BlockOffer;
-use super::track::Sink;
-use super::{Error, series_of};
+use super::track::{BlockOffer, Sink};
+use super::windows::overlaps;
 
 impl Store {
     /// Removes all that an import stored, in one step.
@@ -65,9 +65,9 @@ impl Store {
     }
 
     fn rewrite_without(&self, segment: &Arc<Segment>, coverage: &Coverage) -> Result<Unpublished, Error> {
-        let mut layers = Layers::new(std::slice::from_ref(segment), &[]);
+        let mut layers = Layers::of_segment(segment);
         let mut encoder = Encoder::new(self, None);
-        for series in series_of(segment.shards()) {
+        for series in segment.series() {
             let erased = coverage.get(&series).map_or(&[][..], Vec::as_slice);
             layers.walk(&[series], segment.window, &mut Eraser { erased, sink: &mut encoder })?;
             encoder.end_series(series)?;
@@ -77,7 +77,7 @@ impl Store {
 }
 
 fn has_data_in(segment: &Arc<Segment>, coverage: &Coverage) -> Result<bool, Error> {
-    let (mut layers, mut found) = (Layers::new(std::slice::from_ref(segment), &[]), AnyData(false));
+    let (mut layers, mut found) = (Layers::of_segment(segment), AnyData(false));
     for (series, windows) in coverage {
         for part in overlaps(windows, segment.window) {
             layers.walk(&[*series], part, &mut found)?;
@@ -87,12 +87,6 @@ fn has_data_in(segment: &Arc<Segment>, coverage: &Coverage) -> Result<bool, Erro
         }
     }
     Ok(false)
-}
-
-/// The parts of `within` that `windows` cover. They are in time order and do not overlap.
-fn overlaps(windows: &[Window], within: Window) -> impl Iterator<Item = Window> {
-    let first = windows.partition_point(|window| window.end() <= within.start());
-    windows[first..].iter().map_while(move |window| window.overlap(within))
 }
 
 struct AnyData(bool);

@@ -9,10 +9,11 @@ use super::encoder::Encoder;
 use super::journal::{Journal, JournalCursor};
 use super::layer::{Layer, ReadFailure};
 use super::layers::Layers;
-use super::manifest::{Damage, enclosing};
+use super::manifest::Damage;
 use super::mask::Mask;
 use super::segment::Segment;
 use super::store::Store;
+use super::windows::enclosing_all;
 use super::{DAY, Error, HOUR, QUARTER, series_of};
 
 /// Segments hold a quarter hour, then two hours, then a day.
@@ -145,10 +146,7 @@ impl Store {
     }
 
     fn merge(&self, batch: &[Arc<Segment>]) -> Result<(), Error> {
-        let Some(window) = batch.iter().fold(None, |all, segment| Some(enclosing(all, segment.window)))
-        else {
-            return Ok(());
-        };
+        let Some(window) = enclosing_all(batch.iter().map(|segment| segment.window)) else { return Ok(()) };
         let (mut layers, mut encoder) = (Layers::new(batch, &[]), Encoder::new(self, None));
         for series in series_of(batch.iter().flat_map(|segment| segment.shards()).collect::<BTreeSet<_>>()) {
             layers.walk(&[series], window, &mut encoder)?;

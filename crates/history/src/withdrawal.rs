@@ -8,8 +8,8 @@ use tagbridge_core::clock::ClockStep;
 use tagbridge_core::series::{Gap, Time, Window};
 
 use super::catalog::SeriesId;
-use super::manifest::overlay_gap;
 use super::store::Store;
+use super::windows::overlay_gap;
 
 /// For each series, gaps that are in order and do not overlap.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Result;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rusqlite::{Connection, params};
@@ -28,7 +29,7 @@ struct Inner {
 }
 
 impl AlarmLog {
-    pub fn open(data_dir: &Path) -> anyhow::Result<AlarmLog> {
+    pub fn open(data_dir: &Path) -> Result<AlarmLog> {
         let database = Database::new(data_dir.join("alarms.db"), FORMAT);
         // This refuses a newer format, and sets a damaged file aside, before the service starts.
         database.read_concurrently(|connection| Ok(connection.table_exists(None, "events")?))?;
@@ -40,7 +41,7 @@ impl AlarmLog {
     }
 
     /// Moves stored alarms to the ids that the model's `renamed_from` keys give them.
-    pub fn follow_renames(&self, model: &Model) -> anyhow::Result<()> {
+    pub fn follow_renames(&self, model: &Model) -> Result<()> {
         let renames = Renames::of(model);
         if renames.is_empty() {
             return Ok(());
@@ -73,17 +74,17 @@ impl AlarmLog {
         entries: &[Entry],
         spans: &[Span],
         expired: Option<Time>,
-    ) -> anyhow::Result<()> {
+    ) -> Result<()> {
         self.0.database.write(|connection| tables::write(connection, server, entries, spans, expired))
     }
 
     /// Moves a server's alarms that were stored under a wrong clock. Call it before storing any by the new clock.
-    pub fn follow_clock_step(&self, server: &str, step: ClockStep) -> anyhow::Result<()> {
+    pub fn follow_clock_step(&self, server: &str, step: ClockStep) -> Result<()> {
         self.0.database.write(|connection| super::clock_step::follow_step(connection, server, step))
     }
 
     /// Stores the state of a server's conditions, as it was read after connecting.
-    pub fn write_scan(&self, server: &str, scan: &ConditionScan) -> anyhow::Result<()> {
+    pub fn write_scan(&self, server: &str, scan: &ConditionScan) -> Result<()> {
         self.0.database.write(|connection| {
             let transaction = connection.transaction()?;
             standing::add_scan(&transaction, server, scan)?;
@@ -92,29 +93,30 @@ impl AlarmLog {
     }
 
     /// Records that the server's event history was read without error up to `time`, so what stood then is known.
-    pub fn write_baseline(&self, server: &str, time: Time) -> anyhow::Result<()> {
+    pub fn write_baseline(&self, server: &str, time: Time) -> Result<()> {
         self.0.database.write(|connection| Ok(standing::add_baseline(connection, server, time)?))
     }
 
-    /// Runs `work` with a connection of its own, or with `None` if nothing is stored.
-    pub(super) fn read<T>(
-        &self,
-        work: impl Fn(Option<&Connection>) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
+    /// Runs `work` on a connection of its own. Returns the default if nothing is stored.
+    pub(super) fn read<T: Default>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        Ok(self.0.database.read_concurrently(work)?.unwrap_or_default())
+    }
+
+    /// Like [`AlarmLog::read`], but runs `work` with `None` if nothing is stored, because there are gaps even then.
+    fn read_even_if_empty<T>(&self, work: impl Fn(Option<&Connection>) -> Result<T>) -> Result<T> {
         self.0.database.read_concurrently(|connection| work(Some(connection)))?.map_or_else(|| work(None), Ok)
     }
 
-    pub fn query(&self, query: &AlarmQuery) -> anyhow::Result<AlarmPage> {
-        self.read(|connection| self.query_in(connection, query))
+    pub fn query(&self, query: &AlarmQuery) -> Result<AlarmPage> {
+        self.read_even_if_empty(|connection| self.query_in(connection, query))
     }
 
-    fn query_in(&self, connection: Option<&Connection>, query: &AlarmQuery) -> anyhow::Result<AlarmPage> {
+    fn query_in(&self, connection: Option<&Connection>, query: &AlarmQuery) -> Result<AlarmPage> {
         let AlarmQuery { model, window, .. } = *query;
         let mut page = AlarmPage::default();
         for server in query.servers() {
-            page.gaps.extend(
-                self.gaps_in(connection, server, window)?.iter().map(|gap| (server.to_string(), *gap)),
-            );
+            let gaps = self.gaps_in(connection, server, window)?;
+            page.gaps.extend(gaps.iter().map(|gap| (server.to_string(), *gap)));
         }
         let Some(connection) = connection else { return Ok(page) };
         let renames = Renames::of(model);
@@ -126,17 +128,15 @@ impl AlarmLog {
             listing.query(params![window.start().millis(), window.end().millis(), query.min_severity])?;
         while let Some(row) = rows.next()? {
             let (time, id) = (Time::from_millis(row.get(0)?), row.get(1)?);
-            let asset = row.get::<_, Option<String>>(2)?.and_then(|id| {
-                *known.entry(id).or_insert_with_key(|id| model.find_asset(id).or_else(|| renames.get(id)))
-            });
+            let asset_id: Option<String> = row.get(2)?;
+            let asset =
+                asset_id.and_then(|id| *known.entry(id).or_insert_with_key(|id| renames.find_asset(id)));
             if !query.includes(asset) {
                 continue;
             }
             page.total += 1;
-            if query
-                .after
-                .is_none_or(|after| if query.newest_first { (time, id) < after } else { (time, id) > after })
-            {
+            let is_past = |cursor| if query.newest_first { (time, id) < cursor } else { (time, id) > cursor };
+            if query.after.is_none_or(is_past) {
                 page.more = page.events.len() >= query.limit;
                 if !page.more {
                     page.events.push(AlarmEvent {
@@ -150,18 +150,14 @@ impl AlarmLog {
     }
 
     /// The alarms that are active at the end of the query's window. Its paging is ignored.
-    pub fn standing(&self, query: &AlarmQuery) -> anyhow::Result<StandingAlarms> {
-        let found = self.0.database.read_concurrently(|connection| self.standing_in(connection, query))?;
-        Ok(found.unwrap_or_default())
+    pub fn standing(&self, query: &AlarmQuery) -> Result<StandingAlarms> {
+        self.read(|connection| self.standing_in(connection, query))
     }
 
-    fn standing_in(&self, connection: &Connection, query: &AlarmQuery) -> anyhow::Result<StandingAlarms> {
+    fn standing_in(&self, connection: &Connection, query: &AlarmQuery) -> Result<StandingAlarms> {
         let renames = Renames::of(query.model);
         let select = |alarm: &mut StandingAlarm| {
-            let asset = alarm
-                .asset_id
-                .as_deref()
-                .and_then(|id| query.model.find_asset(id).or_else(|| renames.get(id)));
+            let asset = alarm.asset_id.as_deref().and_then(|id| renames.find_asset(id));
             alarm.asset_id = asset.map(|asset| asset.id.to_string());
             query.includes(asset) && alarm.severity >= query.min_severity
         };
@@ -177,31 +173,25 @@ impl AlarmLog {
     }
 
     /// Up to `limit` events stored after the one with this id, in the order stored.
-    pub fn after(&self, id: i64, limit: usize) -> anyhow::Result<Vec<AlarmEvent>> {
+    pub fn after(&self, id: i64, limit: usize) -> Result<Vec<AlarmEvent>> {
         self.read(|connection| {
-            let Some(connection) = connection else { return Ok(Vec::new()) };
-            let mut listing = connection
-                .prepare(&format!("SELECT {COLUMNS} FROM events WHERE id > ? ORDER BY id LIMIT ?"))?;
-            Ok(listing
-                .query_map([id, limit.try_into().unwrap_or(i64::MAX)], event)?
-                .collect::<Result<_, _>>()?)
+            let select = format!("SELECT {COLUMNS} FROM events WHERE id > ? ORDER BY id LIMIT ?");
+            let (mut listing, limit) = (connection.prepare(&select)?, limit.try_into().unwrap_or(i64::MAX));
+            Ok(listing.query_map([id, limit], event)?.collect::<Result<_, _>>()?)
         })
     }
 
     /// The id of the latest event stored, or 0.
-    pub fn last_id(&self) -> anyhow::Result<i64> {
-        self.read(|connection| {
-            let Some(connection) = connection else { return Ok(0) };
-            Ok(connection
-                .query_row("SELECT coalesce(max(seq), 0) FROM sqlite_sequence", [], |row| row.get(0))?)
-        })
+    pub fn last_id(&self) -> Result<i64> {
+        let select = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence";
+        self.read(|connection| Ok(connection.query_row(select, [], |row| row.get(0))?))
     }
 
-    pub fn gaps(&self, server: &str, window: Window) -> anyhow::Result<Gaps> {
-        self.read(|connection| self.gaps_in(connection, server, window))
+    pub fn gaps(&self, server: &str, window: Window) -> Result<Gaps> {
+        self.read_even_if_empty(|connection| self.gaps_in(connection, server, window))
     }
 
-    fn gaps_in(&self, connection: Option<&Connection>, server: &str, window: Window) -> anyhow::Result<Gaps> {
+    fn gaps_in(&self, connection: Option<&Connection>, server: &str, window: Window) -> Result<Gaps> {
         let stored = connection.map(|connection| tables::spans(connection, server, window.end()));
         let (mut spans, expired) = stored.transpose()?.unwrap_or((Vec::new(), Time::MIN));
         spans.extend(self.0.listening.lock().get(server).map(|since| (Window::new(*since, Time::MAX), None)));

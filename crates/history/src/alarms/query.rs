@@ -25,15 +25,12 @@ pub struct AlarmQuery<'a> {
 impl AlarmQuery<'_> {
     /// The servers of the assets asked about.
     pub fn servers(&self) -> BTreeSet<&str> {
-        let asked = self.model.assets().iter().filter(|asset| (self.assets)(asset.ix));
-        let servers = asked.flat_map(|asset| {
-            asset
-                .server
-                .as_deref()
-                .into_iter()
-                .chain(self.model.tags_of(asset.ix).iter().filter_map(|tag| tag.server()))
-        });
-        servers.collect()
+        let mut servers = BTreeSet::new();
+        for asset in self.model.assets().iter().filter(|asset| (self.assets)(asset.ix)) {
+            servers.extend(asset.server.as_deref());
+            servers.extend(self.model.tags_of(asset.ix).iter().filter_map(|tag| tag.server()));
+        }
+        servers
     }
 
     pub(super) fn includes(&self, asset: Option<&Asset>) -> bool {

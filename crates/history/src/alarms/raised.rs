@@ -22,9 +22,7 @@ pub struct RaisedAlarms {
 impl AlarmLog {
     /// The query's paging is ignored.
     pub fn raised(&self, query: &AlarmQuery) -> anyhow::Result<RaisedAlarms> {
-        self.read(|connection| {
-            connection.map_or(Ok(RaisedAlarms::default()), |connection| raised(connection, query))
-        })
+        self.read(|connection| raised(connection, query))
     }
 }
 
@@ -39,8 +37,7 @@ fn raised(connection: &Connection, query: &AlarmQuery) -> anyhow::Result<RaisedA
     let mut by_alarm = IndexMap::<(String, String), (AlarmEvent, Vec<Time>)>::new();
     while let Some(row) = rows.next()? {
         let mut event = event(row)?;
-        let asset =
-            event.asset_id.as_deref().and_then(|id| query.model.find_asset(id).or_else(|| renames.get(id)));
+        let asset = event.asset_id.as_deref().and_then(|id| renames.find_asset(id));
         event.asset_id = asset.map(|asset| asset.id.to_string());
         match event.change {
             _ if !query.includes(asset) => {}

@@ -39,7 +39,8 @@ fn reading_creates_no_file() {
 fn a_newer_file_is_refused_untouched() {
     let (_folder, path) = stored(SECOND);
     let before = std::fs::read(&path).unwrap();
-    assert!(insert(&Database::new(path.clone(), FIRST), "2").unwrap_err().is::<NewerFormat>());
+    let refusal = insert(&Database::new(path.clone(), FIRST), "2").unwrap_err();
+    assert!(matches!(refusal.downcast_ref(), Some(crate::Error::Newer { .. })));
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
 

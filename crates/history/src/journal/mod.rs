@@ -24,7 +24,8 @@ use tagbridge_core::series::{Time, Window};
 
 use super::catalog::SeriesId;
 use super::disk::{self, File, Folder, HEADER, Magic};
-use super::manifest::{FileId, enclosing};
+use super::manifest::FileId;
+use super::windows::enclosing;
 use super::{Error, SHARD, shard_of};
 
 const MAGIC: Magic = b"TBRGjour";
@@ -156,6 +157,11 @@ impl Journal {
         let mut state = self.state.lock();
         state.version += 1;
         state
+    }
+
+    /// Returns the time that its rows span so far.
+    pub fn window(&self) -> Window {
+        self.state().progress.window
     }
 
     pub fn size(&self) -> u64 {

@@ -8,6 +8,7 @@ use tagbridge_core::series::{Time, Window};
 use super::frame::{Frame, MARKER, Table};
 use super::{Journal, MAGIC, PAGE, SMALLEST_FILE};
 use crate::disk::{File, Folder, HEADER};
+use crate::error::unless_damaged;
 use crate::manifest::FileId;
 use crate::{Error, QUARTER, next_multiple};
 
@@ -19,18 +20,10 @@ pub struct Recovered {
     pub lost: Option<Window>,
 }
 
-/// Turns damage into `None`, and passes other errors on.
-fn sound<T>(read: Result<T, Error>) -> Result<Option<T>, Error> {
-    match read {
-        Err(Error::Damaged { .. }) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 /// The frames that follow each other from `offset` on, and the last two tables.
 fn chain(file: &File, mut offset: u64) -> Result<(Vec<Frame>, [Option<Table>; 2]), Error> {
     let (mut frames, mut tables) = (Vec::new(), [None, None]);
-    while let Some((frame, table)) = sound(Frame::read(file, offset))? {
+    while let Some((frame, table)) = unless_damaged(Frame::read(file, offset))? {
         offset = frame.end();
         frames.push(frame);
         tables = [tables[1].take(), Some(table)];
@@ -43,9 +36,9 @@ fn last_table_after(file: &File, offset: u64, size: u64) -> Result<Option<Table>
     const STEP: u64 = 1 << 20;
     for start in (0..(size.saturating_sub(offset)).div_ceil(STEP)).rev().map(|step| offset + step * STEP) {
         let length = (size - start).min(STEP + MARKER.len() as u64) as usize;
-        let bytes = sound(file.read(start, length))?.unwrap_or_default();
+        let bytes = unless_damaged(file.read(start, length))?.unwrap_or_default();
         for at in memchr::memmem::rfind_iter(&bytes, MARKER) {
-            if let Some((_, table)) = sound(Frame::read(file, start + at as u64))? {
+            if let Some((_, table)) = unless_damaged(Frame::read(file, start + at as u64))? {
                 return Ok(Some(table));
             }
         }
@@ -57,7 +50,7 @@ impl Journal {
     /// Reads only the tables, and the last frame. Other rows are verified when they are read.
     pub fn recover(folder: &Folder, id: FileId) -> Result<Recovered, Error> {
         let file = folder.open_unchecked(&Journal::name(id))?;
-        let (size, header) = (file.size()?, sound(file.check_header(MAGIC))?);
+        let (size, header) = (file.size()?, unless_damaged(file.check_header(MAGIC))?);
         let (mut frames, [before_last, mut last]) = chain(&file, HEADER as u64)?;
         let end = frames.last().map_or(HEADER as u64, Frame::end);
         let later = last_table_after(&file, end + 1, size)?;
@@ -66,7 +59,7 @@ impl Journal {
         let mut damaged = truncated || later.is_some() || header.is_none();
         // Only the last frame can have been partly written.
         if let Some(frame) = frames.last()
-            && sound(frame.verify(&file))?.is_none()
+            && unless_damaged(frame.verify(&file))?.is_none()
         {
             frames.pop();
             last = before_last;
@@ -109,7 +102,7 @@ impl Journal {
             }
             Ok(())
         };
-        if sound(verify())?.is_none() {
+        if unless_damaged(verify())?.is_none() {
             self.note_damage();
         }
         Ok(())

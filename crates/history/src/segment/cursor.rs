@@ -7,8 +7,7 @@ use tagbridge_core::series::{GapReason, Time, Window};
 use super::{Body, DirectoryEntry, Page, Segment, chunk, summary};
 use crate::catalog::SeriesId;
 use crate::layer::{Layer, ReadFailure};
-use crate::track::BlockOffer;
-use crate::track::{Sink, Track};
+use crate::track::{BlockOffer, Sink, Track};
 use crate::{Error, encoding, shard_of};
 
 pub struct SegmentCursor {
@@ -67,11 +66,11 @@ impl SegmentCursor {
         let (segment, (window, position)) = (&*self.segment, self.directory.blocks[at]);
         let entry: DirectoryEntry = segment.parsed(encoding::take(&mut &self.directory.bytes[position..]))?;
         let (shared_times, chunk, summary) = match entry.body {
-            Body::Inline(bytes) => (None, Err(bytes), &[][..]),
-            Body::Separate { chunk, summary } => (None, Ok(chunk), summary),
-            Body::Shared { shared_times, chunk, summary } => (Some(shared_times), Ok(chunk), summary),
+            Body::Inline(_) => (None, None, &[][..]),
+            Body::Separate { chunk, summary } => (None, Some(chunk), summary),
+            Body::Shared { shared_times, chunk, summary } => (Some(shared_times), Some(chunk), summary),
         };
-        if let Ok(chunk) = chunk
+        if let Some(chunk) = chunk
             && part == window
             && !summary.is_empty()
         {
@@ -84,7 +83,10 @@ impl SegmentCursor {
         if self.track.window() != Some(window) {
             let shared_times =
                 shared_times.map_or(Ok(Vec::new()), |shared_times| segment.read(shared_times))?;
-            let bytes = chunk.map_or_else(|inline| Ok(inline.to_vec()), |separate| segment.read(separate))?;
+            let bytes = match entry.body {
+                Body::Inline(bytes) => bytes.to_vec(),
+                Body::Separate { chunk, .. } | Body::Shared { chunk, .. } => segment.read(chunk)?,
+            };
             let decoded = chunk::decode(&bytes, &shared_times, window.start(), &mut self.track);
             let fits = self.track.window() == Some(window) && self.track.is_in_order();
             let decoded = decoded.and(if fits { Ok(()) } else { Err(encoding::Corrupt) });

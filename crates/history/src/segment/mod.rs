@@ -79,11 +79,10 @@ pub enum Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn separate(shared_times: Option<FileRange>, chunk: FileRange, summary: &'a [u8]) -> Body<'a> {
-        shared_times.map_or(Body::Separate { chunk, summary }, |shared_times| Body::Shared {
-            shared_times,
-            chunk,
-            summary,
-        })
+        match shared_times {
+            Some(shared_times) => Body::Shared { shared_times, chunk, summary },
+            None => Body::Separate { chunk, summary },
+        }
     }
 }
 
@@ -144,6 +143,11 @@ impl Segment {
         self.pages.iter().map(|(shard, _)| *shard)
     }
 
+    /// Returns every series number in this file's shards. Some of those series may have no data here.
+    pub fn series(&self) -> impl Iterator<Item = SeriesId> {
+        crate::series_of(self.shards())
+    }
+
     fn page(&self, shard: u32) -> Result<Page, Error> {
         let Ok(at) = self.pages.binary_search_by_key(&shard, |(shard, _)| *shard) else {
             return Ok(Page::new());
@@ -152,10 +156,8 @@ impl Segment {
     }
 
     fn directory_in(&self, page: &Page, series: SeriesId) -> Result<Option<Vec<u8>>, Error> {
-        page.binary_search_by_key(&series, |(series, _)| *series)
-            .ok()
-            .map(|at| self.read(page[at].1))
-            .transpose()
+        let Ok(at) = page.binary_search_by_key(&series, |(series, _)| *series) else { return Ok(None) };
+        self.read(page[at].1).map(Some)
     }
 
     /// The bytes that a series' page points to, if the series is in this file.

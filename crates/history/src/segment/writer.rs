@@ -5,7 +5,8 @@ use tagbridge_core::series::{Time, Window};
 use super::{Body, DirectoryEntry, FileRange, Footer, MAGIC, Page, Segment};
 use crate::catalog::SeriesId;
 use crate::disk::{self, File, Folder};
-use crate::manifest::{FileId, enclosing};
+use crate::manifest::FileId;
+use crate::windows::enclosing;
 use crate::{Error, encoding, shard_of};
 
 /// An import has a writer open for each of its days, so each buffers little.
