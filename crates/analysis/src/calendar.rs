@@ -21,6 +21,16 @@ const ROUND_WIDTHS: [i64; 27] = [
     HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY,
 ];
 
+/// Returns the latest multiple of `millis` in UTC that is not after `time`.
+pub(crate) fn round_down(time: Time, millis: i64) -> Time {
+    time.plus_millis(-time.millis().rem_euclid(millis))
+}
+
+/// Returns the earliest multiple of `millis` in UTC that is not before `time`.
+pub(crate) fn round_up(time: Time, millis: i64) -> Time {
+    time.plus_millis((-time.millis()).rem_euclid(millis))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum By {
@@ -74,12 +84,8 @@ pub fn buckets(zone: &TimeZone, window: Window, max_count: usize) -> (i64, Vec<W
 /// Like [`buckets`], but they are at least `min_width` wide, and for a long window may be several days wide.
 pub fn long_buckets(zone: &TimeZone, window: Window, max_count: usize, min_width: i64) -> (i64, Vec<Window>) {
     let days = [2, 3, 5, 7, 10, 14, 20, 30, 45, 60, 90, 180, 365, 730].map(|days| days * DAY);
-    buckets_of(
-        ROUND_WIDTHS.into_iter().chain(days).filter(|width| *width >= min_width),
-        zone,
-        window,
-        max_count,
-    )
+    let widths = ROUND_WIDTHS.into_iter().chain(days).filter(|width| *width >= min_width);
+    buckets_of(widths, zone, window, max_count)
 }
 
 /// At most `max_count` buckets of a round width, counted from the window's start. The last one is cut to the window.

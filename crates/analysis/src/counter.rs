@@ -95,8 +95,7 @@ impl HistoryQuery<'_> {
             return self.with_hours_if(false, |query| query.counted_terms(&terms, parts, periods));
         }
         let mut counter = Counter::new(tag, parts, periods);
-        let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return Ok(counter.totals) };
-        let window = Window::new(first.window.start(), last.window.end());
+        let Some(window) = Part::span(parts) else { return Ok(counter.totals) };
         for look_back in LOOK_BACK {
             counter = Counter { takes_hours: self.uses_hours(), ..Counter::new(tag, parts, periods) };
             self.walk(tag, self.widened(window, look_back, 0), &mut counter)?;
@@ -189,8 +188,9 @@ impl<'a> Counter<'a> {
     fn rise(&mut self, reading: Reading, increase: Count) -> Option<&mut CounterTotal> {
         (self.previous, self.high, self.last_increase) = (Some(reading), reading.count, increase.number());
         self.rescaled = None;
-        let part =
-            Part::from(self.parts, reading.time).first().filter(|part| part.window.contains(reading.time))?;
+        let part = Part::ending_after(self.parts, reading.time)
+            .first()
+            .filter(|part| part.window.contains(reading.time))?;
         let sums = &mut self.totals[part.period];
         sums.total = sums.total + increase;
         if reading.after_gap {
@@ -283,7 +283,7 @@ impl Walker for Counter<'_> {
         else {
             return false;
         };
-        let next = Part::from(self.parts, block.window.start()).first();
+        let next = Part::ending_after(self.parts, block.window.start()).first();
         let only_rises =
             self.fall.is_none() && (self.previous.is_none() || (first - self.high).number() >= 0.0);
         if next.is_some_and(|part| part.window.cuts(block.window)) || !only_rises {
@@ -305,7 +305,7 @@ impl Walker for Counter<'_> {
 
     fn hour(&mut self, hour: &HourSummary) -> bool {
         let Some(count) = hour.count else { return false };
-        let part = Part::from(self.parts, hour.window.start()).first();
+        let part = Part::ending_after(self.parts, hour.window.start()).first();
         // An hour's total needs no earlier reading, and the samples that follow need only its last one.
         self.readings_before = READINGS_BEFORE;
         (self.fall, self.rescaled, self.in_gap) = (None, None, false);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tagbridge_core::series::{BlockSummary, Gap, HourCount, HourSummary, Sample, Value, Walker, Window};
 use tagbridge_model::{Kind, Tag};
 
-use crate::{HistoryQuery, Part};
+use crate::{CounterTotal, HistoryQuery, Part};
 
 /// A state tag with more values than this in one hour has no summary for that hour.
 const MAX_STATES_AN_HOUR: usize = 64;
@@ -12,8 +12,8 @@ const MAX_STATES_AN_HOUR: usize = 64;
 impl HistoryQuery<'_> {
     /// A summary for each of `hours` that has any good time. They are in order and adjoin.
     pub fn summarise_hours(&mut self, tag: &Tag, hours: &[Window]) -> Result<Vec<HourSummary>> {
-        let (Some(first), Some(last)) = (hours.first(), hours.last()) else { return Ok(Vec::new()) };
         let parts = Part::whole(hours.iter().copied());
+        let Some(span) = Part::span(&parts) else { return Ok(Vec::new()) };
         let tallies = self.tally(tag, &parts, hours.len())?.periods;
         if tallies.iter().all(|tally| tally.summary.good_millis == 0) {
             return Ok(Vec::new());
@@ -21,27 +21,31 @@ impl HistoryQuery<'_> {
         let is_state = tag.kind == Kind::State;
         let mut values = Values { parts: &parts, is_state, hours: vec![Vec::new(); hours.len()] };
         if is_state || tag.kind == Kind::Counter {
-            self.walk(tag, Window::new(first.start(), last.end()), &mut values)?;
+            self.walk(tag, span, &mut values)?;
         }
         let totals =
             (tag.kind == Kind::Counter).then(|| self.counted(tag, &parts, hours.len())).transpose()?;
 
-        let summaries =
-            tallies.into_iter().zip(values.hours).enumerate().filter_map(|(at, (tally, values))| {
-                let count = totals.as_ref().map(|totals| totals[at]).and_then(|counted| {
-                    Some(HourCount {
-                        total: counted.total.number(),
-                        across_gaps: counted.across_gaps.number(),
-                        wraps: counted.wraps,
-                        resets: counted.resets,
-                        last: values.last()?.0.decimal()?,
-                    })
-                });
-                let is_kept = tally.summary.good_millis > 0 && values.len() <= MAX_STATES_AN_HOUR;
-                let states = if is_state { values } else { Vec::new() };
-                is_kept.then_some(HourSummary { window: hours[at], summary: tally.summary, count, states })
+        let mut summaries = Vec::new();
+        for (at, (tally, values)) in tallies.into_iter().zip(values.hours).enumerate() {
+            if tally.summary.good_millis == 0 || values.len() > MAX_STATES_AN_HOUR {
+                continue;
+            }
+            let count = totals.as_ref().and_then(|totals| {
+                let CounterTotal { total, across_gaps, wraps, resets } = totals[at];
+                let last = values.last()?.0.decimal()?;
+                Some(HourCount {
+                    total: total.number(),
+                    across_gaps: across_gaps.number(),
+                    wraps,
+                    resets,
+                    last,
+                })
             });
-        Ok(summaries.collect())
+            let states = if is_state { values } else { Vec::new() };
+            summaries.push(HourSummary { window: hours[at], summary: tally.summary, count, states });
+        }
+        Ok(summaries)
     }
 }
 
@@ -54,7 +58,8 @@ struct Values<'a> {
 
 impl Walker for Values<'_> {
     fn block(&mut self, block: &BlockSummary) -> bool {
-        let is_in_one_hour = || Part::from(self.parts, block.window.start())[0].window.covers(block.window);
+        let is_in_one_hour =
+            || Part::ending_after(self.parts, block.window.start())[0].window.covers(block.window);
         let is_enough = block.summary.is_flat() || !self.is_state && is_in_one_hour();
         if is_enough {
             self.hold(&block.last, block.window);
@@ -64,7 +69,7 @@ impl Walker for Values<'_> {
 
     fn hold(&mut self, sample: &Sample, during: Window) {
         let Some(value) = sample.good_value() else { return };
-        for part in Part::from(self.parts, during.start()) {
+        for part in Part::ending_after(self.parts, during.start()) {
             let Some(shared) = part.window.overlap(during) else { break };
             let values = &mut self.hours[part.period];
             if !self.is_state {

@@ -6,6 +6,7 @@ use tagbridge_core::series::{BlockSummary, Gap, GapReason, Sample, Time, Value, 
 use tagbridge_model::{Model, Tag};
 
 use crate::HistoryQuery;
+use crate::calendar::round_down;
 use crate::query::BLOCK_MILLIS;
 
 /// A midnight in UTC.
@@ -70,18 +71,15 @@ fn offer(samples: &[Sample], window: Window, walker: &mut dyn Walker) {
     }
     let mut start = window.start().max(samples[0].time);
     while start < window.end() {
-        let next = start.plus_millis(BLOCK_MILLIS - start.millis().rem_euclid(BLOCK_MILLIS));
+        let next = round_down(start, BLOCK_MILLIS).plus_millis(BLOCK_MILLIS);
         let piece = Window::new(start, next.min(window.end()));
         let holding = during(samples, piece);
         match BlockSummary::of(holding, piece) {
             Some(block) if walker.block(&block) => {}
             Some(block) if walker.takes_numbers() => {
                 let times = Vec::from_iter(holding.iter().map(|sample| sample.time.max(start).millis()));
-                walker.numbers(
-                    &block,
-                    &times,
-                    &Vec::from_iter(holding.iter().filter_map(Sample::good_number)),
-                );
+                let numbers = Vec::from_iter(holding.iter().filter_map(Sample::good_number));
+                walker.numbers(&block, &times, &numbers);
             }
             _ => walker.holds(holding, piece),
         }

@@ -5,7 +5,7 @@ use tagbridge_core::series::{Gap, GapReason, Sample, Time, Value, Walker, Window
 use tagbridge_model::{AssetIx, Condition, Model, Tag};
 
 use crate::WorkBudget;
-use crate::calendar::MINUTE;
+use crate::calendar::{MINUTE, round_down, round_up};
 use crate::threads::Threads;
 
 /// The stored blocks of history begin at multiples of this.
@@ -86,15 +86,17 @@ impl<'a> HistoryQuery<'a> {
     /// Gives the walker a stored or calculated tag. One that the caller may not read appears as never collected,
     /// so that nothing of it shows through another tag's limits or formula.
     pub fn walk(&mut self, tag: &Tag, window: Window, walker: &mut dyn Walker) -> Result<()> {
-        match (window.is_empty(), self.may_read(tag)) {
-            (true, _) => {}
-            (false, true) => match tag.formula() {
-                Some(formula) => self.walk_calculated(tag, formula, window, walker)?,
-                None => (self.walk)(tag, window, walker)?,
-            },
-            (false, false) => walker.gap(Gap { window, reason: GapReason::NotCollected }),
+        if window.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        if !self.may_read(tag) {
+            walker.gap(Gap { window, reason: GapReason::NotCollected });
+            return Ok(());
+        }
+        match tag.formula() {
+            Some(formula) => self.walk_calculated(tag, formula, window, walker),
+            None => (self.walk)(tag, window, walker),
+        }
     }
 
     /// Extends the window by at least `before` milliseconds at its start, and by `after` at its end as far as data is known.
@@ -102,11 +104,8 @@ impl<'a> HistoryQuery<'a> {
         // Ending on block boundaries lets summaries be used there. For a short window that saves nothing.
         let grain = if window.millis() + before < BLOCK_MILLIS { 1 } else { BLOCK_MILLIS };
         let (start, end) = (window.start().plus_millis(-before), window.end().plus_millis(after));
-        let end = if after == 0 { end } else { end.plus_millis((-end.millis()).rem_euclid(grain)) };
-        Window::new(
-            start.plus_millis(-start.millis().rem_euclid(grain)),
-            end.min(self.known_until).max(window.end()),
-        )
+        let end = if after == 0 { end } else { round_up(end, grain) };
+        Window::new(round_down(start, grain), end.min(self.known_until).max(window.end()))
     }
 
     /// All steps of the window, in memory. For a window that may be long, use [`HistoryQuery::each_step`].

@@ -8,6 +8,7 @@ use tagbridge_core::series::{BlockSummary, Gap, GapReason, Sample, Time, Value, 
 use tagbridge_model::Tag;
 use tagbridge_model::formula::Formula;
 
+use crate::calendar::round_up;
 use crate::query::{BLOCK_MILLIS, good};
 use crate::{HistoryQuery, Step};
 
@@ -93,8 +94,7 @@ impl<'a, T: PartialEq> StepReader<'a, T> {
 
     fn read_ahead(&mut self, query: &mut HistoryQuery) -> Result<()> {
         let (tag, convert, start) = (self.tag, self.convert, self.unread.start());
-        let end = start.plus_millis(self.slice_millis);
-        let end = end.plus_millis((-end.millis()).rem_euclid(BLOCK_MILLIS)).min(self.unread.end());
+        let end = round_up(start.plus_millis(self.slice_millis), BLOCK_MILLIS).min(self.unread.end());
         let mut walker = StepWalker {
             convert: |value: &Value| Some(convert(tag, value)),
             take: |step| {

@@ -28,13 +28,18 @@ impl Part {
         let mut left = Vec::new();
         for step in condition.iter().filter(|step| step.value == Ok(wanted)) {
             let cut = |part: &Part| Some(Part { window: part.window.overlap(step.window)?, ..*part });
-            left.extend(Part::from(parts, step.window.start()).iter().map_while(cut));
+            left.extend(Part::ending_after(parts, step.window.start()).iter().map_while(cut));
         }
         left
     }
 
-    /// The parts that end after `time`.
-    pub(super) fn from(parts: &[Part], time: Time) -> &[Part] {
+    /// Returns the time from the first part's start to the last part's end, or `None` if there are no parts.
+    pub(super) fn span(parts: &[Part]) -> Option<Window> {
+        Some(Window::new(parts.first()?.window.start(), parts.last()?.window.end()))
+    }
+
+    /// Returns the parts that end after `time`.
+    pub(super) fn ending_after(parts: &[Part], time: Time) -> &[Part] {
         &parts[parts.partition_point(|part| part.window.end() <= time)..]
     }
 }
@@ -73,8 +78,8 @@ impl HistoryQuery<'_> {
             bounds_gaps: true,
             ..Tallier::new(Some(tag), parts, periods)
         };
-        if let (Some(first), Some(last)) = (parts.first(), parts.last()) {
-            self.walk(tag, Window::new(first.window.start(), last.window.end()), &mut walker)?;
+        if let Some(span) = Part::span(parts) {
+            self.walk(tag, span, &mut walker)?;
         }
         Ok(walker.tallies)
     }

@@ -41,7 +41,7 @@ impl HistoryQuery<'_> {
             digits: Digits::default(),
         };
         let whole = Part::whole(periods.iter().copied());
-        let (Some((condition, cache)), Some(span)) = (only_while, span_of(&whole)) else {
+        let (Some((condition, cache)), Some(span)) = (only_while, Part::span(&whole)) else {
             self.add_parts(tag, &whole, &mut totals)?;
             return Ok(totals);
         };
@@ -81,7 +81,7 @@ impl HistoryQuery<'_> {
 
     /// `parts` must come after all that were added before.
     fn add_parts(&mut self, tag: &Tag, parts: &[Part], totals: &mut Totals) -> Result<()> {
-        let Some(span) = span_of(parts) else { return Ok(()) };
+        let Some(span) = Part::span(parts) else { return Ok(()) };
         let mut walker = Tallier::new(Some(tag), parts, 0);
         // Statistics list no gaps, so few need to be kept.
         (walker.takes_hours, walker.max_gaps) = (self.uses_hours(), 100);
@@ -95,10 +95,6 @@ impl HistoryQuery<'_> {
         }
         Ok(())
     }
-}
-
-fn span_of(parts: &[Part]) -> Option<Window> {
-    Some(Window::new(parts.first()?.window.start(), parts.last()?.window.end()))
 }
 
 #[cfg(test)]

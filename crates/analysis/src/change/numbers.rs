@@ -11,7 +11,8 @@ use super::{Change, Compared, Sensitivity, Verdict, has_enough};
 use crate::HistoryQuery;
 use crate::calendar::SECOND;
 use crate::diagnosis::cells::{Cell, Cells, step_at_least, step_at_most};
-use crate::diagnosis::running::{Comparison, Selection, total_millis};
+use crate::diagnosis::comparison::{Comparison, Selection};
+use crate::diagnosis::running::total_millis;
 use crate::query::BLOCK_MILLIS;
 
 const MAX_WINDOW_BLOCKS: f64 = 100.0;

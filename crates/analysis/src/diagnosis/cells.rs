@@ -217,9 +217,8 @@ impl HistoryQuery<'_> {
         if tag.kind == Kind::Counter {
             let counts = self.counted(tag, &parts, grid.len() + 1)?;
             for (cell, count) in cells.iter_mut().zip(counts).filter(|(cell, _)| cell.is_present()) {
-                cell.set_to(
-                    (count.total - count.across_gaps).number() * HOUR as f64 / cell.good_millis as f64,
-                );
+                let increase = (count.total - count.across_gaps).number();
+                cell.set_to(increase * HOUR as f64 / cell.good_millis as f64);
             }
         }
         Ok(Cells { step, cells, digits: tallies.digits, gaps: tallies.gaps })

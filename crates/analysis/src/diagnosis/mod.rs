@@ -4,6 +4,7 @@
 
 pub mod anomaly;
 pub(crate) mod cells;
+pub(crate) mod comparison;
 pub(crate) mod flat;
 pub mod related;
 pub(crate) mod running;
@@ -12,4 +13,5 @@ pub mod similar;
 mod spectrum;
 pub(crate) mod stats;
 
-pub use running::{Basis, Comparison, tells_running};
+pub use comparison::{Basis, Comparison};
+pub use running::tells_running;

@@ -1,5 +1,7 @@
 //! Statistics of plain numbers. NaN stands for a missing value, and every function skips it.
 
+use std::ops::Range;
+
 /// NaN if there is no value.
 pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (mut sum, mut count) = (0.0, 0.0);
@@ -104,6 +106,18 @@ pub fn prefix_sums(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
         sum
     });
     std::iter::once(0.0).chain(sums).collect()
+}
+
+/// Returns the positions of each unbroken run of true values.
+pub fn true_runs(flags: &[bool]) -> Vec<Range<usize>> {
+    let (mut start, mut runs) = (0, Vec::new());
+    for run in flags.chunk_by(|a, b| a == b) {
+        if run[0] {
+            runs.push(start..start + run.len());
+        }
+        start += run.len();
+    }
+    runs
 }
 
 /// Where the run of neighbouring values with the greatest sum begins, if any value is positive.

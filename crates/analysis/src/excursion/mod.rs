@@ -9,7 +9,7 @@ use tagbridge_core::series::{BlockSummary, Extreme, Gap, Gaps, Sample, Time, Wal
 use tagbridge_model::{Level, Limits, Tag};
 
 use self::side::Side;
-use crate::calendar::{DAY, HOUR, MINUTE};
+use crate::calendar::{DAY, HOUR, MINUTE, round_down};
 use crate::query::good;
 use crate::{Bounds, HistoryQuery, LimitState, Step};
 
@@ -72,7 +72,7 @@ impl HistoryQuery<'_> {
     ) -> Result<Gaps> {
         let plain = Limits::default();
         let limits = tag.limits.as_deref().unwrap_or(&plain);
-        let delay = Time::default().millis_since(Time::default() - limits.delay).min(400 * DAY);
+        let delay = limits.delay.as_millis().min(400 * DAY as u128) as i64;
         let mut look_backs = LOOK_BACK.into_iter();
         loop {
             let look_back = look_backs.next().unwrap_or_default();
@@ -85,7 +85,7 @@ impl HistoryQuery<'_> {
             let (is_last_try, mut gaps) = (look_backs.len() == 0, Gaps::default());
             let (is_fixed, mut from) = (limits.references().next().is_none(), wide.start());
             loop {
-                let slice_end = from.plus_millis(LIMITS_SLICE - from.millis().rem_euclid(LIMITS_SLICE));
+                let slice_end = round_down(from, LIMITS_SLICE).plus_millis(LIMITS_SLICE);
                 let slice = Window::new(from, if is_fixed { wide.end() } else { slice_end.min(wide.end()) });
                 let bounds = &self.bounds(limits, slice)?;
                 let (sides, unknown, take) = (&mut sides, &mut gaps, &mut *take);
@@ -177,12 +177,8 @@ impl Walker for ExcursionWalker<'_> {
                 Ok(Some(bounds)) => {
                     for side in self.sides.iter_mut() {
                         side.apply(bounds);
-                        side.stay(
-                            shared,
-                            side.position(value, self.tag.is_abnormal(value)),
-                            value,
-                            shared.start(),
-                        );
+                        let position = side.position(value, self.tag.is_abnormal(value));
+                        side.stay(shared, position, value, shared.start());
                     }
                 }
                 Ok(None) => self.sides.iter_mut().for_each(|side| side.close(shared.start(), true)),

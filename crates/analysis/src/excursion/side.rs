@@ -69,19 +69,18 @@ impl Side {
         levels: [Level; 2],
         beyond: Ordering,
     ) -> Side {
-        let (limits, found) = ([None; 2], Vec::new());
         Side {
             window,
             delay,
             deadband,
             levels,
             beyond,
-            limits,
+            limits: [None; 2],
             clear_at: None,
             edges: [Edge::new(None, beyond); 3],
             open: None,
             start_is_known: false,
-            found,
+            found: Vec::new(),
         }
     }
 

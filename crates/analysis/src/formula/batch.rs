@@ -25,7 +25,7 @@ const CHATTER_MILLIS: i64 = 20 * SECOND;
 
 fn cut_to(parts: &[Part], chunk: Window) -> Vec<Part> {
     let not_after =
-        Part::from(parts, chunk.start()).iter().take_while(|part| part.window.start() < chunk.end());
+        Part::ending_after(parts, chunk.start()).iter().take_while(|part| part.window.start() < chunk.end());
     not_after.filter_map(|part| Some(Part { window: part.window.overlap(chunk)?, ..*part })).collect()
 }
 
@@ -122,10 +122,8 @@ impl<'a> Batch<'a> {
         groups: Option<&Column>,
     ) -> Evaluated<(Vec<Part>, i64)> {
         let Some(groups) = groups else {
-            return Ok((
-                parts.iter().map(|part| Part { period: self.row(part.period, None), ..*part }).collect(),
-                0,
-            ));
+            let in_row = |part: &Part| Part { period: self.row(part.period, None), ..*part };
+            return Ok((parts.iter().map(in_row).collect(), 0));
         };
         let (mut grouped, mut ungrouped) = (Vec::new(), 0);
         let max_rows = MAX_ACCUMULATORS / self.plan.series.len().max(5);
@@ -177,10 +175,8 @@ impl<'a> Batch<'a> {
         let series = series.map(|series| {
             let Some(mask) = mask else { return read(evaluator, series, chunk, parts, rows) };
             let column = evaluator.column(&series.expr, chunk, Some(parts))?;
-            Ok(SeriesData::Column(
-                column.zip(mask, |x, holds| if holds == 1.0 { x } else { LEFT_OUT }),
-                UNDEFINED,
-            ))
+            let masked = column.zip(mask, |x, holds| if holds == 1.0 { x } else { LEFT_OUT });
+            Ok(SeriesData::Column(masked, UNDEFINED))
         });
         let series: Vec<_> = series.collect::<Evaluated<_>>()?;
         let counted = plan.counters.iter().map(|&PlannedCounter { tag, only_while, takes_hours }| {
@@ -210,10 +206,9 @@ impl<'a> Batch<'a> {
             self.add_series(evaluator, position, data, parts);
         }
         for (position, totals) in counted.iter().enumerate() {
-            self.open
-                .iter_mut()
-                .zip(totals)
-                .for_each(|(row, total)| row.sums.counted[position] += total.total.number());
+            for (row, total) in self.open.iter_mut().zip(totals) {
+                row.sums.counted[position] += total.total.number();
+            }
         }
         Ok(())
     }

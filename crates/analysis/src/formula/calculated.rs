@@ -73,8 +73,8 @@ impl<'a> HistoryQuery<'a> {
     ) -> Result<Tallies> {
         let mut walker = Tallier::new(formula.as_tag().map(|tag| self.model.tag(tag)), parts, periods);
         (walker.max_gaps, walker.takes_hours) = (max_gaps, self.uses_hours());
-        if let (Some(first), Some(last)) = (parts.first(), parts.last()) {
-            self.walk_formula(formula, Window::new(first.window.start(), last.window.end()), &mut walker)?;
+        if let Some(span) = Part::span(parts) {
+            self.walk_formula(formula, span, &mut walker)?;
         }
         Ok(walker.tallies)
     }
@@ -154,7 +154,7 @@ impl<'a> HistoryQuery<'a> {
             for start in (from.millis()..until.millis()).step_by(SUMMARISED_AT_ONCE as usize) {
                 let start = Time::from_millis(start);
                 let starts = Window::new(start, start.plus_millis(SUMMARISED_AT_ONCE).min(until));
-                for hour in self.summarised_hours((expr, &form), output, starts, window.end())? {
+                for hour in self.summarised_hours(expr, &form, output, starts, window.end())? {
                     self.walk_samples_of(expr, output, Window::new(from, hour.window.start()), walker)?;
                     from = if walker.hour(&hour) { hour.window.end() } else { hour.window.start() };
                 }
@@ -170,7 +170,7 @@ impl<'a> HistoryQuery<'a> {
         window: Window,
         walker: &mut dyn Walker,
     ) -> Result<()> {
-        let mut batch = SampleBatch { walker, samples: Vec::new(), start: window.start() };
+        let mut batch = SampleBatch { walker, samples: Vec::new() };
         Evaluator::new(self).in_chunks(window, |evaluator, chunk| {
             let column = evaluator.column(expr, chunk, None)?;
             let precisions = || evaluator.precision.values();
@@ -193,8 +193,6 @@ impl<'a> HistoryQuery<'a> {
 struct SampleBatch<'a> {
     walker: &'a mut dyn Walker,
     samples: Vec<Sample>,
-    /// The time of the first of them.
-    start: Time,
 }
 
 impl SampleBatch<'_> {
@@ -205,9 +203,6 @@ impl SampleBatch<'_> {
         if self.samples.len() == BATCH {
             self.flush(time);
         }
-        if self.samples.is_empty() {
-            self.start = time;
-        }
         self.samples.push(Sample::good(time, value));
     }
 
@@ -217,8 +212,8 @@ impl SampleBatch<'_> {
     }
 
     fn flush(&mut self, end: Time) {
-        if !self.samples.is_empty() {
-            self.walker.holds(&self.samples, Window::new(self.start, end));
+        if let Some(first) = self.samples.first() {
+            self.walker.holds(&self.samples, Window::new(first.time, end));
             self.samples.clear();
         }
     }

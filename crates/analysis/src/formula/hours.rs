@@ -105,13 +105,13 @@ impl HistoryQuery<'_> {
                     }
                 }
                 Expr::Tag(ix) | Expr::StateName(ix) => {
-                    match (self.model.tag(*ix), self.model.tag(*ix).formula()) {
-                        (tag, _) if !self.may_read(tag) => return None,
-                        (_, Some(formula)) => unvisited.push(&formula.expr),
-                        (tag, None) if tag.kind == Kind::State && state.is_none_or(|known| known == *ix) => {
-                            state = Some(*ix)
-                        }
-                        _ => return None,
+                    let tag = self.model.tag(*ix);
+                    let is_only_state = tag.kind == Kind::State && state.is_none_or(|known| known == *ix);
+                    match tag.formula() {
+                        _ if !self.may_read(tag) => return None,
+                        Some(formula) => unvisited.push(&formula.expr),
+                        None if is_only_state => state = Some(*ix),
+                        None => return None,
                     }
                 }
                 Expr::Lag(..) | Expr::MovingMean(..) => return None,
@@ -155,7 +155,8 @@ impl HistoryQuery<'_> {
     /// are only the hours in which all of them were good throughout, since their gaps may or may not coincide.
     pub(super) fn summarised_hours(
         &mut self,
-        (expr, form): (&Expr, &HourlyForm),
+        expr: &Expr,
+        form: &HourlyForm,
         output: Output,
         starts: Window,
         end: Time,
@@ -211,11 +212,9 @@ impl HistoryQuery<'_> {
                 states.push(Sample::good(time, value.clone()));
                 time = time.plus_millis(*millis);
             }
-            states.extend((time < hour.window.end()).then_some(Sample {
-                time,
-                value: None,
-                status: Status::BAD,
-            }));
+            if time < hour.window.end() {
+                states.push(Sample { time, value: None, status: Status::BAD });
+            }
         }
         let walk = |tag: &Tag, window: Window, walker: &mut dyn Walker| {
             walker.holds(during(if tag.ix == state { &states } else { &always_good }, window), window);

@@ -8,7 +8,7 @@ use super::evaluator::Evaluator;
 use super::plan::Plan;
 use super::request::{MeasureRequest, Measurements};
 use crate::HistoryQuery;
-use crate::calendar::HOUR;
+use crate::calendar::{HOUR, round_down};
 use crate::query::BLOCK_MILLIS;
 
 /// Periods are taken in batches of about this many accumulators, which take some 3 MB.
@@ -33,8 +33,8 @@ impl HistoryQuery<'_> {
             let (span, samples_from) = (batch.span(), evaluator.query.summaries_until);
             let mut slices = vec![span];
             if may_divide && samples_from <= span.start() && span.millis() > 2 * TRIAL_MILLIS {
-                let (from, spent) =
-                    (on_a_block(span.start().plus_millis(TRIAL_MILLIS)), evaluator.query.work.spent());
+                let from = round_down(span.start().plus_millis(TRIAL_MILLIS), BLOCK_MILLIS);
+                let spent = evaluator.query.work.spent();
                 batch.add(&mut evaluator, Window::new(span.start(), from))?;
                 let steps = (evaluator.query.work.spent() - spent) * (span.millis() / TRIAL_MILLIS) as u64;
                 slices = divided(Window::new(from, span.end()), evaluator.query.threads_for(steps));
@@ -48,9 +48,9 @@ impl HistoryQuery<'_> {
                     Ok((batch, evaluator.precision))
                 })?;
                 for (later, precision) in later {
-                    precision
-                        .into_iter()
-                        .for_each(|(tag, seen)| evaluator.precision.entry(tag).or_default().merge(seen));
+                    for (tag, seen) in precision {
+                        evaluator.precision.entry(tag).or_default().merge(seen);
+                    }
                     batch.merge(later);
                 }
                 batch.close_rows(&evaluator, span.end());
@@ -61,16 +61,14 @@ impl HistoryQuery<'_> {
     }
 }
 
-/// The latest time up to `time` at which no stored summary is cut.
-fn on_a_block(time: Time) -> Time {
-    time.plus_millis(-time.millis().rem_euclid(BLOCK_MILLIS))
-}
-
 /// So many slices of about equal length. `window` begins on a block.
 fn divided(window: Window, count: usize) -> Vec<Window> {
     let end = |slice: usize| match slice == count {
         true => window.end(),
-        false => on_a_block(window.start().plus_millis(window.millis() / count as i64 * slice as i64)),
+        false => round_down(
+            window.start().plus_millis(window.millis() / count as i64 * slice as i64),
+            BLOCK_MILLIS,
+        ),
     };
     (0..count).map(|slice| Window::new(end(slice), end(slice + 1))).collect()
 }

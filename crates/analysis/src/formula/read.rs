@@ -67,15 +67,14 @@ impl<'a> ColumnReader<'a> {
         symbols: &'a mut Symbols,
         precision: &'a mut Precision,
     ) -> ColumnReader<'a> {
-        let (times, values) = (Vec::new(), Vec::new());
         ColumnReader {
             tag,
             usage,
             wanted,
             symbols,
             precision,
-            times,
-            values,
+            times: Vec::new(),
+            values: Vec::new(),
             is_abridged: false,
             samples_read: 0,
         }
@@ -109,7 +108,9 @@ impl Walker for ColumnReader<'_> {
     fn block(&mut self, block: &BlockSummary) -> bool {
         let (summary, start) = (&block.summary, block.window.start());
         let overlaps = |parts| {
-            Part::from(parts, start).first().is_some_and(|next| next.window.start() < block.window.end())
+            Part::ending_after(parts, start)
+                .first()
+                .is_some_and(|next| next.window.start() < block.window.end())
         };
         if self.is_full() || self.wanted.is_some_and(|parts| !overlaps(parts)) {
             self.is_abridged = true;

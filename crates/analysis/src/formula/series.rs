@@ -41,7 +41,7 @@ pub(super) fn held_before(
     let has_hours = takes_hours && chunk.start() < query.summaries_until;
     let Some(form) = has_hours.then(|| query.hourly_form(condition)).flatten() else { return Ok(held) };
     let (mut times, mut values) = (vec![chunk.start().millis()], vec![UNDEFINED]);
-    for hour in query.summarised_hours((condition, &form), Output::Exact, chunk, chunk.end())? {
+    for hour in query.summarised_hours(condition, &form, Output::Exact, chunk, chunk.end())? {
         if times.last() == Some(&hour.window.start().millis()) {
             times.pop();
             values.pop();

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::residuals::{Residual, View, drift, nearly_normal};
-use crate::diagnosis::stats::{greatest, mean, mean_and_stddev, or_zero, prefix_sums};
+use crate::diagnosis::stats::{greatest, mean, mean_and_stddev, or_zero, prefix_sums, true_runs};
 
 /// In standard deviations of the baseline.
 const ALLOWANCES: [f64; 5] = [4.0, 2.0, 1.0, 0.5, 0.3];
@@ -56,10 +56,8 @@ fn chance_sums(baseline: &[f64], window_cells: usize, drift: f64, margin: f64) -
     let wander = DRIFT_WEIGHT * straying * (drift - CHANCE_DRIFT).max(0.0);
     let significance = margin * SIGNIFICANCE * (1.0 + 8.0 * mean_variance);
     let bound = |(length, inflation): (f64, f64)| {
-        (
-            length,
-            significance * (length * inflation + length * length * mean_variance).sqrt() + length * wander,
-        )
+        let stddev = (length * inflation + length * length * mean_variance).sqrt();
+        (length, significance * stddev + length * wander)
     };
     inflations.into_iter().map(bound).collect()
 }
@@ -129,11 +127,12 @@ impl Chart {
             let mut known = run.clone().filter(|cell| flagged[*cell]);
             if let Some(first) = known.next() {
                 let last = known.next_back().unwrap_or(first);
-                run = if is_weak(run.start..first) { first } else { run.start }..if is_weak(last..run.end) {
-                    last
-                } else {
-                    run.end
-                };
+                if is_weak(run.start..first) {
+                    run.start = first;
+                }
+                if is_weak(last..run.end) {
+                    run.end = last;
+                }
             }
             let end = self.end_of_departure(&run, rung);
             flagged[run.start..end].fill(true);
@@ -215,13 +214,7 @@ pub(super) fn episodes(residuals: &[Residual], present: &[bool]) -> Vec<Range<us
     let mut episodes: Vec<Range<usize>> = Vec::new();
     let is_anomalous: Vec<bool> =
         flagged.iter().zip(present).map(|(flagged, present)| *flagged && *present).collect();
-    let mut at = 0;
-    for run in is_anomalous.chunk_by(|a, b| a == b) {
-        let mut episode = at..at + run.len();
-        at = episode.end;
-        if !run[0] {
-            continue;
-        }
+    for mut episode in true_runs(&is_anomalous) {
         while let Some(earlier) = episodes.pop_if(|earlier| {
             let between = &present[earlier.end..episode.start];
             between.len() <= JOIN_CELLS.max(earlier.len().min(episode.len()) / 2)

@@ -127,8 +127,9 @@ pub(super) fn errors(
     // Many variables and few observations overfit unless the ridge grows.
     let crowding = size as f64 / count as f64;
     let ridge = min_ridge.max(0.5 * crowding * crowding);
-    let bounds = |fold: usize| (fold * count / FOLDS, (fold + 1) * count / FOLDS - fold * count / FOLDS);
-    let part = |fold: usize| baseline.columns(bounds(fold).0, bounds(fold).1).into_owned();
+    let start = |fold: usize| fold * count / FOLDS;
+    let columns = |fold: usize| start(fold)..start(fold + 1);
+    let part = |fold: usize| baseline.columns_range(columns(fold)).into_owned();
     let folds: Vec<Moments> = (0..FOLDS).map(|fold| Moments::of(&part(fold))).collect();
     let all = folds[2..].iter().fold(folds[0].plus(&folds[1], 1.0), |all, fold| all.plus(fold, 1.0));
 
@@ -140,10 +141,7 @@ pub(super) fn errors(
     let mut disagreement = vec![0.0; errors.window.len()];
     for (fold, moments) in folds.iter().enumerate() {
         let others = all.plus(moments, -1.0).model(ridge, predicted)?;
-        errors
-            .baseline
-            .columns_mut(bounds(fold).0, bounds(fold).1)
-            .copy_from(&others.errors(&part(fold), predicted));
+        errors.baseline.columns_range_mut(columns(fold)).copy_from(&others.errors(&part(fold), predicted));
         let theirs = others.errors(&window, predicted);
         for ((sum, theirs), own) in
             disagreement.iter_mut().zip(theirs.as_slice()).zip(errors.window.as_slice())

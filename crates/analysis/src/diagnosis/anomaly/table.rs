@@ -7,8 +7,8 @@ use tagbridge_model::{Kind, Tag};
 use super::{GroupAnomalies, MIN_BASELINE_CELLS};
 use crate::calendar::HOUR;
 use crate::diagnosis::cells::{Cell, SAMPLE_BUDGET, grid, step_for};
-use crate::diagnosis::running::{Comparison, Selection};
-use crate::diagnosis::stats::{count_present, or_zero, quantile};
+use crate::diagnosis::comparison::{Comparison, Selection};
+use crate::diagnosis::stats::{count_present, or_zero, quantile, true_runs};
 use crate::query::BLOCK_MILLIS;
 use crate::{Digits, HistoryQuery};
 
@@ -162,18 +162,15 @@ impl<'a> Table<'a> {
         if sampled < 3 || 4 * count(before) > count(&has_moved[..self.baseline_cells]) {
             return 0;
         }
-        let mut at = 0;
-        for run in paused.chunk_by(|a, b| a == b) {
-            if run[0] && run.len() >= 3 {
-                for column in &mut self.columns {
-                    for list in std::iter::once(&mut column.values).chain(&mut column.spreads) {
-                        list[at..at + run.len()].fill(f64::NAN);
-                    }
+        let long_runs = |paused: &[bool]| true_runs(paused).into_iter().filter(|run| run.len() >= 3);
+        for run in long_runs(&paused) {
+            for column in &mut self.columns {
+                for list in std::iter::once(&mut column.values).chain(&mut column.spreads) {
+                    list[run.clone()].fill(f64::NAN);
                 }
             }
-            at += run.len();
         }
-        after.chunk_by(|a, b| a == b).filter(|run| run[0] && run.len() >= 3).map(<[bool]>::len).sum()
+        long_runs(after).map(|run| run.len()).sum()
     }
 
     pub fn is_present(&self, cell: usize) -> bool {

@@ -133,10 +133,8 @@ pub(super) fn find(
                 let before = &whole.cells[..whole.cells.partition_point(|cell| cell.window.start() < since)];
                 let intervals = before.rchunks((period_millis / whole.step as f64).ceil() as usize + 1);
                 let moves = |interval: &&[Cell]| {
-                    let (centre, present) = (
-                        mean(interval.iter().map(|cell| cell.mean)),
-                        interval.iter().any(|cell| cell.is_present()),
-                    );
+                    let centre = mean(interval.iter().map(|cell| cell.mean));
+                    let present = interval.iter().any(Cell::is_present);
                     let variance =
                         mean(interval.iter().map(|cell| cell.stddev.powi(2) + (cell.mean - centre).powi(2)));
                     !present || variance.sqrt() >= 0.5 * cycle.amplitude

@@ -154,13 +154,8 @@ impl SignalCheck {
         let (finding, unchecked) = stuck::find(query, &signal)?;
         (report.findings, report.unchecked) = (Vec::from_iter(finding), unchecked);
         let recent_cells = self.max_cells.min(4096);
-        report.findings.extend(cycle::find(
-            query,
-            &signal,
-            recent_cells,
-            self.max_samples,
-            &mut self.fourier,
-        )?);
+        let cycle = cycle::find(query, &signal, recent_cells, self.max_samples, &mut self.fourier)?;
+        report.findings.extend(cycle);
         report.findings.extend(drift::find(query, &signal)?);
         Ok(report)
     }
