@@ -8,7 +8,7 @@ use crate::series::{TagIx, Time};
 #[derive(Clone, Debug, Default)]
 pub struct Health {
     pub servers: Vec<ServerHealth>,
-    /// In order of tag. A tag may have several.
+    /// They are sorted by tag. A tag may have several.
     pub tag_problems: Vec<TagProblem>,
     /// When our own OPC UA certificate expires, once there is one.
     pub certificate_expires: Option<Time>,
@@ -69,7 +69,7 @@ pub struct Counters {
 /// A problem with two descriptions: a summary for agents, and the detail for the engineer at the appliance.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
-    /// Our own words, with no address, path, user name or text from a server. Only this may leave the plant.
+    /// It is in our own words, with no address, path, user name or text from a server. Only this may leave the plant.
     pub summary: String,
     /// The summary and its cause, safe to print in a terminal.
     pub detail: String,

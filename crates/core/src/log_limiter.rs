@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-const QUIET_FOR: Duration = Duration::from_secs(3600);
+const REPEAT_AFTER: Duration = Duration::from_secs(3600);
 /// No more than this many different messages are logged in an hour.
-const MAX_KINDS: usize = 100;
+const MAX_MESSAGES: usize = 100;
 
 /// Allows each message to be logged once an hour. Messages that differ only in their digits count as the same,
 /// because figures change while a fault stays the same.
@@ -27,11 +27,11 @@ impl LogLimiter {
 
     fn allows_at(&self, message: &str, now: Instant) -> bool {
         let mut logged = self.0.lock();
-        logged.retain(|_, at| now - *at < QUIET_FOR);
-        let kind = message.replace(|c: char| c.is_ascii_digit(), "");
-        let is_new = logged.len() < MAX_KINDS && !logged.contains_key(&kind);
+        logged.retain(|_, at| now - *at < REPEAT_AFTER);
+        let without_digits = message.replace(|c: char| c.is_ascii_digit(), "");
+        let is_new = logged.len() < MAX_MESSAGES && !logged.contains_key(&without_digits);
         if is_new {
-            logged.insert(kind, now);
+            logged.insert(without_digits, now);
         }
         is_new
     }
@@ -46,13 +46,13 @@ mod tests {
         let (limiter, start) = (LogLimiter::default(), Instant::now());
         assert!(limiter.allows_at("3 s ahead", start) && limiter.allows_at("unreachable", start));
         assert!(!limiter.allows_at("4 s ahead", start + Duration::from_secs(3599)));
-        assert!(limiter.allows_at("4 s ahead", start + QUIET_FOR));
+        assert!(limiter.allows_at("4 s ahead", start + REPEAT_AFTER));
     }
 
     #[test]
     fn a_flood_of_different_messages_is_cut_off_until_a_reset() {
         let limiter = LogLimiter::default();
-        assert_eq!((1..500).filter(|length| limiter.allows(&"x".repeat(*length))).count(), MAX_KINDS);
+        assert_eq!((1..500).filter(|length| limiter.allows(&"x".repeat(*length))).count(), MAX_MESSAGES);
         limiter.reset();
         assert!(limiter.allows("x"));
     }

@@ -12,21 +12,22 @@ use crate::units::Unit;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Namespace {
-    /// `ns=2`: it may name another namespace after the server restarts.
+    /// Written like `ns=2`. The same index may name another namespace after the server restarts.
     Index(u16),
-    /// `nsu=urn:…`
+    /// Written like `nsu=urn:example:plc`.
     Uri(Arc<str>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Identifier {
     Numeric(u32),
-    /// Opaque: kept exactly as written.
+    /// A string identifier. It is kept exactly as written.
     Text(Box<str>),
     Guid(uuid::Uuid),
     Bytes(Box<[u8]>),
 }
 
+/// An OPC UA node id, such as `ns=2;s=Line2.Flow`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     pub namespace: Namespace,
@@ -37,10 +38,9 @@ pub struct Node {
 #[error("{0}")]
 pub struct NodeError(pub &'static str);
 
-fn after<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
-    text.split_at_checked(prefix.len())
-        .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
-        .map(|(_, rest)| rest)
+fn strip_prefix_ignoring_case<'a>(prefix: &str, text: &'a str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 impl FromStr for Node {
@@ -49,7 +49,7 @@ impl FromStr for Node {
     fn from_str(text: &str) -> Result<Node, NodeError> {
         const NO_IDENTIFIER: NodeError = NodeError("it has no s=, i=, g= or b= part");
         let text = text.trim_start();
-        let (namespace, rest) = if let Some(rest) = after("nsu=", text) {
+        let (namespace, rest) = if let Some(rest) = strip_prefix_ignoring_case("nsu=", text) {
             let (uri, rest) = rest.split_once(';').ok_or(NO_IDENTIFIER)?;
             let uri = match uri.trim() {
                 "" => return Err(NodeError("its namespace URI is empty")),
@@ -60,7 +60,7 @@ impl FromStr for Node {
                 uri => uri.into(),
             };
             (Namespace::Uri(uri), rest)
-        } else if let Some(rest) = after("ns=", text) {
+        } else if let Some(rest) = strip_prefix_ignoring_case("ns=", text) {
             let (index, rest) = rest.split_once(';').ok_or(NO_IDENTIFIER)?;
             let index = index.trim().parse();
             let wrong = NodeError("ns= takes a number up to 65535, and nsu= a URI");
@@ -97,7 +97,7 @@ impl fmt::Display for Identifier {
     }
 }
 
-/// Reads back as the same node. In a model file, braces must still be doubled.
+/// The text parses back to the same node. In a model file, braces must still be doubled.
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.namespace {

@@ -35,13 +35,27 @@ pub enum Security {
     SignAndEncrypt,
 }
 
-/// Weakest first.
+/// The security policies that a secure channel may use, from the weakest to the strongest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Policy {
     #[default]
     Aes128Sha256RsaOaep,
     Basic256Sha256,
     Aes256Sha256RsaPss,
+}
+
+impl Policy {
+    const ALL: [Policy; 3] =
+        [Policy::Aes128Sha256RsaOaep, Policy::Basic256Sha256, Policy::Aes256Sha256RsaPss];
+
+    pub fn from_uri(uri: &str) -> Option<Policy> {
+        Policy::ALL.into_iter().find(|policy| policy.uri() == uri)
+    }
+
+    pub fn uri(self) -> String {
+        let name = ["Aes128_Sha256_RsaOaep", "Basic256Sha256", "Aes256_Sha256_RsaPss"][self as usize];
+        format!("http://opcfoundation.org/UA/SecurityPolicy#{name}")
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,6 +69,7 @@ pub enum Login {
     Certificate(Identity),
 }
 
+/// Which time a sample is stored under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Timestamps {
     #[default]
@@ -63,7 +78,7 @@ pub enum Timestamps {
     Receipt,
 }
 
-/// A node that changes at least once `within` this time while the controller runs.
+/// A node whose value changes at least once in every period of `within`, for as long as the controller runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Heartbeat {
     pub node: Node,

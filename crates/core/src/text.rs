@@ -12,7 +12,7 @@ pub fn is_invisible(c: char) -> bool {
         || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
-/// One line that is safe in a terminal or a log: invisible characters appear as escapes.
+/// Returns the text as one line that is safe in a terminal or a log. Invisible characters appear as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_invisible) {
         return Cow::Borrowed(text);
@@ -24,7 +24,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
-/// At most `max` characters, with an ellipsis after them if there were more.
+/// Cuts the text to `max` characters, and adds an ellipsis if anything was cut.
 pub fn shortened(text: &str, max: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max) {
         Some((cut, _)) => Cow::Owned(format!("{}…", &text[..cut])),
@@ -37,43 +37,43 @@ pub fn excerpt(text: &str, max: usize) -> String {
     printable(&shortened(text, max)).into_owned()
 }
 
-/// `1 tag`, `2 tags`.
+/// A count with its noun, as in `1 tag` and `2 tags`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Quotes text from a file for a message: shortened, escaped and in double quotes.
 pub fn quoted(text: &str) -> String {
-    between('"', text)
+    excerpt_in_quotes('"', text)
 }
 
 /// Quotes a caller's text for a tool's error: shortened, escaped and in backticks.
 pub fn backticked(text: &str) -> String {
-    between('`', text)
+    excerpt_in_quotes('`', text)
 }
 
-fn between(mark: char, text: &str) -> String {
+fn excerpt_in_quotes(mark: char, text: &str) -> String {
     format!("{mark}{}{mark}", excerpt(text, 80))
 }
 
-/// Up to `most` of the choices, the most like `typed` first, each with its likeness from 0 to 1.
-fn ranked<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, most: usize) -> Vec<(f64, &'a str)> {
+/// Returns up to `max` of the choices, each with its similarity to `typed` from 0 to 1. The most similar comes first.
+fn ranked<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, max: usize) -> Vec<(f64, &'a str)> {
     let typed = shortened(typed, 128).to_lowercase();
-    let likeness = |choice: &str| strsim::jaro_winkler(&typed, &choice.to_lowercase());
-    let mut scored: Vec<_> = choices.into_iter().map(|choice| (likeness(choice), choice)).collect();
+    let similarity = |choice: &str| strsim::jaro_winkler(&typed, &choice.to_lowercase());
+    let mut scored: Vec<_> = choices.into_iter().map(|choice| (similarity(choice), choice)).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.truncate(most);
+    scored.truncate(max);
     scored
 }
 
-/// Up to `most` of the choices, the most like `typed` first.
-pub fn nearest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, most: usize) -> Vec<&'a str> {
-    ranked(typed, choices, most).into_iter().map(|(_, choice)| choice).collect()
+/// Returns up to `max` of the choices. The one that is most similar to `typed` comes first.
+pub fn nearest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, max: usize) -> Vec<&'a str> {
+    ranked(typed, choices, max).into_iter().map(|(_, choice)| choice).collect()
 }
 
 /// The choice of which `typed` is probably a misspelling.
 pub fn meant<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    ranked(typed, choices, 1).pop().filter(|(likeness, _)| *likeness >= 0.8).map(|(_, choice)| choice)
+    ranked(typed, choices, 1).pop().filter(|(similarity, _)| *similarity >= 0.8).map(|(_, choice)| choice)
 }
 
 #[cfg(test)]
@@ -92,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_finds_its_word_and_nonsense_finds_none() {
+    fn a_misspelling_finds_its_word_and_nonsense_finds_none() {
         let tags = ["flow", "pressure", "vibration"];
         assert_eq!(meant("Vibraton", tags), Some("vibration"));
         assert_eq!(meant("zzz", tags), None);

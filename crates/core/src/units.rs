@@ -14,7 +14,7 @@ type Code = &'static str;
 const TABLE: &str = include_str!("units.txt");
 
 struct Row {
-    /// The first is the one that is shown for a unit that a server publishes.
+    /// All codes for this unit. The first is the one that [`Unit::code`] returns.
     codes: Vec<Code>,
     symbol: &'static str,
     spellings: Vec<String>,
@@ -25,21 +25,24 @@ static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| {
     let row = |(codes, spellings): (&'static str, &'static str)| Row {
         codes: codes.split('=').collect(),
         symbol: spellings.split(", ").next().unwrap_or_default(),
-        spellings: spellings.split(", ").map(plain).collect(),
+        spellings: spellings.split(", ").map(normalised).collect(),
     };
     lines.map(row).collect()
 });
 
 /// Removes differences in superscripts, spaces and look-alike signs, so that `m³/h` equals `m3 / h`.
-fn plain(spelling: &str) -> String {
+fn normalised(spelling: &str) -> String {
     use unicode_normalization::UnicodeNormalization;
-    let ring = |c| if matches!(c, 'º' | '˚') { '°' } else { c };
-    let letters =
-        spelling.chars().map(ring).nfkc().filter(|c| !matches!(c, ' ' | '^' | '·' | '*' | '.' | '_'));
+    let to_degree_sign = |c| if matches!(c, 'º' | '˚') { '°' } else { c };
+    let letters = spelling
+        .chars()
+        .map(to_degree_sign)
+        .nfkc()
+        .filter(|c| !matches!(c, ' ' | '^' | '·' | '*' | '.' | '_'));
     letters.map(|c| if c == 'μ' { 'u' } else { c }).collect()
 }
 
-/// Spellings with their code, or with none where two units share the spelling.
+/// Maps each spelling to its unit's code, or to `None` if two units share the spelling.
 type Spellings = HashMap<String, Option<Code>>;
 
 fn spellings(fold: fn(String) -> String) -> Spellings {
@@ -57,11 +60,11 @@ fn spellings(fold: fn(String) -> String) -> Spellings {
 fn code_of(spelling: &str) -> Option<Code> {
     static EXACT: LazyLock<Spellings> = LazyLock::new(|| spellings(|spelling| spelling));
     static ANY_CASE: LazyLock<Spellings> = LazyLock::new(|| spellings(|spelling| spelling.to_lowercase()));
-    let spelling = plain(spelling);
+    let spelling = normalised(spelling);
     *EXACT.get(&spelling).or_else(|| ANY_CASE.get(&spelling.to_lowercase()))?
 }
 
-/// Shown as it was typed. Two spellings of one unit are equal.
+/// An engineering unit. It is shown as it was typed, but two spellings of one unit are equal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Unit {
@@ -75,12 +78,17 @@ impl Unit {
         Unit { text: text.trim().into(), code: code_of(text) }
     }
 
-    /// From an `EUInformation`: our symbol if we know the id, else the server's own name for it.
+    /// The unit of an `EUInformation`. It has our symbol if we know the id, and otherwise the server's own name for it.
     pub fn published(unit_id: i32, display_name: &str) -> Option<Unit> {
         match ROWS.iter().find(|row| row.codes.iter().any(|code| id_of(code) == unit_id)) {
             Some(row) => Some(Unit::new(row.symbol)),
             None => Some(Unit::new(&excerpt(display_name, 32))).filter(|unit| !unit.text.is_empty()),
         }
+    }
+
+    /// The unit that has this UNECE common code, such as `KWH`.
+    pub fn from_code(code: &str) -> Option<Unit> {
+        Unit::published(id_of(code), "")
     }
 
     pub fn as_str(&self) -> &str {
@@ -100,14 +108,14 @@ impl Unit {
     /// Whether a server's unit can be the one that the model means. It is like `==`, except that an ambiguous spelling
     /// agrees with each of its meanings: `g` agrees with both gram and gravity.
     pub fn agrees_with(&self, other: &Unit) -> bool {
-        let spells = |unit: &Unit, text: &str| {
-            let text = plain(text).to_lowercase();
+        let has_spelling = |unit: &Unit, text: &str| {
+            let text = normalised(text).to_lowercase();
             let row = ROWS.iter().find(|row| Some(row.codes[0]) == unit.code);
             row.is_some_and(|row| row.spellings.iter().any(|spelling| spelling.to_lowercase() == text))
         };
         self == other
-            || (self.code.is_none() && spells(other, &self.text))
-            || (other.code.is_none() && spells(self, &other.text))
+            || (self.code.is_none() && has_spelling(other, &self.text))
+            || (other.code.is_none() && has_spelling(self, &other.text))
     }
 }
 
@@ -119,7 +127,7 @@ impl PartialEq for Unit {
     fn eq(&self, other: &Unit) -> bool {
         self.text == other.text
             || match (self.code, other.code) {
-                (None, None) => plain(&self.text) == plain(&other.text),
+                (None, None) => normalised(&self.text) == normalised(&other.text),
                 (ours, theirs) => ours == theirs,
             }
     }

@@ -8,7 +8,8 @@ use tagbridge_core::node::{Node, NodeError};
 
 const MAX_PATH_DEPTH: usize = 64;
 
-/// Its text form is a node id, or `path=` followed by a path. It reads back as the same address.
+/// Where a variable is on its server. As text it is a node id, or `path=` followed by a path, and that text parses back
+/// to the same address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
     Node(Node),
@@ -127,7 +128,7 @@ impl FromStr for BrowsePath {
     }
 }
 
-/// Reads back as the same path. In a model file, braces must still be doubled.
+/// The text parses back to the same path. In a model file, braces must still be doubled.
 impl fmt::Display for BrowsePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

@@ -16,9 +16,9 @@ impl AssetIx {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Asset {
     pub ix: AssetIx,
-    /// As written. Compare ids by their [`id_key`].
+    /// The id as it was written. Compare ids by their [`id_key`].
     pub id: Arc<str>,
-    /// The id, if the model gives no name.
+    /// This is the id if the model gives no name.
     pub name: Arc<str>,
     pub type_name: Option<Arc<str>>,
     pub parent: Option<AssetIx>,
@@ -34,8 +34,9 @@ pub struct Asset {
     /// The name and the formula of each measure, its type's first.
     pub measures: Vec<(Arc<str>, Arc<str>)>,
     pub oee: Option<Box<Oee>>,
-    /// The first position past its subtree.
+    /// The position of the first asset after its subtree.
     pub(super) end: u32,
+    /// The positions of its own tags.
     pub(super) tags: Range<u32>,
 }
 
@@ -46,7 +47,8 @@ pub fn id_key(id: &str) -> String {
     if id.is_ascii() { id.to_ascii_lowercase() } else { id.to_lowercase().nfc().collect() }
 }
 
-/// Up to 64 printable characters, with no space at either end. `*` means every asset in an access rule.
+/// An id has up to 64 printable characters, with no space at either end. It cannot be `*`, because that means every
+/// asset in an access rule.
 pub fn is_asset_id(id: &str) -> bool {
     (1..=64).contains(&id.chars().count())
         && id.trim() == id

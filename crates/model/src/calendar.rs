@@ -26,7 +26,7 @@ impl Calendar {
 pub struct Shift {
     pub name: Arc<str>,
     pub start: civil::Time,
-    /// On the next day if it is not after `start`.
+    /// If this is not after `start`, the shift ends on the next day.
     pub end: civil::Time,
     /// The days on which it starts, Monday first.
     pub days: [bool; 7],

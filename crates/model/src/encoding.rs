@@ -29,7 +29,7 @@ pub fn detect(file: &mut File) -> io::Result<&'static Encoding> {
     Ok(detector.guess(Some(b"de"), Utf8Detection::Allow))
 }
 
-/// A byte-order mark overrules `encoding`.
+/// Converts `bytes` from `encoding` to UTF-8. A byte-order mark takes precedence over `encoding`.
 pub fn decoder<R: Read>(bytes: R, encoding: &'static Encoding) -> impl Read + use<R> {
     DecodeReaderBytesBuilder::new()
         .encoding((encoding != encoding_rs::UTF_8).then_some(encoding))
@@ -51,6 +51,6 @@ fn decoder_of(mut file: File, encoding: Option<&'static Encoding>) -> io::Result
 
 /// Reads a whole text file that people edit, in whatever encoding it was saved.
 pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {
-    // A byte of a code page takes up to three in UTF-8.
+    // One byte of a code page can become up to three bytes of UTF-8.
     read_all(decoder_of(open_plain_file(path, max_bytes)?, None)?.take(3 * max_bytes))
 }

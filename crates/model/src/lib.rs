@@ -137,7 +137,7 @@ impl Model {
         self.tags_of(tag.asset).iter().any(|other| other.reason_tag == Some(tag.ix))
     }
 
-    /// By asset id and tag name.
+    /// Finds a tag by its asset's id and its name.
     pub fn lookup(&self, asset_id: &str, name: &str) -> Option<&Tag> {
         self.find_tag(self.find_asset(asset_id)?.ix, name)
     }
@@ -160,7 +160,7 @@ impl Model {
         std::iter::successors(assets.get(first), move |asset| assets.get(asset.end as usize))
     }
 
-    /// From its root down to the asset itself.
+    /// The asset's ancestors from the root down, followed by the asset itself.
     pub fn path(&self, ix: AssetIx) -> Vec<&Asset> {
         let upward = std::iter::successors(Some(self.asset(ix)), |asset| Some(self.asset(asset.parent?)));
         let mut path: Vec<_> = upward.collect();
@@ -181,7 +181,7 @@ impl Model {
         &self.tags[asset.tags.start as usize..last.tags.end as usize]
     }
 
-    /// Each other (asset id, tag name) whose history belongs to this tag.
+    /// The former names whose history belongs to this tag, each as an asset id and a tag name.
     pub fn former_names<'a>(&'a self, tag: &'a Tag) -> impl Iterator<Item = (&'a str, &'a str)> {
         let ids = std::iter::once(&tag.asset_id).chain(&self.asset(tag.asset).renamed_from);
         let names = move || std::iter::once(&tag.name).chain(tag.renamed_from.iter());

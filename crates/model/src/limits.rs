@@ -26,7 +26,7 @@ impl Level {
     }
 }
 
-/// In engineering units.
+/// One limit of a tag, in engineering units.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
     Fixed(f64),
@@ -42,7 +42,7 @@ pub fn same_state(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
-/// Holds while a state or text tag has one of these states.
+/// A condition that is true while a state or text tag has one of these states.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub tag: TagIx,

@@ -48,7 +48,7 @@ impl PathPattern {
 
     /// The matcher's initial state. Element `n` says whether an empty path can match the pattern's first `n` names.
     fn start(&self) -> Vec<bool> {
-        self.past_empty_levels((0..=self.0.len()).map(|count| count == 0).collect())
+        self.skip_double_stars((0..=self.0.len()).map(|count| count == 0).collect())
     }
 
     /// The matcher's state after one more name of the path.
@@ -58,10 +58,11 @@ impl PathPattern {
             next[count] |= pattern == ANY_LEVELS;
             next[count + 1] |= name_matches(pattern, name);
         }
-        self.past_empty_levels(next)
+        self.skip_double_stars(next)
     }
 
-    fn past_empty_levels(&self, mut reached: Vec<bool>) -> Vec<bool> {
+    /// A `**` may match no level at all, so whatever reaches one also reaches the name after it.
+    fn skip_double_stars(&self, mut reached: Vec<bool>) -> Vec<bool> {
         for (count, pattern) in self.0.iter().enumerate() {
             reached[count + 1] |= reached[count] && pattern == ANY_LEVELS;
         }

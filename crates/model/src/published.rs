@@ -7,12 +7,22 @@ use tagbridge_core::series::Value;
 
 use super::{Condition, Kind, Limits, Model, Published, Tag, TagSpec};
 
-/// A model that lists no `states` refers to them by code. This replaces the codes once the names are known.
-pub(crate) fn by_name(spec: &TagSpec, states: &[Arc<str>]) -> Arc<[Arc<str>]> {
-    let named = |state: &Arc<str>| {
-        state.parse().map_or(state.clone(), |code| spec.state_name(&Value::Int(code)).into())
-    };
-    states.iter().map(named).collect()
+impl TagSpec {
+    /// A model that lists no `states` refers to them by code, as in `abnormal = [2]`. Once the names of the states are
+    /// known, this replaces each such code with its name.
+    fn codes_to_names(&self, states: &[Arc<str>]) -> Arc<[Arc<str>]> {
+        let named = |state: &Arc<str>| {
+            state.parse().map_or(state.clone(), |code| self.state_name(&Value::Int(code)).into())
+        };
+        states.iter().map(named).collect()
+    }
+
+    /// Sets the states of a tag that had none, and replaces the codes in `abnormal` and `stops` with their names.
+    pub(crate) fn set_states(&mut self, states: Arc<[(i64, Arc<str>)]>) {
+        self.states = states;
+        self.abnormal = self.codes_to_names(&self.abnormal);
+        self.stops = self.codes_to_names(&self.stops);
+    }
 }
 
 impl Model {
@@ -22,11 +32,7 @@ impl Model {
     pub fn filled_in(&self, published: impl Fn(&Tag) -> Option<Published>) -> Model {
         let mut model = self.clone();
         let mut latest: HashMap<Arc<str>, Arc<TagSpec>> = HashMap::default();
-        for tag in model
-            .tags
-            .iter_mut()
-            .filter(|tag| tag.scale.is_none() && tag.bit.is_none() && tag.field.is_none())
-        {
+        for tag in model.tags.iter_mut().filter(|tag| tag.scale.is_none() && !tag.is_bit_or_field()) {
             let Some(Published { unit, range, mut states }) = published(tag) else { continue };
             let mut spec = TagSpec::clone(tag);
             if spec.kind.is_numeric() {
@@ -39,9 +45,7 @@ impl Model {
                 states.retain(|(_, name)| !name.trim().is_empty());
                 states.sort_by_key(|(code, _)| *code);
                 states.dedup_by_key(|(code, _)| *code);
-                spec.states = states.iter().map(|(code, name)| (*code, name.trim().into())).collect();
-                spec.abnormal = by_name(&spec, &spec.abnormal);
-                spec.stops = by_name(&spec, &spec.stops);
+                spec.set_states(states.iter().map(|(code, name)| (*code, name.trim().into())).collect());
             }
             if spec != *tag.spec {
                 let shared = latest.get(&spec.name).filter(|known| known.is_written_like(&spec)).cloned();
@@ -54,7 +58,8 @@ impl Model {
             let Some(limits) = &model.tags[at].limits else { continue };
             let Some(Condition { tag, states }) = &limits.only_while else { continue };
             if model.tag(*tag).states.len() != self.tag(*tag).states.len() {
-                let only_while = Some(Condition { tag: *tag, states: by_name(model.tag(*tag), states) });
+                let only_while =
+                    Some(Condition { tag: *tag, states: model.tag(*tag).codes_to_names(states) });
                 model.tags[at].limits = Some(Arc::new(Limits { only_while, ..Limits::clone(limits) }));
             }
         }

@@ -47,7 +47,7 @@ pub enum TagSource {
     Formula(Arc<Formula>),
 }
 
-/// Without the name of the server.
+/// Shows the address or the formula, without the name of the server.
 impl std::fmt::Display for TagSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -138,7 +138,7 @@ impl Tag {
         self.limits.iter().flat_map(|limits| limits.references()).chain(self.reason_tag)
     }
 
-    /// Changes when the limits or abnormal states do. The same in every run and release, and 0 for none.
+    /// A hash of the limits and the abnormal states. It is the same in every run and release, and 0 if there are none.
     pub fn limits_fingerprint(&self) -> u64 {
         self.limits_fingerprint.into()
     }
@@ -153,7 +153,7 @@ pub struct TagSpec {
     /// The instrument's span in engineering units, low end first.
     pub range: Option<[f64; 2]>,
     pub scale: Option<Scale>,
-    /// In order of code. Codes may share a name.
+    /// The code and name of each state, in order of code. Several codes may have the same name.
     pub states: Arc<[(i64, Arc<str>)]>,
     /// Names of states that count as excursions.
     pub abnormal: Arc<[Arc<str>]>,
@@ -184,7 +184,7 @@ pub struct Integrate {
     pub unit: Unit,
 }
 
-/// Up to 64 lower-case letters, digits and `_`.
+/// A tag name has up to 64 lower-case letters, digits and `_`.
 pub fn is_tag_name(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
@@ -219,6 +219,11 @@ impl TagSpec {
             let name = self.state_name(value);
             self.abnormal.iter().any(|abnormal| same_state(abnormal, &name))
         }
+    }
+
+    /// Whether the tag is one bit or one field of its node. The node's unit, range and deadband then do not apply to it.
+    pub fn is_bit_or_field(&self) -> bool {
+        self.bit.is_some() || self.field.is_some()
     }
 
     /// Whether the two are equal and also spell their units the same, so that one can replace the other.

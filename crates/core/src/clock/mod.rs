@@ -17,7 +17,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 pub use retention::{Limit, LoweredLimit, Retained};
 pub use rules::{ClockMemory, ClockReading, TOLERANCE_MILLIS};
-use rules::{Ticks, Timekeeper};
+use rules::{OsClocks, Timekeeper};
 use source::Source;
 pub use step::ClockStep;
 
@@ -28,7 +28,7 @@ const EARLIEST: Time = Time::from_millis(1_767_225_600_000);
 /// 2000-01-01, so that tests can use older recordings.
 const EARLIEST_IN_TESTS: Time = Time::from_millis(946_684_800_000);
 
-/// Clones share one time.
+/// The appliance's clock. All clones of one clock read the same time.
 #[derive(Clone)]
 pub struct Clock(Arc<Mutex<State>>);
 
@@ -41,41 +41,41 @@ struct State {
 
 impl Clock {
     pub fn system() -> Clock {
-        Clock::on(Source::system(), EARLIEST, false)
+        Clock::from_source(Source::system(), EARLIEST, false)
     }
 
     /// A clock for tests, which advances only when told to. Any `start` after 2000 is credible.
     pub fn manual(start: Time) -> Clock {
-        let ticks = Ticks { monotonic: 0, system: start, is_synchronised: false };
-        Clock::on(Source::Manual(ticks), EARLIEST_IN_TESTS, true)
+        let clocks = OsClocks { monotonic: 0, system: start, is_synchronised: false };
+        Clock::from_source(Source::Manual(clocks), EARLIEST_IN_TESTS, true)
     }
 
-    fn on(mut source: Source, earliest: Time, knows_retention: bool) -> Clock {
-        let keeper = Timekeeper::new(source.ticks(), earliest, ClockMemory::default());
+    fn from_source(mut source: Source, earliest: Time, knows_retention: bool) -> Clock {
+        let keeper = Timekeeper::new(source.read(), earliest, ClockMemory::default());
         Clock(Arc::new(Mutex::new(State { source, keeper, knows_retention })))
     }
 
     /// Lets time pass on a manual clock.
     pub fn advance(&self, by: Duration) {
-        self.change_manual(|ticks| {
-            ticks.monotonic += by.as_millis() as i64;
-            ticks.system = ticks.system + by;
+        self.change_manual(|clocks| {
+            clocks.monotonic += by.as_millis() as i64;
+            clocks.system = clocks.system + by;
         });
     }
 
-    /// Sets the system clock under a manual clock, as `date -s` would.
+    /// Sets the simulated system clock of a manual clock, as `date -s` would.
     pub fn set_system_clock(&self, to: Time) {
-        self.change_manual(|ticks| ticks.system = to);
+        self.change_manual(|clocks| clocks.system = to);
     }
 
-    /// Sets whether the system clock under a manual clock counts as synchronised by a time service.
+    /// Sets whether the simulated system clock of a manual clock counts as synchronised by a time service.
     pub fn set_synchronised(&self, is_synchronised: bool) {
-        self.change_manual(|ticks| ticks.is_synchronised = is_synchronised);
+        self.change_manual(|clocks| clocks.is_synchronised = is_synchronised);
     }
 
-    fn change_manual(&self, change: impl FnOnce(&mut Ticks)) {
-        if let Source::Manual(ticks) = &mut self.0.lock().source {
-            change(ticks);
+    fn change_manual(&self, change: impl FnOnce(&mut OsClocks)) {
+        if let Source::Manual(clocks) = &mut self.0.lock().source {
+            change(clocks);
         }
     }
 
@@ -90,31 +90,31 @@ impl Clock {
     }
 
     pub fn read(&self) -> ClockReading {
-        self.with(Timekeeper::read)
+        self.with_keeper(Timekeeper::read)
     }
 
-    /// The clock steps since the process started, without the first `seen`. Code that holds times must adjust them for
-    /// each step.
+    /// Returns the clock steps since the process started, leaving out the first `seen` of them. Code that keeps times
+    /// in memory must adjust them for each step.
     pub fn steps_after(&self, seen: usize) -> Vec<ClockStep> {
         self.0.lock().keeper.steps.get(seen..).unwrap_or_default().to_vec()
     }
 
     /// Records a reading of a server's clock. Call it before assigning times to that server's values.
-    pub fn observe_server_clock(&self, server: &str, its_time: Time) {
-        self.with(|keeper, ticks| keeper.observe_server_clock(ticks, server, its_time));
+    pub fn observe_server_clock(&self, server: &str, server_time: Time) {
+        self.with_keeper(|keeper, clocks| keeper.observe_server_clock(clocks, server, server_time));
     }
 
     /// Restores the state that the last run saved. `stored_until` is the end of the newest stored data.
     ///
     /// Only the service resolves a difference between clocks. A command leaves that part of the saved state unchanged.
     pub fn restore(&self, memory: &ClockMemory, stored_until: Option<Time>, is_service: bool) {
-        self.with(|keeper, ticks| keeper.restore(ticks, memory, stored_until, is_service));
+        self.with_keeper(|keeper, clocks| keeper.restore(clocks, memory, stored_until, is_service));
         self.0.lock().knows_retention = true;
     }
 
     /// The state to save for the next run.
     pub fn memory(&self) -> ClockMemory {
-        self.with(Timekeeper::memory)
+        self.with_keeper(Timekeeper::memory)
     }
 
     /// Marks an orderly stop, after which the next start accepts the system clock as it reads now.
@@ -122,13 +122,13 @@ impl Clock {
         self.0.lock().keeper.is_stopping = true;
     }
 
-    /// The store may delete what is older than this. No store deletes for age by any other rule.
+    /// Returns the time before which the store may delete its data. No store deletes for age by any other rule.
     pub fn expired_before(&self, store: Retained, keep: Duration) -> Time {
         if !self.0.lock().knows_retention {
             return Time::MIN;
         }
-        self.with(|keeper, ticks| {
-            let (now, retention) = keeper.retention(ticks);
+        self.with_keeper(|keeper, clocks| {
+            let (now, retention) = keeper.retention(clocks);
             now.map_or(Time::MIN, |now| retention.cutoff(store, keep, now))
         })
     }
@@ -136,13 +136,13 @@ impl Clock {
     /// Tells the retention rule where a store's data begins. That matters only for data from before the rule was in
     /// use, or after its state was lost, when there is no earlier `keep` to compare a mistyped one with.
     pub fn note_oldest(&self, store: Retained, oldest: Time) {
-        self.with(|keeper, ticks| keeper.retention(ticks).1.begin_cutoff(store, oldest));
+        self.with_keeper(|keeper, clocks| keeper.retention(clocks).1.begin_cutoff(store, oldest));
     }
 
     /// Answers show data older than this time as expired. A change of `keep` moves it at once, because hiding data can
     /// be undone. A forward jump of the clock moves it no further than the time up to which data may be deleted.
     pub fn hidden_before(&self, keep: Duration) -> Time {
-        self.with(|keeper, ticks| match keeper.retention(ticks) {
+        self.with_keeper(|keeper, clocks| match keeper.retention(clocks) {
             (Some(now), retention) => (retention.aged_to(now) - keep).max(Time::MIN),
             (None, _) => Time::MIN,
         })
@@ -150,17 +150,18 @@ impl Clock {
 
     /// The size or count limit that applies now. For a day after a limit is lowered, this is still the old, higher one.
     pub fn size_in_force(&self, store: Retained, configured: u64) -> u64 {
-        self.with(|keeper, ticks| keeper.retention(ticks).1.size(store, configured))
+        self.with_keeper(|keeper, clocks| keeper.retention(clocks).1.size(store, configured))
     }
 
     /// The limits that were lowered and are not yet in force.
     pub fn lowered_limits(&self) -> Vec<LoweredLimit> {
-        self.with(|keeper, ticks| keeper.retention(ticks).1.lowered())
+        self.with_keeper(|keeper, clocks| keeper.retention(clocks).1.lowered())
     }
 
-    fn with<T>(&self, ask: impl FnOnce(&mut Timekeeper, Ticks) -> T) -> T {
+    /// Reads the operating system's clocks, and passes them to `action` together with the locked timekeeper.
+    fn with_keeper<T>(&self, action: impl FnOnce(&mut Timekeeper, OsClocks) -> T) -> T {
         let state = &mut *self.0.lock();
-        ask(&mut state.keeper, state.source.ticks())
+        action(&mut state.keeper, state.source.read())
     }
 }
 

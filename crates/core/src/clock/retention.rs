@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::series::{Time, readable};
 
-/// How many times faster than real time a cutoff may advance.
-const CATCH_UP: i64 = 2;
+/// A cutoff may advance at most this many times as fast as real time.
+const MAX_CUTOFF_SPEED: i64 = 2;
+/// A lowered limit comes into force after this much running time, which is one day.
 const GRACE_MILLIS: i64 = 86_400_000;
 
 /// The stores that have retention limits of their own. A variant is saved as its position, so add new ones at the end.
@@ -29,14 +30,14 @@ pub enum Retained {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Limit {
-    /// In milliseconds.
+    /// The limit is an age in milliseconds.
     Age,
-    /// In bytes, or for events a count.
+    /// The limit is a size in bytes, or for events a count.
     Size,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Setting {
+struct LimitState {
     configured: u64,
     in_force: u64,
     /// Milliseconds of running since `configured` was last lowered.
@@ -45,10 +46,11 @@ struct Setting {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Retention {
-    /// The time from which ages are measured. It follows the present, but never advances faster than `CATCH_UP` allows.
+    /// The time from which ages are measured. It follows the present, but never advances faster than `MAX_CUTOFF_SPEED`
+    /// allows.
     aged_to: Option<Time>,
     cutoffs: BTreeMap<Retained, Time>,
-    settings: BTreeMap<(Retained, Limit), Setting>,
+    settings: BTreeMap<(Retained, Limit), LimitState>,
 }
 
 impl Retention {
@@ -57,14 +59,14 @@ impl Retention {
         self.aged_to = self.aged_to.or(known);
     }
 
-    /// For a store that has data but no cutoff yet: its cutoff starts no later than its `oldest` data.
+    /// Gives a store that has data but no cutoff yet its first cutoff, which is the time of its `oldest` data.
     pub fn begin_cutoff(&mut self, store: Retained, oldest: Time) {
         self.cutoffs.entry(store).or_insert(oldest);
     }
 
     /// Accounts for `running` more milliseconds of running.
     pub fn advance(&mut self, now: Time, running: i64) {
-        let towards = |from: Time, target: Time| from.plus_millis(CATCH_UP * running).min(target);
+        let towards = |from: Time, target: Time| from.plus_millis(MAX_CUTOFF_SPEED * running).min(target);
         self.aged_to = Some(towards(self.aged_to.unwrap_or(now), now));
         for ((store, limit), setting) in &mut self.settings {
             if let (Limit::Age, Some(cutoff)) = (limit, self.cutoffs.get_mut(store)) {
@@ -102,9 +104,9 @@ impl Retention {
         self.configure(store, Limit::Size, configured)
     }
 
-    /// Returns the value in force.
+    /// Records the configured value of a limit, and returns the value that is in force.
     fn configure(&mut self, store: Retained, limit: Limit, configured: u64) -> u64 {
-        let first = Setting { configured, in_force: configured, waited: 0 };
+        let first = LimitState { configured, in_force: configured, waited: 0 };
         let setting = self.settings.entry((store, limit)).or_insert(first);
         if configured < setting.configured {
             setting.waited = 0;
@@ -115,7 +117,7 @@ impl Retention {
 
     pub fn lowered(&self) -> Vec<LoweredLimit> {
         let lowered = self.settings.iter().filter(|(_, setting)| setting.configured < setting.in_force);
-        let describe = |(&(store, limit), setting): (&(Retained, Limit), &Setting)| LoweredLimit {
+        let describe = |(&(store, limit), setting): (&(Retained, Limit), &LimitState)| LoweredLimit {
             store,
             limit,
             from: setting.in_force,
@@ -126,7 +128,7 @@ impl Retention {
     }
 }
 
-/// A limit that can still be raised again without loss.
+/// A limit that was lowered and is not yet in force. Raising it again now loses no data.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LoweredLimit {
     pub store: Retained,

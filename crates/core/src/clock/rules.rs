@@ -24,14 +24,14 @@ pub const TOLERANCE_MILLIS: i64 = 10_000;
 /// A synchronised clock is followed after this long, in which the servers show whether their clocks jumped too.
 const WAIT_FOR_SERVERS_MILLIS: i64 = 5_000;
 /// After a longer stop, the system clock may have been set again, so its old difference says nothing.
-const LONGEST_RESTART_MILLIS: i64 = 3_600_000;
+const MAX_RESTART_MILLIS: i64 = 3_600_000;
 /// An opposite jump within this time reverses the last step. A later one is treated as a new step.
 const UNDO_WITHIN_MILLIS: i64 = 86_400_000;
 
 /// The operating system's clocks at one moment.
 #[derive(Clone, Copy)]
-pub struct Ticks {
-    /// Milliseconds since this run began, on a clock that nobody can set.
+pub struct OsClocks {
+    /// The milliseconds since this run began, on the monotonic clock.
     pub monotonic: i64,
     pub system: Time,
     /// Whether a time service has recently synchronised `system`.
@@ -93,15 +93,16 @@ pub struct Timekeeper {
     earliest: Time,
     memory: ClockMemory,
     servers: BTreeMap<String, Skew>,
-    /// What `unverified_since` was before a start or a jump. It holds again once a server's skew proves unchanged.
+    /// The value of `unverified_since` before a start or a jump. It is restored if a server's skew turns out to be
+    /// unchanged, because that shows that the appliance's error has stayed constant.
     earlier_unverified_since: Option<Time>,
     /// The retention cutoffs before the last step, in case that is taken back.
     retention_before_step: Retention,
     /// The clocks at the last call.
-    last: Ticks,
+    last: OsClocks,
     /// The monotonic time up to which retention has been advanced.
     retention_at: i64,
-    /// Set in a command, which saves this state again unchanged.
+    /// The state that was restored. It is set only in a command, which must save that state again unchanged.
     restored: Option<ClockMemory>,
     pub steps: Vec<ClockStep>,
     pub is_stopping: bool,
@@ -111,25 +112,25 @@ fn agree(a: i64, b: i64) -> bool {
     a.saturating_sub(b).saturating_abs() <= TOLERANCE_MILLIS
 }
 
-/// Whether the first distance is so much smaller than the second that chance is an unlikely cause.
+/// Whether `near` is less than a quarter of `far`, ignoring signs. Chance is then an unlikely cause.
 fn is_much_nearer(near: i64, far: i64) -> bool {
     near.saturating_abs() < far.saturating_abs() / 4
 }
 
 impl Timekeeper {
-    pub fn new(ticks: Ticks, earliest: Time, memory: ClockMemory) -> Timekeeper {
+    pub fn new(clocks: OsClocks, earliest: Time, memory: ClockMemory) -> Timekeeper {
         let floor = memory.last_time.unwrap_or(earliest).max(earliest);
-        let is_credible = ticks.system >= floor.plus_millis(-TOLERANCE_MILLIS);
+        let is_credible = clocks.system >= floor.plus_millis(-TOLERANCE_MILLIS);
         Timekeeper {
-            origin: ticks.system.max(floor).plus_millis(-ticks.monotonic),
+            origin: clocks.system.max(floor).plus_millis(-clocks.monotonic),
             mode: if is_credible { Mode::Following } else { Mode::Unset },
             earliest,
             memory,
             servers: BTreeMap::new(),
             earlier_unverified_since: None,
             retention_before_step: Retention::default(),
-            last: ticks,
-            retention_at: ticks.monotonic,
+            last: clocks,
+            retention_at: clocks.monotonic,
             restored: None,
             steps: Vec::new(),
             is_stopping: false,
@@ -138,12 +139,12 @@ impl Timekeeper {
 
     pub fn restore(
         &mut self,
-        ticks: Ticks,
+        clocks: OsClocks,
         memory: &ClockMemory,
         stored_until: Option<Time>,
         is_service: bool,
     ) {
-        *self = Timekeeper::new(ticks, self.earliest, memory.clone());
+        *self = Timekeeper::new(clocks, self.earliest, memory.clone());
         self.memory.retention.begin_at(memory.last_time.or(stored_until));
         if !is_service {
             self.restored = Some(memory.clone());
@@ -154,22 +155,23 @@ impl Timekeeper {
         self.earlier_unverified_since = self.memory.unverified_since.replace(run_start);
 
         let ahead = std::mem::take(&mut self.memory.system_ahead_at_stop);
-        let Some(last_time) = memory.last_time.filter(|_| ahead != 0 && ticks.system >= self.earliest) else {
+        let Some(last_time) = memory.last_time.filter(|_| ahead != 0 && clocks.system >= self.earliest)
+        else {
             return;
         };
-        let stopped_for = ticks.system.millis_since(last_time.plus_millis(ahead));
+        let stopped_for = clocks.system.millis_since(last_time.plus_millis(ahead));
         // A clock that was behind and now reads a later time than history may have been set during the stop.
-        let is_as_it_was = stopped_for >= -TOLERANCE_MILLIS && (ahead > 0 || self.mode == Mode::Unset);
-        if is_as_it_was && stopped_for <= LONGEST_RESTART_MILLIS {
-            self.set_now(ticks.system.plus_millis(-ahead));
-            self.step_to(ticks.system, memory.unverified_since);
-        } else if is_as_it_was && self.mode == Mode::Unset {
-            self.step_to(ticks.system, None);
+        let error_is_unchanged = stopped_for >= -TOLERANCE_MILLIS && (ahead > 0 || self.mode == Mode::Unset);
+        if error_is_unchanged && stopped_for <= MAX_RESTART_MILLIS {
+            self.set_now(clocks.system.plus_millis(-ahead));
+            self.step_to(clocks.system, memory.unverified_since);
+        } else if error_is_unchanged && self.mode == Mode::Unset {
+            self.step_to(clocks.system, None);
         }
     }
 
-    pub fn memory(&mut self, ticks: Ticks) -> ClockMemory {
-        let (now, _) = self.retention(ticks);
+    pub fn memory(&mut self, clocks: OsClocks) -> ClockMemory {
+        let (now, _) = self.retention(clocks);
         if let Some(restored) = &self.restored {
             return ClockMemory { retention: self.memory.retention.clone(), ..restored.clone() };
         }
@@ -177,7 +179,7 @@ impl Timekeeper {
         memory.skews.extend(self.servers.iter().map(|(name, skew)| (name.clone(), skew.latest)));
         if let Some(last_time) = memory.last_time.filter(|_| self.is_stopping && self.mode != Mode::Following)
         {
-            memory.system_ahead_at_stop = ticks.system.millis_since(last_time);
+            memory.system_ahead_at_stop = clocks.system.millis_since(last_time);
         }
         if self.mode == Mode::Unset {
             memory.unverified_since = None;
@@ -185,43 +187,43 @@ impl Timekeeper {
         memory
     }
 
-    /// The time if it is credible, and the retention state brought up to it.
-    pub fn retention(&mut self, ticks: Ticks) -> (Option<Time>, &mut Retention) {
-        let now = Some(self.read(ticks)).filter(|reading| reading.is_credible).map(|reading| reading.now);
-        let running = ticks.monotonic - std::mem::replace(&mut self.retention_at, ticks.monotonic);
+    /// Advances the retention state to the present. Returns the time, if it is credible, and that state.
+    pub fn retention(&mut self, clocks: OsClocks) -> (Option<Time>, &mut Retention) {
+        let now = Some(self.read(clocks)).filter(|reading| reading.is_credible).map(|reading| reading.now);
+        let running = clocks.monotonic - std::mem::replace(&mut self.retention_at, clocks.monotonic);
         if let Some(now) = now {
             self.memory.retention.advance(now, running);
         }
         (now, &mut self.memory.retention)
     }
 
-    pub fn read(&mut self, ticks: Ticks) -> ClockReading {
-        let last = std::mem::replace(&mut self.last, ticks);
-        let has_jumped = !agree(ticks.system.millis_since(last.system), ticks.monotonic - last.monotonic);
-        let ahead = ticks.system.millis_since(self.now());
-        let is_after_last_run = ticks.system >= self.floor().plus_millis(TOLERANCE_MILLIS);
-        let is_vouched_for = ticks.is_synchronised && ticks.system >= self.earliest;
+    pub fn read(&mut self, clocks: OsClocks) -> ClockReading {
+        let last = std::mem::replace(&mut self.last, clocks);
+        let has_jumped = !agree(clocks.system.millis_since(last.system), clocks.monotonic - last.monotonic);
+        let ahead = clocks.system.millis_since(self.now());
+        let is_after_last_run = clocks.system >= self.earliest_start().plus_millis(TOLERANCE_MILLIS);
+        let is_synchronised = clocks.is_synchronised && clocks.system >= self.earliest;
         match self.mode {
-            Mode::Unset if is_after_last_run || is_vouched_for => self.step_to(ticks.system, None),
+            Mode::Unset if is_after_last_run || is_synchronised => self.step_to(clocks.system, None),
             Mode::Unset => {}
             _ if agree(ahead, 0) => {
                 // The clock is slewed: it runs at 0.25 to 1.75 times its normal rate until the difference is gone.
-                let most = ticks.monotonic * 3 / 4 - last.monotonic * 3 / 4;
+                let max_slew = clocks.monotonic * 3 / 4 - last.monotonic * 3 / 4;
                 (self.origin, self.mode) =
-                    (self.origin.plus_millis(ahead.clamp(-most, most)), Mode::Following);
-                if is_vouched_for {
+                    (self.origin.plus_millis(ahead.clamp(-max_slew, max_slew)), Mode::Following);
+                if is_synchronised {
                     self.restart_unverified_time();
                 }
             }
-            Mode::FromServer if is_vouched_for || has_jumped && is_after_last_run => self.follow_jump(),
+            Mode::FromServer if is_synchronised || has_jumped && is_after_last_run => self.follow_jump(),
             Mode::FromServer => {}
             Mode::Following => {
-                self.mode = Mode::Unconfirmed(ticks.monotonic);
+                self.mode = Mode::Unconfirmed(clocks.monotonic);
                 let now = self.now();
                 let since = self.memory.unverified_since.replace(now);
                 self.earlier_unverified_since = since;
             }
-            Mode::Unconfirmed(at) if is_vouched_for && ticks.monotonic - at >= WAIT_FOR_SERVERS_MILLIS => {
+            Mode::Unconfirmed(at) if is_synchronised && clocks.monotonic - at >= WAIT_FOR_SERVERS_MILLIS => {
                 self.follow_jump();
             }
             Mode::Unconfirmed(_) => {}
@@ -230,27 +232,28 @@ impl Timekeeper {
         ClockReading {
             now,
             is_credible: self.mode != Mode::Unset,
-            system_ahead: if self.mode == Mode::Following { 0 } else { ticks.system.millis_since(now) },
+            system_ahead: if self.mode == Mode::Following { 0 } else { clocks.system.millis_since(now) },
             steps: self.steps.len(),
-            running_for: ticks.monotonic,
+            running_for: clocks.monotonic,
         }
     }
 
-    pub fn observe_server_clock(&mut self, ticks: Ticks, server: &str, its_time: Time) {
-        self.read(ticks);
+    pub fn observe_server_clock(&mut self, clocks: OsClocks, server: &str, server_time: Time) {
+        self.read(clocks);
         if self.mode == Mode::Unset {
-            self.take_time_from(server, its_time);
+            self.take_time_from(server, server_time);
         }
         if self.mode == Mode::Unset {
             return;
         }
-        self.note_skew(server, its_time.millis_since(self.now()));
-        if self.mode != Mode::Following && ticks.system >= self.earliest {
-            let ahead = ticks.system.millis_since(self.now());
+        self.record_skew(server, server_time.millis_since(self.now()));
+        if self.mode != Mode::Following && clocks.system >= self.earliest {
+            let ahead = clocks.system.millis_since(self.now());
+            // Each server votes for the clock that is much nearer to its own: 1 for the system clock, and -1 for ours.
             let vote = |skew: &Skew| {
-                let (from_ours, from_box) = (skew.latest, skew.latest.saturating_sub(ahead));
-                i32::from(is_much_nearer(from_box, from_ours))
-                    - i32::from(is_much_nearer(from_ours, from_box))
+                let (from_ours, from_system) = (skew.latest, skew.latest.saturating_sub(ahead));
+                i32::from(is_much_nearer(from_system, from_ours))
+                    - i32::from(is_much_nearer(from_ours, from_system))
             };
             if self.servers.values().map(vote).sum::<i32>() > 0 {
                 self.follow_jump();
@@ -258,26 +261,30 @@ impl Timekeeper {
         }
     }
 
-    /// With no credible time, the first server that has one decides between the system clock and the last run.
-    fn take_time_from(&mut self, server: &str, its_time: Time) {
+    /// While there is no credible time, the first server that reports one decides. If its time is close to the system
+    /// clock, that clock is followed. Otherwise the time of the last run is continued, using the server's known skew.
+    fn take_time_from(&mut self, server: &str, server_time: Time) {
         let (system, known_skew) = (self.last.system, self.memory.skews.get(server).copied());
-        // What the last run's clock would read now.
-        let continued =
-            Some(its_time.plus_millis(-known_skew.unwrap_or(0))).filter(|time| *time >= self.floor());
-        let (from_box, from_last_run) =
-            (its_time.millis_since(system), its_time.millis_since(continued.unwrap_or(self.now())));
-        if system >= self.earliest && (agree(from_box, 0) || is_much_nearer(from_box, from_last_run)) {
-            let proof = continued.filter(|_| known_skew.is_some());
-            self.set_now(proof.unwrap_or(self.now()));
-            self.step_to(system, proof.and(self.earlier_unverified_since));
-        } else if let Some(continued) = continued {
-            self.steps.push(ClockStep { from: self.now(), to: continued, wrong_since: None });
-            self.set_now(continued);
+        // This is what the last run's clock would read now.
+        let continued_time = Some(server_time.plus_millis(-known_skew.unwrap_or(0)))
+            .filter(|time| *time >= self.earliest_start());
+        let (from_system, from_last_run) = (
+            server_time.millis_since(system),
+            server_time.millis_since(continued_time.unwrap_or(self.now())),
+        );
+        if system >= self.earliest && (agree(from_system, 0) || is_much_nearer(from_system, from_last_run)) {
+            let verified_time = continued_time.filter(|_| known_skew.is_some());
+            self.set_now(verified_time.unwrap_or(self.now()));
+            self.step_to(system, verified_time.and(self.earlier_unverified_since));
+        } else if let Some(continued_time) = continued_time {
+            self.steps.push(ClockStep { from: self.now(), to: continued_time, wrong_since: None });
+            self.set_now(continued_time);
             (self.mode, self.earlier_unverified_since) = (Mode::FromServer, None);
         }
     }
 
-    fn note_skew(&mut self, server: &str, latest: i64) {
+    /// Records a server's skew, and updates the period that a later step would correct.
+    fn record_skew(&mut self, server: &str, latest: i64) {
         let in_this_run = self.servers.get(server).map(|skew| skew.settled);
         let before = in_this_run.or(self.memory.skews.get(server).copied());
         let unchanged = before.filter(|before| agree(*before, latest));
@@ -333,7 +340,7 @@ impl Timekeeper {
     }
 
     /// The earliest time at which this run can have started.
-    fn floor(&self) -> Time {
+    fn earliest_start(&self) -> Time {
         self.memory.last_time.unwrap_or(self.earliest).max(self.earliest).plus_millis(-TOLERANCE_MILLIS)
     }
 

@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
-use super::rules::{TOLERANCE_MILLIS, Ticks};
+use super::rules::{OsClocks, TOLERANCE_MILLIS};
 use crate::series::Time;
 
 /// systemd-timesyncd touches this file each time that it synchronises the clock. The kernel's own flag cannot be
 /// read, because the systemd unit's `ProtectClock` denies the `adjtimex` call.
 const SYNC_MARKER: &str = "/run/systemd/timesync/synchronized";
 /// A little over timesyncd's longest default interval between two synchronisations, which is 2,048 s.
-const SYNC_LASTS_MILLIS: i64 = 40 * 60_000;
+const SYNC_VALID_MILLIS: i64 = 40 * 60_000;
 const READ_MARKER_EVERY_MILLIS: i64 = 1_000;
 
 pub enum Source {
     System { start: Instant, marker: SyncMarker },
-    Manual(Ticks),
+    Manual(OsClocks),
 }
 
 impl Source {
@@ -23,13 +23,13 @@ impl Source {
         Source::System { start: Instant::now(), marker: SyncMarker::at(SYNC_MARKER.into()) }
     }
 
-    pub fn ticks(&mut self) -> Ticks {
+    pub fn read(&mut self) -> OsClocks {
         match self {
             Source::System { start, marker } => {
                 let (monotonic, system) = (start.elapsed().as_millis() as i64, time_of(SystemTime::now()));
-                Ticks { monotonic, system, is_synchronised: marker.is_synchronised(monotonic, system) }
+                OsClocks { monotonic, system, is_synchronised: marker.is_synchronised(monotonic, system) }
             }
-            Source::Manual(ticks) => *ticks,
+            Source::Manual(clocks) => *clocks,
         }
     }
 }
@@ -40,10 +40,10 @@ fn time_of(time: SystemTime) -> Time {
 
 pub struct SyncMarker {
     path: PathBuf,
-    /// On the monotonic clock.
+    /// When to look at the file again, on the monotonic clock.
     next_read: i64,
-    /// When the file was last touched, and the difference between the system clock and the monotonic clock when that
-    /// was first seen.
+    /// When the file was last touched, and what the system clock minus the monotonic clock was when we first saw that.
+    /// If that difference changes later, someone has set the system clock since.
     touched: Option<(Time, Time)>,
 }
 
@@ -63,7 +63,7 @@ impl SyncMarker {
             }
         }
         self.touched.is_some_and(|(time, origin_then)| {
-            (-TOLERANCE_MILLIS..SYNC_LASTS_MILLIS).contains(&system.millis_since(time))
+            (-TOLERANCE_MILLIS..SYNC_VALID_MILLIS).contains(&system.millis_since(time))
                 && origin.millis_since(origin_then).abs() <= TOLERANCE_MILLIS
         })
     }
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_marker_vouches_only_for_a_clock_that_was_not_set_since_it_was_touched() {
+    fn a_clock_counts_as_synchronised_only_if_it_was_not_set_since_the_marker_was_touched() {
         let path = std::env::temp_dir().join(format!("tagbridge-sync-marker-{}", std::process::id()));
         let (mut marker, now) = (SyncMarker::at(path.clone()), time_of(SystemTime::now()));
         assert!(!marker.is_synchronised(0, now));

@@ -14,7 +14,7 @@ pub struct ClockStep {
 }
 
 impl ClockStep {
-    /// Negative for a step backwards.
+    /// The size of the step in milliseconds. It is negative for a step backwards.
     pub fn millis(self) -> i64 {
         self.to.millis_since(self.from)
     }

@@ -14,7 +14,7 @@ fn started(system: Time, memory: &ClockMemory) -> Clock {
 }
 
 /// The memory of a run that ended a minute before `TRUE`, beside a server whose clock is right.
-fn sound_run() -> ClockMemory {
+fn correct_run() -> ClockMemory {
     let clock = started(TRUE - MINUTE, &ClockMemory::default());
     clock.observe_server_clock("plc", TRUE - MINUTE);
     clock.memory()
@@ -36,9 +36,9 @@ const RUN_MOVED_BACK: ClockStep = ClockStep {
 };
 
 #[test]
-fn a_jump_of_the_box_alone_is_not_followed() {
+fn a_jump_of_the_system_clock_alone_is_not_followed() {
     for wrong in [TRUE + 365 * DAY, TRUE - HOUR, Time::default()] {
-        let clock = started(TRUE, &sound_run());
+        let clock = started(TRUE, &correct_run());
         clock.set_system_clock(wrong);
         clock.advance(MINUTE);
         clock.observe_server_clock("plc", TRUE + MINUTE);
@@ -64,7 +64,7 @@ fn a_small_correction_is_made_up_within_fifteen_seconds_and_time_never_runs_back
 }
 
 #[test]
-fn a_box_that_is_set_right_wins_beside_a_server_that_is_a_little_off() {
+fn a_system_clock_that_is_set_right_wins_beside_a_server_that_is_a_little_off() {
     let (clock, skew) = (run_ahead(Duration::from_secs(40)), Duration::from_secs(40));
     let memory = clock.memory();
     clock.set_system_clock(TRUE);
@@ -99,15 +99,15 @@ fn a_time_service_or_an_orderly_restart_confirms_a_jump_that_no_server_does() {
 }
 
 #[test]
-fn a_controller_whose_clock_paused_during_a_shutdown_does_not_move_the_box() {
-    let clock = started(TRUE + 14 * DAY, &sound_run());
+fn a_controller_whose_clock_paused_during_a_shutdown_does_not_move_the_system_clock() {
+    let clock = started(TRUE + 14 * DAY, &correct_run());
     clock.observe_server_clock("plc", TRUE);
     assert_eq!((clock.now(), clock.read().system_ahead, clock.read().steps), (TRUE + 14 * DAY, 0, 0));
 }
 
 #[test]
 fn one_server_does_not_outvote_the_others() {
-    let clock = started(TRUE, &sound_run());
+    let clock = started(TRUE, &correct_run());
     clock.observe_server_clock("plc", TRUE);
     clock.set_system_clock(TRUE + HOUR);
     clock.observe_server_clock("summer time", TRUE + HOUR);
@@ -126,8 +126,8 @@ fn a_pause_of_the_whole_machine_moves_nothing_from_before_it() {
 }
 
 #[test]
-fn after_a_boot_in_1970_a_server_gives_the_time_until_the_box_is_set() {
-    let (clock, wrong) = (started(Time::default(), &sound_run()), TRUE + 365 * DAY);
+fn after_a_boot_in_1970_a_server_gives_the_time_until_the_system_clock_is_set() {
+    let (clock, wrong) = (started(Time::default(), &correct_run()), TRUE + 365 * DAY);
     clock.observe_server_clock("unset", Time::from_millis(5));
     assert!(!clock.is_credible());
     clock.observe_server_clock("plc", wrong);
@@ -141,7 +141,7 @@ fn after_a_boot_in_1970_a_server_gives_the_time_until_the_box_is_set() {
 #[test]
 fn a_shared_time_source_that_is_wrong_for_a_moment_is_taken_back_and_deletes_nothing() {
     for error in [365 * 86_400_000, -200 * 86_400_000] {
-        let (clock, cutoff) = (started(TRUE, &sound_run()), TRUE - MINUTE - 35 * DAY);
+        let (clock, cutoff) = (started(TRUE, &correct_run()), TRUE - MINUTE - 35 * DAY);
         assert_eq!(clock.expired_before(Retained::Events, 35 * DAY), cutoff);
         clock.observe_server_clock("plc", TRUE);
         for time in [TRUE.plus_millis(error), TRUE + MINUTE] {

@@ -37,7 +37,7 @@ pub struct Gap {
     pub reason: GapReason,
 }
 
-/// Gaps in time order, in which neighbours with one reason are a single gap.
+/// A list of gaps in time order. Adjoining gaps with the same reason are merged into one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gaps {
     list: Vec<Gap>,

@@ -4,9 +4,10 @@
 use super::{Sample, Window};
 
 impl Sample {
-    /// Whether this sample, in force for `during`, only continues `earlier` and is not a new one. The first value after
-    /// a reconnection also continues it, despite its later time, once a backfill has shown that the value had not
-    /// changed.
+    /// Whether this sample, which is in force for `during`, only continues `earlier` and is not a new sample.
+    ///
+    /// That is so if it is no later than `earlier`. It is also so for the first value after a reconnection, despite its
+    /// later time, once a backfill has shown that the value did not change during the outage.
     pub fn continues(&self, earlier: &Sample, during: Window) -> bool {
         self.time <= earlier.time || self.time < during.start() && self.reads_like(earlier)
     }

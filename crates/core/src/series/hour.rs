@@ -6,7 +6,7 @@ use super::{Summary, Value, Window};
 #[derive(Clone, Debug, PartialEq)]
 pub struct HourSummary {
     pub window: Window,
-    /// Its extremes have no times, and it does not say where in the hour any gaps were.
+    /// The extremes of this summary have no times, and it does not say where in the hour any gaps were.
     pub summary: Summary,
     /// Set only for a counter.
     pub count: Option<HourCount>,
@@ -15,7 +15,8 @@ pub struct HourSummary {
 }
 
 impl HourSummary {
-    /// False if the tag's kind has changed since, so that the hour lacks what an answer needs.
+    /// Whether the hour has the data that a state tag or a counter needs. It does not if the tag was of another kind
+    /// when the hour was summarised.
     pub fn suits(&self, is_state: bool, is_counter: bool) -> bool {
         (!is_state || !self.states.is_empty()) && (!is_counter || self.count.is_some())
     }

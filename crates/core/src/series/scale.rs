@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Value;
 
-/// Values outside the range are not clamped. The model checks that the two raw ends differ.
+/// Maps the two `raw` values linearly onto the two `to` values. Values outside that range are not clamped. The model
+/// checks that the two raw values differ.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scale {
     pub raw: [f64; 2],
@@ -40,7 +41,8 @@ impl Scale {
         }
     }
 
-    /// Text passes unchanged. A 32-bit float stays one, so scaling adds no digits that it never had.
+    /// Scales a value. Text is returned unchanged. A 32-bit float stays a 32-bit float, so that scaling does not add
+    /// digits that it never had.
     #[inline]
     pub fn apply(&self, raw: &Value) -> Value {
         match (raw, raw.number()) {

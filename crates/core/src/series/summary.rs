@@ -12,7 +12,7 @@ pub struct Extreme {
 }
 
 impl Extreme {
-    /// Stands for `at` in an extreme from an hourly summary, which does not keep its time.
+    /// The value of `at` in an extreme from an hourly summary, which does not store the time.
     pub const NO_TIME: Time = Time::MIN;
 
     pub fn time(&self) -> Option<Time> {
@@ -28,7 +28,7 @@ pub struct Summary {
     pub good_millis: i64,
     pub min: Option<Extreme>,
     pub max: Option<Extreme>,
-    /// Meaningless while `min` is `None`.
+    /// The time-weighted mean. It has no meaning while `min` is `None`.
     pub mean: f64,
     /// The time-weighted sum of squared distances from the mean. Unlike a plain sum of squares, it suffers no
     /// cancellation error.
@@ -52,8 +52,8 @@ impl Summary {
             if x >= greatest.0 && compare(sample, greatest.1) == Some(Ordering::Greater) {
                 greatest = (x, sample);
             }
-            let weighed = (x - origin) * during.millis() as f64;
-            (sum, squares) = (sum + weighed, squares + weighed * (x - origin));
+            let weighted = (x - origin) * during.millis() as f64;
+            (sum, squares) = (sum + weighted, squares + weighted * (x - origin));
         }
         let (shift, at) = (sum / window.millis() as f64, |sample: &Sample| sample.time.max(window.start()));
         let extreme = |sample: &Sample| Some(Extreme { value: sample.value.clone()?, at: at(sample) });
@@ -99,7 +99,7 @@ impl Summary {
         self.min.as_ref().map(|_| self.mean)
     }
 
-    /// Whether it had one number throughout its good time.
+    /// Whether the value was the same number for all of the good time.
     pub fn is_flat(&self) -> bool {
         let extremes = self.min.as_ref().zip(self.max.as_ref());
         extremes.is_some_and(|(min, max)| min.value.compare(&max.value) == Some(Ordering::Equal))
@@ -128,7 +128,7 @@ fn compare(sample: &Sample, other: &Sample) -> Option<Ordering> {
     sample.value.as_ref()?.compare(other.value.as_ref()?)
 }
 
-/// Replaces `extreme` if `value` lies beyond it in the direction of `beyond`.
+/// Replaces `extreme` if `value` lies beyond it. `beyond` is `Less` for a minimum and `Greater` for a maximum.
 #[inline(always)]
 pub fn keep_extreme(extreme: &mut Option<Extreme>, value: &Value, at: Time, beyond: Ordering) {
     if extreme.as_ref().is_none_or(|held| value.compare(&held.value) == Some(beyond)) {

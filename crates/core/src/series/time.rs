@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize)]
 pub struct Time(i64);
 
-/// Why a wall-clock reading names no single moment.
+/// Why a local date and time does not correspond to exactly one moment.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum LocalTimeError {
     #[error(
@@ -48,7 +48,7 @@ impl Time {
         Time(self.0.saturating_add(millis))
     }
 
-    /// Negative when `earlier` is in fact later.
+    /// The result is negative if `earlier` is in fact later.
     pub fn millis_since(self, earlier: Time) -> i64 {
         self.0.saturating_sub(earlier.0)
     }
@@ -66,7 +66,7 @@ impl Time {
         }
     }
 
-    /// Clamped to the years that a calendar can name.
+    /// A time outside the years -9999 to 9999 is clamped to them.
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.0).unwrap_or(if self.0 < 0 {
             Timestamp::MIN
@@ -75,7 +75,7 @@ impl Time {
         })
     }
 
-    /// RFC 3339 with the zone's offset, and a fraction only where there is one.
+    /// Formats the time as RFC 3339 with the zone's offset. Milliseconds are shown unless they are zero.
     pub fn in_zone(self, zone: &TimeZone) -> String {
         let moment = self.timestamp();
         let shown = moment.display_with_offset(zone.to_offset(moment));

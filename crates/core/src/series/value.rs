@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// Every OPC UA scalar fits one of these without rounding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-// With a word-sized tag every payload is aligned, so the processor can forward a value that was just written.
+// With an 8-byte discriminant every payload is aligned, so the processor's store-to-load forwarding works on it.
 #[repr(u64)]
 pub enum Value {
     Bool(bool),
@@ -19,11 +19,11 @@ pub enum Value {
     Text(Arc<str>),
 }
 
-/// The largest integer that JavaScript's numbers hold exactly, along with its neighbours.
+/// This is JavaScript's `Number.MAX_SAFE_INTEGER`. A larger integer may be rounded by a JSON parser.
 const MAX_SAFE_INTEGER: u128 = (1 << 53) - 1;
 
 impl Value {
-    /// For arithmetic: false is 0 and true is 1. Text has no number.
+    /// The value as a number for arithmetic. False is 0 and true is 1, and text gives `None`.
     #[inline]
     pub fn number(&self) -> Option<f64> {
         match *self {
@@ -36,7 +36,7 @@ impl Value {
         }
     }
 
-    /// The exact whole number that this is, whatever its type: a state's code, or a count.
+    /// The value as an exact integer, such as a state's code or a count. A float gives one if it has no fraction.
     #[inline]
     pub fn integer(&self) -> Option<i128> {
         match *self {

@@ -3,7 +3,7 @@
 use super::{BlockSummary, HourSummary};
 use crate::series::{Gap, Sample, Scale, Window, each_hold};
 
-/// Receives one tag's window, in engineering units, as pieces that tile it exactly and in order.
+/// Receives one tag's window, in engineering units, as pieces in time order that cover it with no overlap and no hole.
 pub trait Walker {
     /// Offers a block's summary in place of its samples. Return false, having changed nothing, to get the same time
     /// again in smaller pieces.

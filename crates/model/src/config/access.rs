@@ -17,20 +17,21 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Adds the assets and tools that it names to the two lists, to be checked once they are known.
+    /// Reads one rule. The assets and tools that it names are added to the two lists with their places in the file, so
+    /// that they can be checked once the model and the tools are known.
     pub(super) fn read(
         table: &Table<'_>,
         assets: &mut Vec<(Place, String)>,
         tools: &mut Vec<(Place, String)>,
     ) -> Option<Rule> {
-        let names = |key, named: &mut Vec<(Place, String)>, spelled: fn(&str) -> String| {
-            table.need(key, "[\"*\"]")?.each(|item| {
-                let name = spelled(&item.string()?);
+        let names = |key, named: &mut Vec<(Place, String)>, normalise: fn(&str) -> String| {
+            table.require(key, "[\"*\"]")?.each(|item| {
+                let name = normalise(&item.string()?);
                 named.extend((name != "*").then(|| (item.place(), name.clone())));
                 Some(name)
             })
         };
-        let agent = table.need("agent", "\"token:gateway\"").and_then(agent);
+        let agent = table.require("agent", "\"token:gateway\"").and_then(agent);
         let (user, group) = (table.read("user", exact_name), table.read("group", exact_name));
         let scope = table.read("scope", exact_name);
         let (assets, tools) =

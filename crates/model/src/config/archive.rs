@@ -1,4 +1,4 @@
-//! `[archive]`: at a relay, where history is written; at a site, how fast it may leave.
+//! The `[archive]` section. At a relay it says where history is written, and at a site how fast history may be sent.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -19,7 +19,7 @@ pub struct Archive {
 /// The relay's section.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RelayArchive {
-    /// As written, for messages.
+    /// The URL as it was written, for use in messages.
     pub url: String,
     pub location: ArchiveLocation,
     pub every: Duration,
@@ -57,7 +57,7 @@ impl Archive {
 impl RelayArchive {
     pub(super) fn read(table: &Table<'_>, files: &mut Files) -> Option<RelayArchive> {
         let every = table.read("every", Item::duration).unwrap_or(Duration::from_secs(15 * 60));
-        let item = table.need("url", &format!("\"{EXAMPLE}\""))?;
+        let item = table.require("url", &format!("\"{EXAMPLE}\""))?;
         let url = item.string()?;
         let location = match Url::parse(&url).ok().filter(|url| url.scheme() == "file") {
             Some(folder) => ArchiveLocation::Folder(folder.to_file_path().ok().or_else(|| {
@@ -81,7 +81,7 @@ impl S3Location {
         let endpoint = table.read("endpoint", |item| super::protected_url(item, "https://s3.example.com"));
         let region = table.read("region", Item::string).unwrap_or_else(|| "us-east-1".into());
         let credentials_file =
-            table.need("credentials_file", "\"archive.credentials\"").and_then(|item| files.secret(item));
+            table.require("credentials_file", "\"archive.credentials\"").and_then(|item| files.secret(item));
         let ca_file = table.read("ca_file", |item| files.public(item));
         let url = url?;
         let (bucket, prefix) = (url.host_str()?.into(), url.path().into());

@@ -21,10 +21,10 @@ impl Default for Audit {
 
 impl Audit {
     pub(super) fn read(table: &Table<'_>) -> Audit {
-        let usual = Audit::default();
-        let keep = table.read("keep", Item::retention).unwrap_or(usual.keep);
-        let max_size = table.read("max_size", Item::size).unwrap_or(usual.max_size);
-        let reserve = table.read("reserve", Item::size).unwrap_or(usual.reserve.min(max_size / 4));
+        let default = Audit::default();
+        let keep = table.read("keep", Item::retention).unwrap_or(default.keep);
+        let max_size = table.read("max_size", Item::size).unwrap_or(default.max_size);
+        let reserve = table.read("reserve", Item::size).unwrap_or(default.reserve.min(max_size / 4));
         if reserve > max_size / 4 {
             table.error("`reserve` is more than a quarter of `max_size`", "lower it, or raise `max_size`");
         }

@@ -11,7 +11,7 @@ use crate::toml_file::{Item, Table, suggest};
 pub struct Auth {
     /// Agents' names, each with the file that holds its bearer token.
     pub tokens: IndexMap<String, SecretFile>,
-    /// The same, for other firms' agents.
+    /// The names of other firms' agents, each with the file that holds its bearer token.
     pub partners: IndexMap<String, SecretFile>,
     pub oauth: Option<OAuth>,
     pub user_header: Option<UserHeader>,
@@ -21,15 +21,15 @@ pub struct Auth {
 pub struct OAuth {
     pub issuer: String,
     pub audience: String,
-    /// What clients are told to ask the issuer for.
+    /// The scopes that clients are told to request from the issuer.
     pub scopes: Vec<String>,
-    /// What a token's own scopes must include.
+    /// A token is accepted only if it has this scope.
     pub required_scope: Option<String>,
     pub jwks_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
 }
 
-/// The header in which the holder of one token, and only it, states the user.
+/// An HTTP header that names the user. It is accepted only from the agent that holds `token`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UserHeader {
     pub token: String,
@@ -51,11 +51,11 @@ impl Auth {
 
 impl OAuth {
     fn read(table: &Table<'_>, files: &mut Files) -> Option<OAuth> {
-        let issuer = table.need("issuer", "\"https://id.example.com\"");
-        let audience = table.need("audience", "\"https://relay.example.com\"").and_then(Item::string);
+        let issuer = table.require("issuer", "\"https://id.example.com\"");
+        let audience = table.require("audience", "\"https://relay.example.com\"").and_then(Item::string);
         let jwks_file = table.read("jwks_file", |item| files.public(item));
         let ca_file = table.read("ca_file", |item| files.public(item));
-        // Kept as written, since a token's `iss` must match it to the letter.
+        // The issuer is kept as written, because a token's `iss` must match it exactly.
         let issuer = issuer.filter(|item| {
             jwks_file.is_some() || super::protected_url(*item, "https://id.example.com").is_some()
         });
@@ -93,14 +93,14 @@ fn scope(item: Item<'_>) -> Option<String> {
 
 impl UserHeader {
     fn read(table: &Table<'_>, tokens: &IndexMap<String, SecretFile>) -> Option<UserHeader> {
-        let token = table.need("token", "\"gateway\"").and_then(|item| match item.text()? {
+        let token = table.require("token", "\"gateway\"").and_then(|item| match item.text()? {
             name if tokens.contains_key(name) => Some(name.to_owned()),
             name => item.refuse(
                 format_args!("[auth.tokens] has no `{name}`"),
                 suggest(name, tokens.keys().map(String::as_str)),
             ),
         });
-        let header = table.need("header", "\"X-User\"").and_then(|item| match super::header_name(item)? {
+        let header = table.require("header", "\"X-User\"").and_then(|item| match super::header_name(item)? {
             ::http::header::AUTHORIZATION => item.refuse(
                 "that header holds the token, which is never recorded",
                 "name another, such as X-User",

@@ -40,8 +40,9 @@ pub struct Partner {
 
 impl Destination {
     pub(super) fn read(table: &Table<'_>, files: &mut Files, example: &str) -> Option<Destination> {
-        let url =
-            table.need("url", &format!("\"{example}\"")).and_then(|item| super::protected_url(item, example));
+        let url = table
+            .require("url", &format!("\"{example}\""))
+            .and_then(|item| super::protected_url(item, example));
         let timeout = table.read("timeout", |item| match item.duration()? {
             timeout if timeout <= MAX_TIMEOUT => Some(timeout),
             _ => item.refuse("`timeout` is more than 2 minutes", "shorten it; a failed post is tried again"),
@@ -70,7 +71,8 @@ impl Destination {
 impl Webhook {
     pub(super) fn read(table: &Table<'_>, files: &mut Files) -> Option<Webhook> {
         let to = Destination::read(table, files, "https://events.example.com/plant");
-        let secret_file = table.need("secret_file", "\"webhook.secret\"").and_then(|item| files.secret(item));
+        let secret_file =
+            table.require("secret_file", "\"webhook.secret\"").and_then(|item| files.secret(item));
         Some(Webhook { to: to?, secret_file: secret_file? })
     }
 }
@@ -82,7 +84,7 @@ impl Partner {
         let to = Destination::read(&table, files, "https://agent.example.com/a2a");
         let card_url = table.read("card_url", |item| super::protected_url(item, CARD));
         let card_sha256 = table
-            .need("card_sha256", "\"…\", from: curl -s CARD_URL | jq -cjS . | sha256sum")
+            .require("card_sha256", "\"…\", from: curl -s CARD_URL | jq -cjS . | sha256sum")
             .and_then(|item| match item.text()? {
                 digits if digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
                     Some(digits.to_ascii_lowercase())

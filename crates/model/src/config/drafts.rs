@@ -54,12 +54,12 @@ impl Default for Drafts {
 
 impl Drafts {
     pub(super) fn read(table: &Table<'_>) -> Drafts {
-        let usual = Drafts::default();
+        let default = Drafts::default();
         Drafts {
             max_waiting: table
                 .read("max_waiting", |item| item.integer(1..=100_000))
-                .unwrap_or(usual.max_waiting),
-            keep: table.read("keep", Item::retention).unwrap_or(usual.keep),
+                .unwrap_or(default.max_waiting),
+            keep: table.read("keep", Item::retention).unwrap_or(default.keep),
         }
     }
 }

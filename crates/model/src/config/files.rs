@@ -18,11 +18,12 @@ impl Files {
         Some(file)
     }
 
+    /// Reads the path of a file that is not secret, such as a certificate.
     pub fn public(&mut self, item: Item<'_>) -> Option<PathBuf> {
         self.secret(item).map(|file| file.path().to_owned())
     }
 
-    /// Both keys, or neither.
+    /// Reads the paths of a certificate and its private key. It is an error to give only one of the two.
     pub fn identity(&mut self, table: &Table<'_>, cert: &'static str, key: &'static str) -> Option<Identity> {
         match (table.get(cert), table.get(key)) {
             (Some(cert), Some(key)) => self
@@ -36,9 +37,10 @@ impl Files {
         }
     }
 
+    /// The first file that this user cannot open, and where the configuration names it.
     pub fn unreadable(&self) -> Option<(&Place, &Path)> {
-        let closed = self.0.iter().find(|(_, file)| std::fs::File::open(file.readable_path()).is_err());
-        closed.map(|(place, file)| (place, file.path()))
+        let unreadable = self.0.iter().find(|(_, file)| std::fs::File::open(file.readable_path()).is_err());
+        unreadable.map(|(place, file)| (place, file.path()))
     }
 
     /// Checks that each file exists. One that this user may not access is accepted, because the service may run as
@@ -46,13 +48,13 @@ impl Files {
     pub fn check(&self) -> Result<(), Problems> {
         let mut problems = Problems::default();
         for (place, file) in &self.0 {
-            let wrong = match file.readable_path().metadata() {
+            let problem = match file.readable_path().metadata() {
                 Err(error) if error.kind() != io::ErrorKind::PermissionDenied => "does not exist",
-                Ok(facts) if !facts.is_file() => "is not a plain file",
+                Ok(metadata) if !metadata.is_file() => "is not a plain file",
                 _ => continue,
             };
             let remedy = "create the file, or correct the path; a relative one starts at this file's folder";
-            problems.error(place, format_args!("{} {wrong}", file.path().display()), remedy);
+            problems.error(place, format_args!("{} {problem}", file.path().display()), remedy);
         }
         problems.into_result().map(drop)
     }

@@ -1,4 +1,4 @@
-//! `[history]`: how much of the past is kept.
+//! `[history]`: how much history is kept.
 
 use std::time::Duration;
 
@@ -16,27 +16,27 @@ pub struct History {
 impl Default for History {
     fn default() -> History {
         let days = |days: u64| Duration::from_secs(days * 86_400);
-        // Five years.
+        // 1,827 days are five years.
         History { keep: days(35), keep_summaries: Some(days(1_827)), max_size: 8 << 30 }
     }
 }
 
 impl History {
-    /// How long summaries stay, including any that were made before `keep_summaries` was taken out.
+    /// How long summaries are kept. Without `keep_summaries`, those that were made earlier expire with the samples.
     pub fn summaries_kept_for(&self) -> Duration {
         self.keep_summaries.unwrap_or(self.keep)
     }
 
     pub(super) fn read(table: &Table<'_>) -> History {
-        let usual = History::default();
+        let default = History::default();
         let keep = table.read("keep", Item::retention);
         History {
-            keep: keep.unwrap_or(usual.keep),
+            keep: keep.unwrap_or(default.keep),
             // A user who set only `keep` may rely on no data being kept longer, so no summaries are made then.
             keep_summaries: table
                 .read("keep_summaries", Item::retention)
-                .or(usual.keep_summaries.filter(|_| keep.is_none())),
-            max_size: table.read("max_size", Item::size).unwrap_or(usual.max_size),
+                .or(default.keep_summaries.filter(|_| keep.is_none())),
+            max_size: table.read("max_size", Item::size).unwrap_or(default.max_size),
         }
     }
 }

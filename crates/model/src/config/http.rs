@@ -11,11 +11,11 @@ use crate::toml_file::Table;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Http {
     pub listen: SocketAddr,
-    /// The Host and Origin that it accepts.
+    /// The URL that callers use. It gives the `Host` and `Origin` headers that are accepted.
     pub public_url: Option<Url>,
     /// `cert_file` and `key_file`. Always set if `listen` is not a loopback address.
     pub tls: Option<Identity>,
-    /// Callers must then show a certificate from this CA.
+    /// If this is set, callers must present a certificate from this CA.
     pub client_ca_file: Option<PathBuf>,
 }
 
@@ -28,7 +28,7 @@ impl Http {
             Some(_) => files.public(item),
             None => item.refuse("`client_ca_file` needs TLS", "add `cert_file` and `key_file`"),
         });
-        let item = table.need("listen", "\"127.0.0.1:8787\"")?;
+        let item = table.require("listen", "\"127.0.0.1:8787\"")?;
         let listen = super::socket_address(item)?;
         if tls.is_none() && !listen.ip().is_loopback() {
             return item.refuse(

@@ -4,7 +4,7 @@ use crate::toml_file::Table;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limits {
-    /// For each caller.
+    /// This limit and `burst` apply to each caller separately.
     pub calls_per_second: u32,
     pub burst: u32,
     pub concurrent_per_caller: u32,
@@ -19,13 +19,13 @@ impl Default for Limits {
 
 impl Limits {
     pub(super) fn read(table: &Table<'_>) -> Limits {
-        let usual = Limits::default();
-        let count = |key, usual| table.read(key, |item| item.integer(1..=1_000_000)).unwrap_or(usual);
+        let default = Limits::default();
+        let count = |key, default| table.read(key, |item| item.integer(1..=1_000_000)).unwrap_or(default);
         Limits {
-            calls_per_second: count("calls_per_second", usual.calls_per_second),
-            burst: count("burst", usual.burst),
-            concurrent_per_caller: count("concurrent_per_caller", usual.concurrent_per_caller),
-            concurrent: count("concurrent", usual.concurrent),
+            calls_per_second: count("calls_per_second", default.calls_per_second),
+            burst: count("burst", default.burst),
+            concurrent_per_caller: count("concurrent_per_caller", default.concurrent_per_caller),
+            concurrent: count("concurrent", default.concurrent),
         }
     }
 }

@@ -8,14 +8,14 @@ use url::Url;
 use super::{Files, Identity, SecretFile};
 use crate::toml_file::{Item, Table};
 
-/// The site's end.
+/// The `[link]` section of a site.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {
     pub broker: Broker,
     pub keys: LinkKeys,
 }
 
-/// The relay's end.
+/// The `[link]` section of a relay.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RelayLink {
     pub broker: Broker,
@@ -25,7 +25,7 @@ pub struct RelayLink {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Broker {
-    /// `mqtts` or `wss`; `mqtt` and `ws` only on loopback.
+    /// The scheme is `mqtts` or `wss`. On a loopback address it may also be `mqtt` or `ws`.
     pub url: Url,
     pub ca_file: Option<PathBuf>,
     /// `client_cert_file` and `client_key_file`.
@@ -40,7 +40,7 @@ pub struct Broker {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LinkKeys {
     pub key_file: SecretFile,
-    /// Also accepted, while the key is being changed.
+    /// This key is accepted too, so that the key can be changed without an outage.
     pub previous_key_file: Option<SecretFile>,
 }
 
@@ -68,7 +68,7 @@ impl RelayLink {
 impl Broker {
     fn read(table: &Table<'_>, files: &mut Files) -> Option<Broker> {
         const EXAMPLE: &str = "mqtts://broker.example.com:8883";
-        let url = table.need("broker", &format!("\"{EXAMPLE}\"")).and_then(|item| {
+        let url = table.require("broker", &format!("\"{EXAMPLE}\"")).and_then(|item| {
             let url = super::url(item, &["mqtts", "wss", "mqtt", "ws"], EXAMPLE)?;
             if matches!(url.scheme(), "mqtt" | "ws") && !super::is_loopback(&url) {
                 let message = format!("{}:// has no TLS, so it is for a loopback address only", url.scheme());
@@ -101,7 +101,7 @@ impl Broker {
 
 impl LinkKeys {
     pub(super) fn read(table: &Table<'_>, files: &mut Files) -> Option<LinkKeys> {
-        let key_file = table.need("key_file", "\"link.key\"").and_then(|item| files.secret(item));
+        let key_file = table.require("key_file", "\"link.key\"").and_then(|item| files.secret(item));
         let previous_key_file = table.read("previous_key_file", |item| files.secret(item));
         Some(LinkKeys { key_file: key_file?, previous_key_file })
     }

@@ -1,4 +1,4 @@
-//! `tagbridge.toml` and `relay.toml`: checked values with resolved paths, and a file here for each section.
+//! Reads `tagbridge.toml` and `relay.toml` into checked values with resolved paths. Each section has a module here.
 
 mod access;
 mod archive;
@@ -81,7 +81,7 @@ impl Config {
         Config::from_source(path, &open(path)?)
     }
 
-    /// As if `text` were in a file at `path`.
+    /// Reads `text` as if it were in a file at `path`.
     pub fn from_toml(path: &Path, text: &str) -> Result<Config, Problems> {
         Config::from_source(path, &TomlFile::new(path, text.to_owned()))
     }
@@ -96,9 +96,9 @@ impl Config {
     fn read(path: &Path, top: &Table<'_>) -> Config {
         let mut files = Files::default();
         let (mut named_assets, mut named_tools) = (Vec::new(), Vec::new());
-        let site = top.need("site", "\"plant-a\"").and_then(|item| name(item, item.text()?, "a site"));
-        let data_dir = top.need("data_dir", "\"data\"").and_then(Item::path);
-        let models = top.need("models", "\"tag-models\"").and_then(Item::path);
+        let site = top.require("site", "\"plant-a\"").and_then(|item| name(item, item.text()?, "a site"));
+        let data_dir = top.require("data_dir", "\"data\"").and_then(Item::path);
+        let models = top.require("models", "\"tag-models\"").and_then(Item::path);
         let auth = top.section("auth", |table| Some(Auth::read(table, &mut files))).unwrap_or_default();
         let rules = top.get("access").map(Item::list).unwrap_or_default();
         Config {
@@ -173,6 +173,7 @@ pub fn is_name(name: &str) -> bool {
     name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
 }
 
+/// Checks a name with [`is_name`]. `of` says what it names, as in "a site".
 fn name(item: Item<'_>, name: &str, of: &str) -> Option<String> {
     if is_name(name) {
         return Some(name.to_owned());
@@ -180,7 +181,7 @@ fn name(item: Item<'_>, name: &str, of: &str) -> Option<String> {
     item.refuse(format_args!("`{name}` cannot name {of}"), NAME_RULE)
 }
 
-/// A URL with a host, one of these schemes, and no password.
+/// Reads a URL, which must have a host, one of these schemes, and no password.
 fn url(item: Item<'_>, schemes: &[&str], example: &str) -> Option<url::Url> {
     let key = item.key();
     match url::Url::parse(item.text()?) {

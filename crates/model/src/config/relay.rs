@@ -1,4 +1,4 @@
-//! `relay.toml`.
+//! Reads `relay.toml`, the configuration of a relay.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ pub struct RelayConfig {
     pub auth: Auth,
     pub archive: Option<RelayArchive>,
     pub webhook: Option<Webhook>,
-    /// `[cmms]` is among them.
+    /// The `[systems.NAME]` sections, and `[cmms]` if there is one.
     pub systems: Vec<System>,
     /// The agents that `ask_partner` may ask.
     pub partners: Vec<Partner>,
@@ -31,7 +31,7 @@ impl RelayConfig {
         RelayConfig::from_source(path, &super::open(path)?)
     }
 
-    /// As if `text` were in a file at `path`.
+    /// Reads `text` as if it were in a file at `path`.
     pub fn from_toml(path: &Path, text: &str) -> Result<RelayConfig, Problems> {
         RelayConfig::from_source(path, &TomlFile::new(path, text.to_owned()))
     }
@@ -46,7 +46,7 @@ impl RelayConfig {
 
     pub(super) fn read(path: &Path, top: &Table<'_>) -> Option<RelayConfig> {
         let mut files = Files::default();
-        let section = |key, example| top.need(key, example).and_then(Item::table);
+        let section = |key, example| top.require(key, example).and_then(Item::table);
         let http = section("http", "{ listen = \"127.0.0.1:8080\" }")
             .and_then(|table| Http::read(&table, &mut files));
         let link = section("link", "{ broker = \"mqtts://broker.example.com:8883\" }")
@@ -54,7 +54,7 @@ impl RelayConfig {
         let site = |item: Item<'_>| {
             super::name(item, item.key(), "a site").zip(LinkKeys::read(&item.table()?, &mut files))
         };
-        let sites = top.need("sites", "{ plant-a = { key_file = \"link.key\" } }").map(Item::entries);
+        let sites = top.require("sites", "{ plant-a = { key_file = \"link.key\" } }").map(Item::entries);
         let sites: IndexMap<String, LinkKeys> = sites.into_iter().flatten().filter_map(site).collect();
         let auth = top.section("auth", |table| Some(Auth::read(table, &mut files))).unwrap_or_default();
         let webhook = top.section("webhook", |table| Webhook::read(table, &mut files));

@@ -42,7 +42,7 @@ pub(super) fn read_all(top: &Table<'_>, files: &mut Files) -> IndexMap<String, S
 fn server(name: &str, table: &Table<'_>, files: &mut Files) -> Server {
     Server {
         name: name.to_owned(),
-        url: table.need("url", "\"opc.tcp://plc.example:4840\"").and_then(endpoint).unwrap_or_default(),
+        url: table.require("url", "\"opc.tcp://plc.example:4840\"").and_then(endpoint).unwrap_or_default(),
         standby_url: table.read("standby_url", endpoint),
         security: table.read("security", |item| item.keyword(&SECURITIES)).unwrap_or_default(),
         min_policy: table.read("min_policy", |item| item.keyword(&POLICIES)).unwrap_or_default(),
@@ -84,12 +84,12 @@ fn login(table: &Table<'_>, files: &mut Files) -> Login {
 }
 
 fn heartbeat(table: &Table<'_>) -> Option<Heartbeat> {
-    let node = table.need("node", "'ns=2;s=Heartbeat'").and_then(|item| match item.verbatim()?.parse() {
+    let node = table.require("node", "'ns=2;s=Heartbeat'").and_then(|item| match item.verbatim()?.parse() {
         Ok(node) => Some(node),
         Err(cause) => {
             item.refuse(format_args!("`node` is no node id: {cause}"), "write it like 'ns=2;s=Heartbeat'")
         }
     });
-    let within = table.need("within", "\"10s\"").and_then(Item::duration);
+    let within = table.require("within", "\"10s\"").and_then(Item::duration);
     Some(Heartbeat { node: node?, within: within? })
 }

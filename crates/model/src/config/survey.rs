@@ -37,7 +37,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// An appliance's configuration or a relay's. `tools` is what access rules may name.
+    /// Checks the configuration of an appliance or of a relay. `tools` are the names that access rules may use.
     pub fn of_config(path: &Path, tools: &[&str]) -> Survey {
         let mut survey = Survey::default();
         match super::open(path) {
@@ -50,16 +50,20 @@ impl Survey {
                     });
             }
         }
-        let (named, model) = match &survey.role {
-            Some(Role::Appliance(config)) => (
-                vec![config.check_files(), config.check_tools(tools)],
-                (!config.models.as_os_str().is_empty()).then(|| config.load_model()),
-            ),
-            Some(Role::Relay(config)) => (vec![config.check_files()], None),
-            None => (Vec::new(), None),
-        };
-        named.into_iter().filter_map(Result::err).for_each(|found| survey.problems.merge(found));
-        model.into_iter().fold(survey, Survey::with_model)
+        let (mut checks, mut model) = (Vec::new(), None);
+        match &survey.role {
+            Some(Role::Appliance(config)) => {
+                checks = vec![config.check_files(), config.check_tools(tools)];
+                model = (!config.models.as_os_str().is_empty()).then(|| config.load_model());
+            }
+            Some(Role::Relay(config)) => checks.push(config.check_files()),
+            None => {}
+        }
+        checks.into_iter().filter_map(Result::err).for_each(|found| survey.problems.merge(found));
+        match model {
+            Some(loaded) => survey.with_model(loaded),
+            None => survey,
+        }
     }
 
     pub fn of_model(dir: &Path) -> Survey {

@@ -8,6 +8,7 @@ use super::{Destination, DraftKind, FieldPath, Files, Template};
 use crate::toml_file::{Item, Table};
 
 const MAX_FIELDS: usize = 20;
+const DEFAULT_FOLLOW_EVERY: Duration = Duration::from_secs(60);
 
 /// The fields of every draft, beside `properties` and [`DraftKind::own_fields`].
 pub const DRAFT_FIELDS: [&str; 14] = [
@@ -26,7 +27,7 @@ pub const DRAFT_FIELDS: [&str; 14] = [
     "trace_id",
     "created",
 ];
-/// What a path, a query or a lookup may use of a draft. None of these holds an agent's own text.
+/// The fields of a draft that a path, a query or a lookup may use. None of them holds text that an agent wrote.
 const DRAFT_KEYS: [&str; 4] = ["draft_id", "site", "asset_id", "trace_id"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,10 +55,10 @@ pub struct System {
     pub name: String,
     /// The paths of its requests are appended to this URL.
     pub to: Destination,
-    /// The sites that it serves. `None` is all.
+    /// The sites that it serves. `None` means all of them.
     pub sites: Option<Vec<String>>,
     pub headers: HeaderMap,
-    /// The header with which a token against cross-site requests is fetched before each POST, as SAP requires.
+    /// If this is set, a CSRF token is fetched in this header before each POST, as SAP requires.
     pub csrf_header: Option<HeaderName>,
     /// The least time between two status requests for one draft.
     pub follow_every: Duration,
@@ -65,7 +66,7 @@ pub struct System {
     pub drafts: Vec<(DraftKind, DraftRequests)>,
 }
 
-/// A POST if it has a body, and otherwise a GET.
+/// The template of an HTTP request. The request is a POST if it has a body, and otherwise a GET.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RequestTemplate {
     pub path: Option<Template>,
@@ -125,9 +126,14 @@ impl System {
             let shares_a_site =
                 |other: &&System| sites.iter().any(|site| other.serves(site) && system.serves(site));
             for other in systems.iter().filter(shares_a_site) {
-                if let Some(job) = system.jobs().find(|job| other.jobs().any(|its| its == *job)) {
-                    let message =
-                        format_args!("both {} and {} have `{job}` for one site", other.name, system.name);
+                if let Some(kind_name) = system
+                    .request_kinds()
+                    .find(|kind_name| other.request_kinds().any(|other_kind| other_kind == *kind_name))
+                {
+                    let message = format_args!(
+                        "both {} and {} have `{kind_name}` for one site",
+                        other.name, system.name
+                    );
                     item.error(message, "remove one, or give each system its own `sites`");
                 }
             }
@@ -140,25 +146,11 @@ impl System {
         self.sites.as_ref().is_none_or(|sites| sites.iter().any(|served| served == site))
     }
 
-    fn jobs(&self) -> impl Iterator<Item = &'static str> {
+    fn request_kinds(&self) -> impl Iterator<Item = &'static str> {
         self.records
             .iter()
             .map(|(kind, _)| kind.name())
             .chain(self.drafts.iter().map(|(kind, _)| kind.name()))
-    }
-
-    fn new(name: String, to: Destination) -> System {
-        let (headers, follow_every) = (HeaderMap::new(), Duration::from_secs(60));
-        System {
-            name,
-            to,
-            sites: None,
-            headers,
-            csrf_header: None,
-            follow_every,
-            records: Vec::new(),
-            drafts: Vec::new(),
-        }
     }
 
     /// `[cmms]` is the short form of a system that only takes work requests.
@@ -168,12 +160,21 @@ impl System {
         let body = table.read("fields", |item| Template::read_table(item, &fields));
         let requests = DraftRequests {
             create: RequestTemplate { body, ..RequestTemplate::default() },
-            reference: table.read("reference_field", FieldPath::read).unwrap_or_else(|| FieldPath::new("id")),
+            reference: read_reference(table, "reference_field"),
             find: None,
             status: None,
             is_lenient: true,
         };
-        Some(System { drafts: vec![(DraftKind::WorkRequest, requests)], ..System::new("cmms".into(), to?) })
+        Some(System {
+            name: "cmms".into(),
+            to: to?,
+            sites: None,
+            headers: HeaderMap::new(),
+            csrf_header: None,
+            follow_every: DEFAULT_FOLLOW_EVERY,
+            records: Vec::new(),
+            drafts: vec![(DraftKind::WorkRequest, requests)],
+        })
     }
 
     fn read(item: Item<'_>, files: &mut Files, known_sites: &[&str]) -> Option<System> {
@@ -194,7 +195,7 @@ impl System {
         };
         let headers = table.named("headers").into_iter().filter_map(header).collect();
         let csrf_header = table.read("csrf_header", super::header_name);
-        let follow_every = table.read("follow_every", Item::duration);
+        let follow_every = table.read("follow_every", Item::duration).unwrap_or(DEFAULT_FOLLOW_EVERY);
         let records = RecordKind::ALL.into_iter().filter_map(|kind| {
             Some((kind, table.section(kind.name(), |table| RecordsRequest::read(table, kind))?))
         });
@@ -202,10 +203,13 @@ impl System {
             Some((kind, table.section(kind.name(), |table| DraftRequests::read(table, kind))?))
         });
         let (records, drafts) = (records.collect(), drafts.collect());
-        let usual = System::new(name?, to?);
-        let follow_every = follow_every.unwrap_or(usual.follow_every);
-        Some(System { sites, headers, csrf_header, follow_every, records, drafts, ..usual })
+        Some(System { name: name?, to: to?, sites, headers, csrf_header, follow_every, records, drafts })
     }
+}
+
+/// Reads where an answer has the other system's id for a record. The default is its field `id`.
+fn read_reference(table: &Table<'_>, key: &'static str) -> FieldPath {
+    table.read(key, FieldPath::read).unwrap_or_else(|| FieldPath::new("id"))
 }
 
 impl RequestTemplate {
@@ -221,7 +225,8 @@ impl RequestTemplate {
         [&self.path, &self.query, &self.body].into_iter().flatten().any(|part| part.uses(placeholder))
     }
 
-    /// A lookup that does not depend on the draft would give every draft the same record.
+    /// Reads a request that looks up the record of one draft. It must use `key` or `draft_id`, because otherwise every
+    /// draft would get the same record.
     fn read_lookup(table: &Table<'_>, key: &'static str) -> RequestTemplate {
         let names = [&DRAFT_KEYS[..], &[key]].concat();
         let request = RequestTemplate::read(table, &names, &names);
@@ -247,7 +252,7 @@ impl RecordsRequest {
         }
         let records = table.read("records", FieldPath::read).unwrap_or_default();
         let next_link = table.read("next_link", FieldPath::read);
-        let fields = table.need("fields", "{ id = \"wonum\", status = \"status\" }")?;
+        let fields = table.require("fields", "{ id = \"wonum\", status = \"status\" }")?;
         let entries = fields.entries();
         if !(1..=MAX_FIELDS).contains(&entries.len()) {
             fields.error(
@@ -267,19 +272,16 @@ impl RecordsRequest {
 
 impl DraftRequests {
     fn read(table: &Table<'_>, kind: DraftKind) -> Option<DraftRequests> {
-        let reference = |table: &Table<'_>| {
-            table.read("reference", FieldPath::read).unwrap_or_else(|| FieldPath::new("id"))
-        };
         let find = table.section("find", |table| {
             let records = table.read("records", FieldPath::read).unwrap_or_default();
             Some(FindRequest {
                 request: RequestTemplate::read_lookup(table, "draft_id"),
                 records,
-                reference: reference(table),
+                reference: read_reference(table, "reference"),
             })
         });
         let status = table.section("status", StatusRequest::read);
-        let create = table.need("create", "{ path = \"requests\" }")?.table()?;
+        let create = table.require("create", "{ path = \"requests\" }")?.table()?;
         let request =
             RequestTemplate::read(&create, &DRAFT_KEYS, &[&DRAFT_FIELDS[..], kind.own_fields()].concat());
         let is_idempotent = create.read("idempotent", Item::boolean) == Some(true);
@@ -293,7 +295,7 @@ impl DraftRequests {
         }
         Some(DraftRequests {
             create: request,
-            reference: reference(&create),
+            reference: read_reference(&create, "reference"),
             find,
             status,
             is_lenient: false,
@@ -305,8 +307,8 @@ impl StatusRequest {
     fn read(table: &Table<'_>) -> Option<StatusRequest> {
         let request = RequestTemplate::read_lookup(table, "reference");
         let states = |item: Item<'_>| item.each(Item::scalar);
-        let state = table.need("state", "\"status\"").and_then(FieldPath::read);
-        let released = table.need("released", "[\"APPR\"]").and_then(states);
+        let state = table.require("state", "\"status\"").and_then(FieldPath::read);
+        let released = table.require("released", "[\"APPR\"]").and_then(states);
         let [declined, in_error] =
             ["declined", "in_error"].map(|key| table.read(key, states).unwrap_or_default());
         let [by, at] = ["by", "at"].map(|key| table.read(key, FieldPath::read));

@@ -1,7 +1,5 @@
 //! JSON with `{placeholders}`, for requests to other systems, and paths to the fields of their answers.
 
-use std::cell::{Cell, RefCell};
-
 use serde_json::Value;
 
 use crate::toml_file::{Item, suggest};
@@ -28,7 +26,7 @@ impl Template {
     }
 
     fn checked(item: Item<'_>, template: Value, names: &[&str]) -> Template {
-        fill(&template, &|name| {
+        fill(&template, &mut |name| {
             if !names.contains(&name) && !name.starts_with("properties.") {
                 let message = format_args!("`{}` cannot use {{{name}}}", item.key());
                 item.error(message, suggest(name, names.iter().copied()));
@@ -38,14 +36,14 @@ impl Template {
         Template(template)
     }
 
-    /// `properties.` stands for any property.
+    /// Whether the template has this placeholder. Pass `properties.` to ask for any property.
     pub fn uses(&self, placeholder: &str) -> bool {
-        let found = Cell::new(false);
-        fill(&self.0, &|name| {
-            found.set(found.get() || name.split_inclusive('.').next() == Some(placeholder));
+        let mut found = false;
+        fill(&self.0, &mut |name| {
+            found |= name.split_inclusive('.').next() == Some(placeholder);
             Value::Null
         });
-        found.get()
+        found
     }
 
     /// Fills the placeholders from `values`. `convert` gets each name and value, and may change or refuse it.
@@ -54,13 +52,13 @@ impl Template {
         values: &Value,
         convert: impl Fn(&str, &Value) -> Result<Value, E>,
     ) -> Result<Value, E> {
-        let error = RefCell::new(None);
-        let filled = fill(&self.0, &|name| {
+        let mut error = None;
+        let filled = fill(&self.0, &mut |name| {
             let value =
                 name.strip_prefix("properties.").map_or(&values[name], |name| &values["properties"][name]);
-            convert(name, value).map_err(|cause| error.replace(Some(cause))).unwrap_or_default()
+            convert(name, value).map_err(|cause| error = Some(cause)).unwrap_or_default()
         });
-        error.into_inner().map_or(Ok(filled), Err)
+        error.map_or(Ok(filled), Err)
     }
 }
 
@@ -84,7 +82,7 @@ impl FieldPath {
     }
 }
 
-fn fill(template: &Value, field: &impl Fn(&str) -> Value) -> Value {
+fn fill(template: &Value, field: &mut impl FnMut(&str) -> Value) -> Value {
     match template {
         Value::String(text) => fill_text(text, field),
         Value::Array(items) => items.iter().map(|item| fill(item, field)).collect(),
@@ -93,8 +91,9 @@ fn fill(template: &Value, field: &impl Fn(&str) -> Value) -> Value {
     }
 }
 
-/// A placeholder alone keeps its field's type. What is filled in is never searched for more placeholders.
-fn fill_text(mut rest: &str, field: &impl Fn(&str) -> Value) -> Value {
+/// A text that is only one placeholder, such as `{statistics}`, becomes the field's value with its own JSON type. A
+/// value that has been filled in is never searched for more placeholders.
+fn fill_text(mut rest: &str, field: &mut impl FnMut(&str) -> Value) -> Value {
     let alone = rest.strip_prefix('{').and_then(|inner| inner.strip_suffix('}'));
     if let Some(name) = alone.filter(|name| !name.contains(['{', '}'])) {
         return field(name);
@@ -131,10 +130,10 @@ mod tests {
         #![proptest_config(proptest::prelude::ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(9), ..Default::default() })]
         #[test]
         fn any_text_with_its_braces_doubled_stays_as_it_is(text in "[{}aü ]{0,12}") {
-            let field = |_: &str| Value::from("filled in");
+            let mut field = |_: &str| Value::from("filled in");
             // Unbalanced braces must not cause a panic either.
-            fill_text(&text, &field);
-            assert_eq!(fill_text(&text.replace('{', "{{").replace('}', "}}"), &field), text);
+            fill_text(&text, &mut field);
+            assert_eq!(fill_text(&text.replace('{', "{{").replace('}', "}}"), &mut field), text);
         }
     }
 

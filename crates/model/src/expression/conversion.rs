@@ -108,7 +108,8 @@ fn pressure_reference(unit: &Unit) -> Option<(Unit, char)> {
 }
 
 impl Conversion {
-    /// A difference takes no offset: a reading of 10 °C is 50 °F, but a rise of 10 °C is one of 18 °F.
+    /// Returns `None` if the units measure different quantities. A difference is converted without the offset: a
+    /// reading of 10 °C is 50 °F, but a rise of 10 °C is a rise of 18 °F.
     pub(crate) fn between(from: &Unit, to: &Unit, is_difference: bool) -> Option<Conversion> {
         if from.agrees_with(to) {
             return Some(Conversion { factor: 1.0, offset: 0.0 });
@@ -134,5 +135,5 @@ pub(crate) fn integral_unit(rate: &Unit, millis: i64) -> Option<Unit> {
     let (_, totals) = totals.into_iter().find(|(rates, _)| *rates == quantity)?;
     let wanted = size * millis as f64 / 1000.0;
     let (code, _) = totals.iter().find(|(_, size)| (size / wanted - 1.0).abs() < 1e-9)?;
-    Unit::published(code.bytes().fold(0, |id, byte| id << 8 | i32::from(byte)), "")
+    Unit::from_code(code)
 }

@@ -47,7 +47,7 @@ impl std::hash::Hash for Formula {
 }
 
 impl Formula {
-    /// A calculated tag has this while its model loads, until the tags that it names exist.
+    /// A placeholder that a calculated tag has while its model loads, until the tags that the formula names exist.
     pub(crate) fn unchecked(text: Arc<str>) -> Formula {
         let (expr, kind) = (Expr::Number(0.0), ValueKind::Number);
         Formula {

@@ -80,12 +80,12 @@ impl Checker<'_> {
                 ..Typed::new(integral, ValueKind::Number, span)
             });
         }
-        let total = self.counted(&x, None)?;
+        let total = self.counter_total(&x, None)?;
         Ok(x.map(span, |_| total))
     }
 
     /// The total increase of a counter, or of a weighted sum of counters.
-    pub(super) fn counted(&self, x: &Typed, only_while: Option<&Expr>) -> Checked<Expr> {
+    pub(super) fn counter_total(&self, x: &Typed, only_while: Option<&Expr>) -> Checked<Expr> {
         let term = |(factor, counter)| {
             let counted =
                 Expr::Aggregate(Box::new(Aggregate::Counted { counter, only_while: only_while.cloned() }));

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::error::mistake;
+use super::error::error_at;
 use super::{Binary, Checker, Expr, Formula, FormulaError, ValueKind};
-use crate::published::by_name;
+
 use crate::{Kind, Model, Tag, TagIx, TagSource, TagSpec};
 
 impl Model {
@@ -29,13 +29,11 @@ impl Model {
             spec.unit = formula.unit.clone();
         }
         if spec.kind == Kind::State && spec.states.is_empty() {
-            spec.states = match (formula.kind, formula.as_tag()) {
+            spec.set_states(match (formula.kind, formula.as_tag()) {
                 (ValueKind::Condition, _) => [(0, "false".into()), (1, "true".into())].into(),
                 (_, Some(other)) => self.tag(other).states.clone(),
                 _ => Arc::default(),
-            };
-            spec.abnormal = by_name(&spec, &spec.abnormal);
-            spec.stops = by_name(&spec, &spec.stops);
+            });
         }
         let tag = &mut self.tags[ix.index()];
         if !spec.is_written_like(tag) {
@@ -69,7 +67,7 @@ impl Model {
 fn check_kind_and_unit(spec: &TagSpec, formula: &Formula) -> Result<(), FormulaError> {
     let name = &spec.name;
     let error =
-        |problem: String, suggestion: &str| Err(*mistake(&formula.text, &(0..0), problem, suggestion));
+        |problem: String, suggestion: &str| Err(*error_at(&formula.text, &(0..0), problem, suggestion));
     match (&spec.unit, &formula.unit) {
         _ if spec.kind == Kind::Text && formula.kind != ValueKind::Text => error(
             format!("the formula of `{name}` gives no text"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::error::{Checked, FormulaError, Span, mistake};
+use super::error::{Checked, FormulaError, Span, error_at};
 use super::parse::{Node, Syntax, parse};
 use super::typed::Typed;
 use super::{Aggregate, Expr, Formula, MAX_DEPTH, MAX_OPERATIONS, Measure, Unary, ValueKind};
@@ -25,7 +25,7 @@ pub struct Checker<'a> {
     pub(super) earlier: Vec<Measure>,
     /// The model's measures that are being expanded, to find one that uses itself.
     pub(super) expanding: Vec<Arc<str>>,
-    /// The operations made so far. It stops a formula that would expand without bound.
+    /// The number of operations created so far. Its limit stops a formula that would expand without bound.
     pub(super) operations: usize,
     /// How deep `check` has recursed.
     level: usize,
@@ -49,23 +49,24 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// A series of any kind. A state tag by itself gives the names of its states.
+    /// Checks a formula that gives a series of any kind. A state tag by itself gives the names of its states.
     pub fn series(&mut self, text: &str) -> Result<Formula, FormulaError> {
-        self.whole(text, 0, false, |_, value| Ok(value))
+        self.check_formula(text, 0, false, |_, value| Ok(value))
     }
 
     pub fn number_series(&mut self, text: &str) -> Result<Formula, FormulaError> {
-        self.whole(text, 0, false, Checker::number)
+        self.check_formula(text, 0, false, Checker::as_number)
     }
 
     pub fn condition(&mut self, text: &str) -> Result<Formula, FormulaError> {
-        self.whole(text, 0, false, |checker, value| {
+        self.check_formula(text, 0, false, |checker, value| {
             let span = value.span.clone();
-            Ok(Typed::new(checker.truth(value)?, ValueKind::Condition, &span))
+            Ok(Typed::new(checker.as_condition(value)?, ValueKind::Condition, &span))
         })
     }
 
-    /// An item of a tool's `measures`: either `name = formula`, or a formula that is its own name.
+    /// Checks an item of a tool's `measures`, which is either `name = formula` or a formula that serves as its own
+    /// name.
     pub fn measure(&mut self, item: &str) -> Result<Measure, FormulaError> {
         let named = item.split_once('=').filter(|(name, formula)| {
             !name.trim().is_empty() && !name.contains(['(', '<', '>', '!', '[']) && !formula.starts_with('=')
@@ -73,11 +74,11 @@ impl<'a> Checker<'a> {
         let (name, from) = named.map_or((item.trim(), 0), |(name, _)| (name.trim(), name.len() + 1));
         if named.is_some() && name.chars().count() > MAX_NAME_LENGTH {
             let problem = format!("the measure's name has more than {MAX_NAME_LENGTH} characters");
-            return Err(*mistake(item, &(0..0), problem, "shorten it"));
+            return Err(*error_at(item, &(0..0), problem, "shorten it"));
         }
-        let formula = self.whole(item, from, true, |_, value| Ok(value))?;
+        let formula = self.check_formula(item, from, true, |_, value| Ok(value))?;
         if self.earlier.iter().any(|earlier| earlier.name.eq_ignore_ascii_case(name)) {
-            return Err(*mistake(
+            return Err(*error_at(
                 item,
                 &(0..0),
                 "an earlier measure has the same name",
@@ -89,41 +90,44 @@ impl<'a> Checker<'a> {
         Ok(measure)
     }
 
-    /// A measure that the model defines under this name.
+    /// Checks a measure that the model defines under this name.
     pub(crate) fn model_measure(&mut self, name: &Arc<str>, text: &str) -> Result<Formula, FormulaError> {
         self.expanding = vec![name.clone()];
-        self.whole(text, 0, true, |_, value| Ok(value))
+        self.check_formula(text, 0, true, |_, value| Ok(value))
     }
 
-    fn whole(
+    /// Checks a complete formula, which starts at the byte `from` of `text`. `convert` converts the result to the
+    /// kind that the caller needs.
+    fn check_formula(
         &mut self,
         text: &str,
         from: usize,
         is_measure: bool,
-        as_wanted: impl FnOnce(&Self, Typed) -> Checked<Typed>,
+        convert: impl FnOnce(&Self, Typed) -> Checked<Typed>,
     ) -> Result<Formula, FormulaError> {
         self.operations = 0;
-        self.other_text(text, from, is_measure, as_wanted)
+        self.check_text(text, from, is_measure, convert)
             .and_then(|value| self.finish(text, value))
             .map_err(|e| *e)
     }
 
     /// Checks a text other than the current one, such as a measure of the model that this formula names.
-    pub(super) fn other_text<T>(
+    pub(super) fn check_text<T>(
         &mut self,
         text: &str,
         from: usize,
         is_measure: bool,
-        as_wanted: impl FnOnce(&Self, Typed) -> Checked<T>,
+        convert: impl FnOnce(&Self, Typed) -> Checked<T>,
     ) -> Checked<T> {
         let outer_text = std::mem::replace(&mut self.text, text.into());
         let outer_is_measure = std::mem::replace(&mut self.is_measure, is_measure);
         let value =
-            parse(text, from).and_then(|node| self.check(&node)).and_then(|value| as_wanted(self, value));
+            parse(text, from).and_then(|node| self.check(&node)).and_then(|value| convert(self, value));
         (self.text, self.is_measure) = (outer_text, outer_is_measure);
         value
     }
 
+    /// Makes the [`Formula`]. It lists the tags that are read, and checks the size with calculated tags expanded.
     pub(super) fn finish(&self, text: &str, value: Typed) -> Checked<Formula> {
         let Typed { expr, kind, unit, is_difference, .. } = value;
         let (mut inputs, mut operations, mut depth) = (Vec::new(), 0, 0);
@@ -161,17 +165,22 @@ impl<'a> Checker<'a> {
         })
     }
 
+    /// The part of the formula's text at `span`.
+    pub(super) fn text_at(&self, span: &Span) -> &str {
+        self.text.get(span.clone()).unwrap_or_default()
+    }
+
     pub(super) fn error(
         &self,
         span: &Span,
         problem: impl Into<String>,
         suggestion: impl Into<String>,
     ) -> Box<FormulaError> {
-        mistake(&self.text, span, problem, suggestion)
+        error_at(&self.text, span, problem, suggestion)
     }
 
     /// Adds to the count of operations, and fails if that passes the limit. Call it before creating them.
-    pub(super) fn spend(&mut self, operations: usize, span: &Span) -> Checked<()> {
+    pub(super) fn count_operations(&mut self, operations: usize, span: &Span) -> Checked<()> {
         self.operations += operations;
         if self.operations > MAX_OPERATIONS || self.level > MAX_DEPTH {
             return Err(too_large(&self.text, span));
@@ -180,7 +189,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn check(&mut self, node: &Node) -> Checked<Typed> {
-        self.spend(1, &node.span)?;
+        self.count_operations(1, &node.span)?;
         self.level += 1;
         let value = match &node.syntax {
             Syntax::Binary(operator, a, b) => self.binary(*operator, a, b, &node.span),
@@ -197,11 +206,11 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn check_number(&mut self, node: &Node) -> Checked<Typed> {
-        self.check(node).and_then(|value| self.number(value))
+        self.check(node).and_then(|value| self.as_number(value))
     }
 
     pub(super) fn check_condition(&mut self, node: &Node) -> Checked<Expr> {
-        self.check(node).and_then(|value| self.truth(value))
+        self.check(node).and_then(|value| self.as_condition(value))
     }
 
     fn negate(&mut self, x: &Node, span: &Span) -> Checked<Typed> {
@@ -221,5 +230,5 @@ fn too_large(text: &str, span: &Span) -> Box<FormulaError> {
         "with its calculated tags and measures written out, the formula has more than {MAX_OPERATIONS} \
          operations, or more than {MAX_DEPTH} that follow each other"
     );
-    mistake(text, span, problem, "simplify it")
+    error_at(text, span, problem, "simplify it")
 }

@@ -4,7 +4,7 @@ use tagbridge_core::text::backticked;
 
 use super::error::Checked;
 use super::typed::Typed;
-use super::{Binary, Checker, Comparison, Expr, ValueKind};
+use super::{Binary, Checker, Comparison, Conversion, Expr, ValueKind};
 use crate::{Kind, Tag, Unit};
 
 /// Whether a state tag is just off or on, so that it can stand for a condition.
@@ -15,7 +15,7 @@ fn is_on_or_off(tag: &Tag) -> bool {
 impl<'a> Checker<'a> {
     /// The part of the formula that gave this value, for a message.
     pub(super) fn excerpt(&self, value: &Typed) -> String {
-        backticked(self.text.get(value.span.clone()).unwrap_or_default())
+        backticked(self.text_at(&value.span))
     }
 
     /// The tag, if the value is nothing but a state tag.
@@ -26,12 +26,12 @@ impl<'a> Checker<'a> {
 
     fn comparison_example(&self, value: &Typed) -> String {
         let state = self.state_tag(value).and_then(|tag| tag.states.last()).map_or("…", |(_, name)| name);
-        let written = self.text.get(value.span.clone()).unwrap_or_default();
+        let written = self.text_at(&value.span);
         format!("compare it by name, as in {}", backticked(&format!("{written} == \"{state}\"")))
     }
 
-    /// A condition counts as 1 or 0, and so does a state tag that is only off or on.
-    pub(super) fn number(&self, value: Typed) -> Checked<Typed> {
+    /// Uses the value as a number. A condition counts as 1 or 0, and so does a state tag that is only off or on.
+    pub(super) fn as_number(&self, value: Typed) -> Checked<Typed> {
         match (value.kind, self.state_tag(&value)) {
             (ValueKind::Text, Some(tag)) if is_on_or_off(tag) => {
                 Ok(Typed::new(Expr::Tag(tag.ix), ValueKind::Number, &value.span))
@@ -45,7 +45,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn truth(&self, value: Typed) -> Checked<Expr> {
+    /// Uses the value as a condition. A state tag that is only off or on is true while it is on.
+    pub(super) fn as_condition(&self, value: Typed) -> Checked<Expr> {
         let suggestion = match (value.kind, self.state_tag(&value)) {
             (ValueKind::Condition, _) => return Ok(value.expr),
             (_, Some(tag)) if is_on_or_off(tag) => {
@@ -64,16 +65,14 @@ impl<'a> Checker<'a> {
             return Ok(a.unit.clone().or_else(|| b.unit.clone()));
         };
         // A temperature difference in K can be added to a reading in °C.
-        let conversion = super::Conversion::between(right, left, a.is_difference || b.is_difference);
-        if conversion.is_some_and(super::Conversion::changes_nothing) {
+        let conversion = Conversion::between(right, left, a.is_difference || b.is_difference);
+        if conversion.is_some_and(Conversion::changes_nothing) {
             return Ok(Some(if a.is_difference { right } else { left }.clone()));
         }
         let problem = format!("{} is in {left}, but {} is in {right}", self.excerpt(a), self.excerpt(b));
+        let converted = format!("convert({}, \"{left}\")", self.text_at(&b.span));
         let suggestion = match conversion {
-            Some(_) => {
-                let written = self.text.get(b.span.clone()).unwrap_or_default();
-                format!("write {}", backticked(&format!("convert({written}, \"{left}\")")))
-            }
+            Some(_) => format!("write {}", backticked(&converted)),
             None => {
                 "`convert` knows no way between these units, so check the tags, or multiply one by its factor"
                     .to_owned()

@@ -7,7 +7,7 @@ impl Expr {
     /// The counters with their factors, if this is a weighted sum of counters such as `good + 6 * cases`.
     ///
     /// Such a sum must be totalled counter by counter, because each one wraps and resets by itself. A calculated
-    /// counter is written out only if `may_see` holds for all that it is calculated from.
+    /// counter is replaced by its own terms only if the caller may see all the tags that it is calculated from.
     pub fn counter_terms(
         &self,
         model: &Model,

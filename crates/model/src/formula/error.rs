@@ -17,14 +17,15 @@ pub struct FormulaError {
     pub suggestion: String,
     /// Where the mistake begins, counted in characters from 1.
     pub position: usize,
-    /// Set only while a model loads: this calculated tag must be checked first.
+    /// If this is set, the formula uses a calculated tag that must be checked first. That happens only while a model
+    /// loads.
     pub(crate) waits_for: Option<TagIx>,
 }
 
-/// Boxed, because it passes through every level of the parser's and the checker's recursion.
+/// The error is boxed, because it passes through every level of the parser's and the checker's recursion.
 pub(super) type Checked<T> = Result<T, Box<FormulaError>>;
 
-pub(super) fn mistake(
+pub(super) fn error_at(
     text: &str,
     span: &Span,
     problem: impl Into<String>,
@@ -40,7 +41,7 @@ pub(super) fn mistake(
 }
 
 /// Suggests the choice that `typed` resembles, or else lists the nearest few.
-pub(super) fn choose_from<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
+pub(super) fn suggest_among<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 12;
     let choices: indexmap::IndexSet<&str> = choices.into_iter().collect();
     match meant(typed, choices.iter().copied()) {

@@ -126,7 +126,7 @@ impl Checker<'_> {
         let condition = self.check_condition(condition)?;
         let (mut a, mut b) = (self.check(a)?, self.check(b)?);
         if a.kind != b.kind {
-            (a, b) = (self.number(a)?, self.number(b)?);
+            (a, b) = (self.as_number(a)?, self.as_number(b)?);
         } else if a.kind == ValueKind::Text {
             self.refuse_text_in_measure(&a.span)?;
         }

@@ -2,7 +2,7 @@
 
 use tagbridge_core::text::backticked;
 
-use super::error::{Checked, FormulaError, Span, choose_from};
+use super::error::{Checked, FormulaError, Span, suggest_among};
 use super::parse::{Node, Owner, Syntax};
 use super::typed::Typed;
 use super::{Binary, Checker, Expr, Formula, ValueKind};
@@ -31,7 +31,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn needs_an_aggregate(&self, span: &Span) -> Box<FormulaError> {
-        let written = backticked(self.text.get(span.clone()).unwrap_or_default());
+        let written = backticked(self.text_at(span));
         let problem = format!("{written} changes over time, and a measure is one value for a period");
         self.error(
             span,
@@ -44,15 +44,15 @@ impl<'a> Checker<'a> {
         let tags = self.model.tags_of(asset.ix);
         let measures = asset.measures.iter().map(|(name, _)| name).filter(|_| self.is_measure);
         let written = self.text.get(span.start..).unwrap_or_default();
-        let before_point = written.split_once('.').and_then(|(id, _)| self.model.find_asset(id));
-        let suggestion = if let Some(other) = before_point.filter(|other| (self.may_see)(other.ix)) {
+        let before_dot = written.split_once('.').and_then(|(id, _)| self.model.find_asset(id));
+        let suggestion = if let Some(other) = before_dot.filter(|other| (self.may_see)(other.ix)) {
             format!("put an asset's id in brackets, as in `[{}].tag`", other.id)
         } else if tags.iter().any(|tag| tag.state_code(name).is_some()) {
             format!("put the name of a state in quotation marks, as in \"{name}\"")
         } else if asset.measures.iter().any(|(known, _)| **known == *name) {
             "it is a measure, which can stand only in `measures` and outside any aggregate".to_owned()
         } else {
-            choose_from(name, tags.iter().map(|tag| &tag.name).chain(measures).map(|name| &**name))
+            suggest_among(name, tags.iter().map(|tag| &tag.name).chain(measures).map(|name| &**name))
         };
         let what = if self.is_measure { "tag or measure" } else { "tag" };
         self.error(span, format!("{} has no {what} {}", asset.id, backticked(name)), suggestion)
@@ -72,7 +72,7 @@ impl<'a> Checker<'a> {
         found.filter(|asset| may_see(asset.ix)).ok_or_else(|| match owner {
             Owner::Asset(id) => {
                 let ids = model.assets().iter().filter(|asset| may_see(asset.ix)).map(|asset| &*asset.id);
-                self.error(span, format!("there is no asset {}", backticked(id)), choose_from(id, ids))
+                self.error(span, format!("there is no asset {}", backticked(id)), suggest_among(id, ids))
             }
             _ => self.error(span, format!("{} has no such parent", own.id), "name the asset, as in [ID].tag"),
         })
@@ -98,11 +98,12 @@ impl<'a> Checker<'a> {
 
     /// An earlier measure of the same list, or else one that the model gives this asset.
     fn measure_named(&mut self, name: &str, span: &Span) -> Checked<Option<Typed>> {
-        let earlier = self.earlier.iter().filter(|_| self.expanding.is_empty());
+        // A measure of the model cannot use the caller's own measures.
+        let earlier = self.earlier.iter().find(|known| id_key(&known.name) == name);
         if let Some(formula) =
-            earlier.clone().find(|known| id_key(&known.name) == name).map(|m| m.formula.clone())
+            earlier.filter(|_| self.expanding.is_empty()).map(|known| known.formula.clone())
         {
-            self.spend(formula.operations, span)?;
+            self.count_operations(formula.operations, span)?;
             let (unit, is_difference) = (formula.unit, formula.is_difference);
             return Ok(Some(Typed { unit, is_difference, ..Typed::new(formula.expr, formula.kind, span) }));
         }
@@ -116,22 +117,25 @@ impl<'a> Checker<'a> {
             ));
         }
         self.expanding.push(name.clone());
-        let value = self.model_text(&format!("the measure `{name}`"), text, true, span, |_, value| Ok(value));
+        let value =
+            self.check_model_formula(&format!("the measure `{name}`"), text, true, span, |_, value| {
+                Ok(value)
+            });
         self.expanding.pop();
         Ok(Some(value?.map(span, |expr| expr)))
     }
 
     /// Checks a formula that the model holds. Its errors must not name an asset that the caller may not see.
-    pub(super) fn model_text<T>(
+    pub(super) fn check_model_formula<T>(
         &mut self,
         what: &str,
         text: &str,
         is_measure: bool,
         span: &Span,
-        as_wanted: impl FnOnce(&Self, Typed) -> Checked<T>,
+        convert: impl FnOnce(&Self, Typed) -> Checked<T>,
     ) -> Checked<T> {
         let named_before = self.named_assets.len();
-        self.other_text(text, 0, is_measure, as_wanted).map_err(|inner| {
+        self.check_text(text, 0, is_measure, convert).map_err(|inner| {
             if self.named_assets[named_before..].iter().all(|asset| (self.may_see)(*asset)) {
                 return self.error(span, format!("in {what}, {}", inner.problem), inner.suggestion);
             }
@@ -152,10 +156,10 @@ impl<'a> Checker<'a> {
         let has_type = |asset: &&Asset| asset.type_name.as_deref().map(id_key) == Some(id_key(type_name));
         let (mut terms, mut first) = (Vec::new(), None::<(&Asset, Typed)>);
         for asset in below.iter().filter(has_type) {
-            self.spend(2, span)?;
+            self.count_operations(2, span)?;
             let found =
                 model.find_tag(asset.ix, name).ok_or_else(|| self.no_such_tag(asset, name, &tag.span))?;
-            let value = self.number(self.tag(found, &tag.span)?)?;
+            let value = self.as_number(self.tag(found, &tag.span)?)?;
             let (other, reference) = first.get_or_insert_with(|| (asset, value.clone()));
             match (&reference.unit, &value.unit) {
                 (Some(a), Some(b)) if !a.agrees_with(b) => {
@@ -172,7 +176,7 @@ impl<'a> Checker<'a> {
             _ => {
                 let problem = format!("there is no asset of type {} below {}", backticked(type_name), own.id);
                 let types = below.iter().filter_map(|asset| asset.type_name.as_deref());
-                Err(self.error(span, problem, choose_from(type_name, types)))
+                Err(self.error(span, problem, suggest_among(type_name, types)))
             }
         }
     }

@@ -8,7 +8,7 @@ const SECOND: i64 = 1000;
 const HOUR: i64 = 3600 * SECOND;
 
 /// The parts of an [`Oee`](crate::formula::Oee), checked.
-struct Parts {
+struct OeeParts {
     planned: Expr,
     /// Running in planned time.
     running: Expr,
@@ -33,7 +33,7 @@ fn is_zero(x: Expr) -> Expr {
     Expr::binary(Binary::Compare(Comparison::Equal), x, Expr::Number(0.0))
 }
 
-impl Parts {
+impl OeeParts {
     /// Time in which it is unknown whether the asset ran counts as neither planned nor running.
     fn planned_seconds(&self) -> Expr {
         Expr::aggregate(
@@ -52,7 +52,7 @@ impl Parts {
 }
 
 impl Checker<'_> {
-    fn oee_parts(&mut self, span: &Span) -> Checked<Parts> {
+    fn oee_parts(&mut self, span: &Span) -> Checked<OeeParts> {
         let asset = self.model.asset(self.asset);
         let Some(oee) = &asset.oee else {
             let problem = format!("the model gives {} no `oee` table", asset.id);
@@ -62,7 +62,8 @@ impl Checker<'_> {
                 "calculate the shares from seconds(…) and total(…) instead",
             ));
         };
-        let mut condition = |key, text| self.model_text(key, text, false, span, Checker::truth);
+        let mut condition =
+            |key, text| self.check_model_formula(key, text, false, span, Checker::as_condition);
         let running = condition("`oee.running`", &oee.running)?;
         let (planned, running) = match &oee.planned {
             Some(text) => {
@@ -71,19 +72,26 @@ impl Checker<'_> {
             None => (Expr::Number(1.0), running),
         };
         let mut counter = |key, text| {
-            self.model_text(key, text, false, span, |checker, x| checker.counted(&x, None).map(|_| x))
+            self.check_model_formula(key, text, false, span, |checker, x| {
+                checker.counter_total(&x, None).map(|_| x)
+            })
         };
         let good = counter("`oee.good`", &oee.good)?;
         let rejects = oee.rejects.as_ref().map(|text| counter("`oee.rejects`", text)).transpose()?;
-        let ideal =
-            self.model_text("`oee.ideal_per_hour`", &oee.ideal_per_hour, false, span, Checker::number)?;
-        Ok(Parts { planned, running, good, rejects, ideal_per_hour: ideal.expr })
+        let ideal = self.check_model_formula(
+            "`oee.ideal_per_hour`",
+            &oee.ideal_per_hour,
+            false,
+            span,
+            Checker::as_number,
+        )?;
+        Ok(OeeParts { planned, running, good, rejects, ideal_per_hour: ideal.expr })
     }
 
     /// The conditions that the asset runs in planned time, and that it is stopped in planned time.
     pub fn oee_conditions(&mut self) -> Result<(Formula, Formula), FormulaError> {
         self.operations = 0;
-        let Parts { planned, running, .. } = self.oee_parts(&(0..0)).map_err(|error| *error)?;
+        let OeeParts { planned, running, .. } = self.oee_parts(&(0..0)).map_err(|error| *error)?;
         let downtime = and(planned, Expr::unary(Unary::Not, running.clone()));
         let finish = |expr| {
             self.finish("oee", Typed::new(expr, ValueKind::Condition, &(0..0))).map_err(|error| *error)
@@ -91,22 +99,23 @@ impl Checker<'_> {
         Ok((finish(running)?, finish(downtime)?))
     }
 
-    fn pieces(&self, parts: &Parts, only_while: Option<&Expr>) -> Checked<Expr> {
-        let good = self.counted(&parts.good, only_while)?;
+    fn pieces(&self, parts: &OeeParts, only_while: Option<&Expr>) -> Checked<Expr> {
+        let good = self.counter_total(&parts.good, only_while)?;
         let Some(rejects) = &parts.rejects else { return Ok(good) };
-        Ok(Expr::binary(Binary::Add, good, self.counted(rejects, only_while)?))
+        Ok(Expr::binary(Binary::Add, good, self.counter_total(rejects, only_while)?))
     }
 
-    /// The pieces and the ideal number of pieces, both over the time in which everything is known. Otherwise
-    /// the pieces made during a lost link would be set against running time that leaves the outage out.
-    fn actual_and_ideal(&mut self, parts: &Parts, span: &Span) -> Checked<(Expr, Expr)> {
+    /// The actual and the ideal number of pieces, both counted only while the counters, the running condition and the
+    /// ideal rate all have a value. Otherwise the pieces made during a lost link would be compared with a running time
+    /// that does not include the outage.
+    fn actual_and_ideal(&mut self, parts: &OeeParts, span: &Span) -> Checked<(Expr, Expr)> {
         let rate = Expr::choice(parts.running.clone(), parts.ideal_per_hour.clone(), Expr::Number(0.0));
         let counters = [&parts.good].into_iter().chain(&parts.rejects);
         let terms: Vec<_> = counters
             .flat_map(|x| x.expr.counter_terms(self.model, self.may_see).unwrap_or_default())
             .collect();
         // Each counter gets a copy of the condition.
-        self.spend(terms.len() * (self.operations + 3 * terms.len()), span)?;
+        self.count_operations(terms.len() * (self.operations + 3 * terms.len()), span)?;
         let operands = terms.into_iter().map(|(_, counter)| Expr::Tag(counter)).chain([rate.clone()]);
         let known = Expr::joined(Binary::And, operands.map(is_known).collect()).unwrap_or(Expr::Number(1.0));
         let pieces = self.pieces(parts, Some(&known))?;
@@ -120,7 +129,7 @@ impl Checker<'_> {
             return Ok(parts.availability());
         }
         let pieces = self.pieces(&parts, None)?;
-        let quality = ratio(self.counted(&parts.good, None)?, pieces.clone());
+        let quality = ratio(self.counter_total(&parts.good, None)?, pieces.clone());
         if name == "quality" {
             return Ok(quality);
         }

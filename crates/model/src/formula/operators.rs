@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tagbridge_core::series::Value;
 use tagbridge_core::text::backticked;
 
-use super::error::{Checked, Span, choose_from};
+use super::error::{Checked, Span, suggest_among};
 use super::parse::Node;
 use super::typed::Typed;
 use super::{Binary, Checker, Comparison, Expr, Unary, ValueKind};
@@ -27,12 +27,12 @@ impl Checker<'_> {
         let condition = |expr| Ok(Typed::new(expr, ValueKind::Condition, span));
         match operator {
             Binary::And | Binary::Or => {
-                return condition(Expr::binary(operator, self.truth(a)?, self.truth(b)?));
+                return condition(Expr::binary(operator, self.as_condition(a)?, self.as_condition(b)?));
             }
             Binary::Compare(comparison) => return condition(self.compare(comparison, a, b)?),
             _ => {}
         }
-        let (a, b) = (self.number(a)?, self.number(b)?);
+        let (a, b) = (self.as_number(a)?, self.as_number(b)?);
         // A product has no unit that we could name for sure: `power / 1000` may be meant as MW.
         let (unit, is_difference) = match operator {
             Binary::Multiply | Binary::Divide | Binary::Power => (None, false),
@@ -75,7 +75,7 @@ impl Checker<'_> {
     fn number_or_code(&self, value: Typed) -> Checked<Typed> {
         match self.state_tag(&value) {
             Some(tag) => Ok(Typed::new(Expr::Tag(tag.ix), ValueKind::Number, &value.span)),
-            None => self.number(value),
+            None => self.as_number(value),
         }
     }
 
@@ -97,7 +97,7 @@ impl Checker<'_> {
             self.refuse_text_in_measure(&x.span)?;
             self.is_one_of(x, &choices)?
         } else {
-            self.spend(size * choices.len(), span)?;
+            self.count_operations(size * choices.len(), span)?;
             let equals = choices.into_iter().map(|choice| self.compare(Comparison::Equal, x.clone(), choice));
             Expr::joined(Binary::Or, equals.collect::<Checked<_>>()?)
                 .ok_or_else(|| self.error(span, "the list after `in` is empty", "name one value or more"))?
@@ -125,8 +125,8 @@ impl Checker<'_> {
         Ok(Expr::joined(Binary::Or, tests).unwrap_or(Expr::Number(0.0)))
     }
 
-    /// The state's name, or else its code. Any name will do while the tag lists none, because its server may
-    /// publish the names, or send the states as text.
+    /// Finds a state by its name or its code. If the tag lists no states, any name is accepted, because its server may
+    /// publish the names or send the states as text.
     fn state(&self, tag: &Tag, written: &Arc<str>, span: &Span) -> Checked<State> {
         let trimmed = written.trim();
         if let Some((_, name)) = tag.states.iter().find(|(_, name)| same_state(name, trimmed)) {
@@ -138,13 +138,14 @@ impl Checker<'_> {
             None if tag.states.is_empty() => Ok(State::Name(written.clone())),
             None => {
                 let problem = format!("`{}` has no state {}", tag.name, backticked(written));
-                Err(self.error(span, problem, choose_from(written, tag.state_names())))
+                Err(self.error(span, problem, suggest_among(written, tag.state_names())))
             }
         }
     }
 }
 
-/// Whether each of the two that has a unit is a difference of readings.
+/// Whether the result of combining the two is a difference of readings. It is if at least one of them is, and the other
+/// is too or has no unit.
 pub(super) fn are_differences(a: &Typed, b: &Typed) -> bool {
     (a.is_difference || b.is_difference) && [a, b].iter().all(|x| x.is_difference || x.unit.is_none())
 }

@@ -4,7 +4,7 @@
 
 use tagbridge_core::text::{CURLY_QUOTES, backticked};
 
-use super::error::{Checked, FormulaError, Span, mistake};
+use super::error::{Checked, FormulaError, Span, error_at};
 use super::{Binary, Comparison, MAX_DEPTH, MAX_LENGTH, MAX_NESTING};
 
 #[derive(Debug)]
@@ -66,7 +66,7 @@ pub(super) fn parse(text: &str, from: usize) -> Checked<Node> {
     let length = text.chars().count();
     if length > MAX_LENGTH {
         let problem = format!("the formula has {length} characters, and the most is {MAX_LENGTH}");
-        return Err(mistake(text, &(0..0), problem, "move a part of it into a calculated tag"));
+        return Err(error_at(text, &(0..0), problem, "move a part of it into a calculated tag"));
     }
     let mut parser = Parser { text, at: from, nesting: 0 };
     let node = parser.expression(OR)?;
@@ -106,7 +106,7 @@ impl<'a> Parser<'a> {
     }
 
     fn error(&self, problem: impl Into<String>, suggestion: impl Into<String>) -> Box<FormulaError> {
-        mistake(self.text, &(self.at..self.at), problem, suggestion)
+        error_at(self.text, &(self.at..self.at), problem, suggestion)
     }
 
     fn unexpected(&mut self, expected: &str) -> Box<FormulaError> {
@@ -154,7 +154,7 @@ impl<'a> Parser<'a> {
         node
     }
 
-    /// An operand, with all following operators of at least this level.
+    /// Parses an operand, and all the operators after it whose precedence is at least `level`.
     fn expression(&mut self, level: u8) -> Checked<Node> {
         self.rest();
         let start = self.at;
@@ -205,7 +205,7 @@ impl<'a> Parser<'a> {
         self.list(close)
     }
 
-    /// The items after an opening bracket, and the closing one.
+    /// Parses the items after an opening bracket, and the closing bracket.
     fn list(&mut self, close: &str) -> Checked<Vec<Node>> {
         let mut items = Vec::new();
         while !self.take(close) {
@@ -231,7 +231,7 @@ impl<'a> Parser<'a> {
             Syntax::Negate(Box::new(self.nested(POWER)?))
         } else if self.take("[") {
             let owner = Owner::Asset(self.asset_id()?);
-            Syntax::Name(owner, self.tag_after_point()?)
+            Syntax::Name(owner, self.tag_after_dot()?)
         } else if let Some(text) = self.quoted()? {
             Syntax::Text(text)
         } else if let Some(number) = self.number()? {
@@ -242,8 +242,8 @@ impl<'a> Parser<'a> {
         self.node(start, syntax)
     }
 
-    /// The text up to a closing character, which stands for itself where it is doubled.
-    fn until(&mut self, closes: impl Fn(char) -> bool) -> Option<String> {
+    /// Reads the text up to a closing character. A doubled closing character is part of the text, so `"a""b"` is `a"b`.
+    fn text_until(&mut self, closes: impl Fn(char) -> bool) -> Option<String> {
         let (mut found, mut characters) = (String::new(), self.text[self.at..].chars());
         loop {
             let c = characters.next()?;
@@ -259,7 +259,8 @@ impl<'a> Parser<'a> {
     }
 
     fn asset_id(&mut self) -> Checked<String> {
-        self.until(|c| c == ']').ok_or_else(|| self.error("`[` is not closed", "write it like [P-2301].flow"))
+        self.text_until(|c| c == ']')
+            .ok_or_else(|| self.error("`[` is not closed", "write it like [P-2301].flow"))
     }
 
     fn quoted(&mut self) -> Checked<Option<String>> {
@@ -270,7 +271,9 @@ impl<'a> Parser<'a> {
         };
         let unclosed = self.error("the quotation mark is not closed", "add one where the text ends");
         self.at += open.len_utf8();
-        self.until(|c| if is_double(open) { is_double(c) } else { is_single(c) }).map(Some).ok_or(unclosed)
+        self.text_until(|c| if is_double(open) { is_double(c) } else { is_single(c) })
+            .map(Some)
+            .ok_or(unclosed)
     }
 
     /// Gives `None` for a word such as `1st_stage`, which is a tag's name.
@@ -303,7 +306,7 @@ impl<'a> Parser<'a> {
         Ok(word.to_lowercase())
     }
 
-    fn tag_after_point(&mut self) -> Checked<String> {
+    fn tag_after_dot(&mut self) -> Checked<String> {
         if !self.take(".") {
             return Err(self.unexpected("`.` and a tag's name"));
         }
@@ -316,11 +319,11 @@ impl<'a> Parser<'a> {
             return Ok(Syntax::Call(name, self.list(")")?));
         }
         if name == "self" && self.rest().starts_with('.') {
-            return Ok(Syntax::Name(Owner::Ancestor(0), self.tag_after_point()?));
+            return Ok(Syntax::Name(Owner::Ancestor(0), self.tag_after_dot()?));
         }
         let mut levels = 0;
         while name == "parent" && self.rest().starts_with('.') {
-            (levels, name) = (levels + 1, self.tag_after_point()?);
+            (levels, name) = (levels + 1, self.tag_after_dot()?);
         }
         Ok(Syntax::Name(if levels == 0 { Owner::Unstated } else { Owner::Ancestor(levels) }, name))
     }

@@ -1,15 +1,15 @@
 //! A tag's node or path, with the variables of its asset and of those above it filled in.
 
 use super::At;
-use super::assets::Placed;
+use super::assets::PlacedAsset;
 use super::declared::Vars;
 use super::merged::{MergedTag, SourceText};
-use super::template::{Unfilled, fill};
+use super::template::{FillError, fill};
 use crate::toml_file::Problems;
 use crate::{Address, id_key};
 
-/// Filled-in addresses may total this many bytes, and `BYTES_PER_TAG` more for each tag. A few kilobytes of
-/// variables and types could otherwise expand into gigabytes.
+/// All addresses together may take this many bytes once filled in, plus `BYTES_PER_TAG` for each tag. A few kilobytes
+/// of variables and types could otherwise expand into gigabytes.
 const BASE_BYTES: usize = 16 << 20;
 const BYTES_PER_TAG: usize = 256;
 
@@ -28,10 +28,12 @@ impl SizeBudget {
     }
 }
 
-pub fn of(
+/// Fills in the placeholders of a tag's `node` or `path`, and parses the result. `position` is that of the tag's asset
+/// in `placed`. Returns `None` for a calculated tag, and after reporting an error.
+pub fn resolve(
     merged: &MergedTag,
     position: usize,
-    placed: &[Placed<'_>],
+    placed: &[PlacedAsset<'_>],
     global: &Vars,
     budget: &mut SizeBudget,
     problems: &mut Problems,
@@ -61,7 +63,7 @@ pub fn of(
         let key = id_key(name);
         scopes.clone().find_map(|vars| vars.get(&key)).map(|var| var.value.1.as_str())
     };
-    let Placed { asset, orphaned, .. } = placed[position];
+    let PlacedAsset { asset, orphaned, .. } = placed[position];
     let tag = &merged.spec.name;
     let filled = fill(template, var);
     budget.0 = bytes_left.checked_sub(filled.as_ref().map_or(template.len(), String::len));
@@ -96,7 +98,7 @@ pub fn of(
             ),
             remedy,
         ),
-        Err(Unfilled::Missing(names)) => {
+        Err(FillError::Missing(names)) => {
             for name in names.into_iter().filter(|_| !orphaned) {
                 let remedy = std::fmt::from_fn(|f| {
                     let known = scopes.clone().flat_map(|vars| vars.values()).map(|var| var.value.0.as_str());
@@ -119,12 +121,12 @@ pub fn of(
                 );
             }
         }
-        Err(Unfilled::LoneBrace(brace)) => problems.error(
+        Err(FillError::LoneBrace(brace)) => problems.error(
             place,
             format_args!("the {key} of `{tag}` has a lone `{brace}`"),
             "write a placeholder as {name}, and double a literal brace",
         ),
-        Err(Unfilled::TooLong) => {
+        Err(FillError::TooLong) => {
             problems.error(
                 place,
                 format_args!("the {key} of `{tag}` is too long once filled in"),

@@ -68,8 +68,8 @@ pub fn warn_if_suspicious(item: Item<'_>, text: &str) {
     }
 }
 
-/// Empty text counts as none.
-pub fn prose(item: Item<'_>) -> Option<Arc<str>> {
+/// Reads a name, a description or similar text, and warns if it is suspicious. Empty text gives `None`.
+pub fn agent_visible_text(item: Item<'_>) -> Option<Arc<str>> {
     let text = item.scalar()?;
     warn_if_suspicious(item, &text);
     Some(text.trim()).filter(|text| !text.is_empty()).map(Arc::from)

@@ -12,17 +12,18 @@ use crate::toml_file::{Problems, suggest};
 use crate::{MAX_DOCUMENT_BYTES, document_path, id_key};
 
 /// An asset's place in the tree.
-pub struct Placed<'a> {
+pub struct PlacedAsset<'a> {
     pub asset: &'a DeclaredAsset,
-    /// Positions in depth-first order.
+    /// The position of its parent in depth-first order.
     pub parent: Option<usize>,
+    /// The position of the first asset after its subtree.
     pub end: usize,
     /// An ancestor is missing, so a missing server or variable that it might have supplied is not reported.
     pub orphaned: bool,
 }
 
-/// Every asset, depth first, with siblings in the order written. One whose parent is wrong becomes a root.
-pub fn depth_first<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<Placed<'a>> {
+/// Lists every asset depth first, with siblings in the order written. An asset whose parent is invalid becomes a root.
+pub fn depth_first<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<PlacedAsset<'a>> {
     let assets = &declared.assets;
     let parent_of = |asset: &DeclaredAsset| {
         let At { value: id, place } = asset.parent.as_ref()?;
@@ -38,7 +39,7 @@ pub fn depth_first<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<P
         found
     };
     let mut parents: Vec<_> = assets.values().map(parent_of).collect();
-    break_circles(declared, &mut parents, problems);
+    break_cycles(declared, &mut parents, problems);
 
     let (mut children, mut waiting) = (vec![Vec::new(); assets.len()], Vec::new());
     for (child, parent) in parents.iter().enumerate().rev() {
@@ -47,7 +48,7 @@ pub fn depth_first<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<P
             None => waiting.push((child, None, 1)),
         }
     }
-    let mut placed: Vec<Placed<'a>> = Vec::with_capacity(assets.len());
+    let mut placed: Vec<PlacedAsset<'a>> = Vec::with_capacity(assets.len());
     while let Some((next, mut parent, depth)) = waiting.pop() {
         let (asset, position) = (&assets[next], placed.len());
         if depth > MAX_ASSET_DEPTH {
@@ -59,7 +60,7 @@ pub fn depth_first<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<P
             parent = None;
         }
         let orphaned = parent.map_or(asset.parent.is_some(), |parent: usize| placed[parent].orphaned);
-        placed.push(Placed { asset, parent, end: position + 1, orphaned });
+        placed.push(PlacedAsset { asset, parent, end: position + 1, orphaned });
         waiting.extend(children[next].iter().map(|child| (*child, Some(position), depth + 1)));
     }
     for position in (0..placed.len()).rev() {
@@ -70,7 +71,8 @@ pub fn depth_first<'a>(declared: &'a Declared, problems: &mut Problems) -> Vec<P
     placed
 }
 
-fn break_circles(declared: &Declared, parents: &mut [Option<usize>], problems: &mut Problems) {
+/// Reports each cycle of parents, and makes one of its assets a root so that loading can go on.
+fn break_cycles(declared: &Declared, parents: &mut [Option<usize>], problems: &mut Problems) {
     let mut reached_from = vec![None; parents.len()];
     for start in 0..parents.len() {
         let mut next = Some(start);
@@ -79,9 +81,9 @@ fn break_circles(declared: &Declared, parents: &mut [Option<usize>], problems: &
             next = parents[asset];
         }
         let Some(again) = next.filter(|asset| reached_from[*asset] == Some(start)) else { continue };
-        let circle =
+        let cycle =
             std::iter::successors(Some(again), |asset| parents[*asset].filter(|parent| *parent != again));
-        let ids: Vec<_> = circle.take(12).chain([again]).map(|asset| &*declared.assets[asset].id).collect();
+        let ids: Vec<_> = cycle.take(12).chain([again]).map(|asset| &*declared.assets[asset].id).collect();
         let asset = &declared.assets[again];
         problems.error(
             asset.parent.as_ref().map_or(&asset.place, |parent| &parent.place),
@@ -94,12 +96,12 @@ fn break_circles(declared: &Declared, parents: &mut [Option<usize>], problems: &
 
 /// Checks that no two assets claim the history of the same id.
 pub fn check_renames(declared: &Declared, problems: &mut Problems) {
-    let mut heirs = HashMap::default();
+    let mut claimed_by = HashMap::default();
     for asset in declared.assets.values() {
         for At { value: former, place } in &asset.renamed_from {
             let key = id_key(former);
             let owner =
-                declared.assets.get(&key).map(|live| &live.id).or_else(|| heirs.insert(key, &asset.id));
+                declared.assets.get(&key).map(|live| &live.id).or_else(|| claimed_by.insert(key, &asset.id));
             if let Some(owner) = owner {
                 let message = format!("the history of `{former}` already belongs to {owner}");
                 problems.error(
@@ -125,22 +127,22 @@ impl<'a> Documents<'a> {
             let parts: Vec<_> = written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
             let name = parts.join("/");
             let read = |folder| read_text(&document_path(folder, &name)?, MAX_DOCUMENT_BYTES);
-            let fault = self.folder.and_then(|folder| read(folder).err());
-            let leads_out =
-                fault.as_ref().is_some_and(|fault| fault.kind() == std::io::ErrorKind::InvalidInput);
+            let error = self.folder.and_then(|folder| read(folder).err());
+            let is_outside =
+                error.as_ref().is_some_and(|error| error.kind() == std::io::ErrorKind::InvalidInput);
             let (place, remedy) =
                 (&document.place, "give the path of a text file, from the model folder and inside it");
-            if leads_out || written.starts_with('/') || parts.contains(&"..") {
+            if is_outside || written.starts_with('/') || parts.contains(&"..") {
                 problems.error(
                     place,
                     format_args!("the document `{written}` lies outside the model folder"),
                     remedy,
                 );
-            } else if let Some(fault) = fault {
+            } else if let Some(error) = error {
                 // This is only a warning, since a missing document should not stop collection.
                 problems.warning(
                     place,
-                    format_args!("cannot read the document `{written}`: {fault}"),
+                    format_args!("cannot read the document `{written}`: {error}"),
                     remedy,
                 );
             }

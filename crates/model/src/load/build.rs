@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::assets::{self, Documents, Placed};
+use super::assets::{self, Documents, PlacedAsset};
 use super::declared::Declared;
 use super::formulas::UncheckedFormulas;
 use super::merged::{MergedTag, SourceText};
-use super::references::{self, Described, Unresolved};
+use super::references::{self, TagDeclaration, UnresolvedTag};
 use super::settings::TagSettings;
 use super::{At, MAX_TAGS, address};
 use crate::formula::Formula;
@@ -21,7 +21,7 @@ use crate::{
 
 struct Builder<'a> {
     declared: &'a Declared,
-    placed: &'a [Placed<'a>],
+    placed: &'a [PlacedAsset<'a>],
     servers: Option<&'a [&'a str]>,
     problems: Problems,
     /// For each type, its tags as an asset without overrides has them.
@@ -34,11 +34,11 @@ struct Builder<'a> {
     texts: HashSet<Arc<str>>,
     address_budget: address::SizeBudget,
     tags: Vec<Tag>,
-    unresolved: Vec<Unresolved<'a>>,
+    unresolved: Vec<UnresolvedTag<'a>>,
     formulas: UncheckedFormulas,
 }
 
-/// `first` is where a missing top-level key is reported.
+/// Builds the model from the declarations of all files. `first` is where a missing top-level key is reported.
 pub fn model(
     declared: &Declared,
     first: &Place,
@@ -49,19 +49,22 @@ pub fn model(
     let calendar = calendar(declared, first, &mut problems);
     let placed = assets::depth_first(declared, &mut problems);
     assets::check_renames(declared, &mut problems);
-    let at_most = placed.iter().map(|Placed { asset, .. }| {
+    let tag_count = placed.iter().map(|PlacedAsset { asset, .. }| {
         let of_type = asset.type_name.as_ref().and_then(|name| declared.types.get(&id_key(&name.value)));
-        let typed = of_type.map(|of_type| &of_type.tags);
-        let own = asset.tags.keys().filter(|name| !typed.is_some_and(|typed| typed.contains_key(*name)));
-        own.count() + typed.map_or(0, |typed| typed.len())
+        let type_tags = of_type.map(|of_type| &of_type.tags);
+        let own = asset
+            .tags
+            .keys()
+            .filter(|name| !type_tags.is_some_and(|type_tags| type_tags.contains_key(*name)));
+        own.count() + type_tags.map_or(0, |type_tags| type_tags.len())
     });
-    let at_most: usize = at_most.sum();
-    if at_most > MAX_TAGS {
-        let message = format!("the model has {at_most} tags, more than the limit of {MAX_TAGS}");
+    let tag_count: usize = tag_count.sum();
+    if tag_count > MAX_TAGS {
+        let message = format!("the model has {tag_count} tags, more than the limit of {MAX_TAGS}");
         problems.error(first, message, "split the plant over several sites");
         return Err(problems);
     }
-    let of_types = type_tags(declared, &mut problems);
+    let of_types = merge_type_tags(declared, &mut problems);
     let mut builder = Builder {
         declared,
         placed: &placed,
@@ -72,14 +75,14 @@ pub fn model(
         specs: HashMap::default(),
         texts: HashSet::default(),
         address_budget: address::SizeBudget::default(),
-        tags: Vec::with_capacity(at_most),
+        tags: Vec::with_capacity(tag_count),
         unresolved: Vec::new(),
         formulas: UncheckedFormulas::default(),
     };
     let mut documents = Documents { folder, checked: HashMap::default() };
     let mut assets = Vec::with_capacity(placed.len());
     for position in 0..placed.len() {
-        assets.push(builder.asset(position, &assets, &mut documents));
+        assets.push(builder.build_asset(position, &assets, &mut documents));
         if builder.address_budget.is_exceeded() {
             return Err(builder.problems);
         }
@@ -94,17 +97,17 @@ pub fn model(
 
 /// The tags of each type, or `None` for one with an error. An asset's override may correct that error, so it
 /// is reported for each asset of the type, and here only if the type has no assets.
-fn type_tags(declared: &Declared, problems: &mut Problems) -> Vec<Vec<Option<MergedTag>>> {
+fn merge_type_tags(declared: &Declared, problems: &mut Problems) -> Vec<Vec<Option<MergedTag>>> {
     let used: HashSet<_> =
         declared.assets.values().filter_map(|asset| Some(id_key(&asset.type_name.as_ref()?.value))).collect();
     let mut merge = |of_type: &String, tag: &TagSettings| {
         let mut found = Problems::default();
         let merged = tag.merged_over(None, &mut found);
-        let is_sound = found.errors() == 0;
-        if is_sound || !used.contains(of_type) {
+        let is_valid = found.errors() == 0;
+        if is_valid || !used.contains(of_type) {
             problems.merge(found);
         }
-        is_sound.then_some(merged)
+        is_valid.then_some(merged)
     };
     declared
         .types
@@ -129,8 +132,8 @@ fn calendar(declared: &Declared, first: &Place, problems: &mut Problems) -> Cale
 }
 
 impl<'a> Builder<'a> {
-    fn asset(&mut self, position: usize, above: &[Asset], documents: &mut Documents<'a>) -> Asset {
-        let Placed { asset, parent, end, .. } = self.placed[position];
+    fn build_asset(&mut self, position: usize, above: &[Asset], documents: &mut Documents<'a>) -> Asset {
+        let PlacedAsset { asset, parent, end, .. } = self.placed[position];
         let types = &self.declared.types;
         let of_type = asset.type_name.as_ref().and_then(|At { value: name, place }| {
             let found = types.get_index_of(&id_key(name));
@@ -143,8 +146,8 @@ impl<'a> Builder<'a> {
         let own_server = asset.server.as_ref().map(|name| self.server(name));
         let server = own_server.or_else(|| above[parent?].server.clone());
         let first_tag = self.tags.len() as u32;
-        self.tags_of(position, of_type, server.as_ref());
-        let declared = asset.measures.over(of_type.map(|of_type| &types[of_type].measures));
+        self.add_tags(position, of_type, server.as_ref());
+        let declared = asset.measures.merged_over(of_type.map(|of_type| &types[of_type].measures));
         let (measures, oee) = (declared.measures(), declared.oee(&mut self.problems));
         self.formulas.measures.extend((!declared.is_empty()).then_some((AssetIx(position as u32), declared)));
         Asset {
@@ -170,17 +173,20 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn tags_of(&mut self, position: usize, of_type: Option<usize>, server: Option<&Arc<str>>) {
+    /// Adds the asset's tags: first those of its type, with its overrides applied, and then its own.
+    fn add_tags(&mut self, position: usize, of_type: Option<usize>, server: Option<&Arc<str>>) {
         let (asset, declared) = (self.placed[position].asset, self.declared);
-        let typed = of_type.map(|of_type| &declared.types[of_type].tags);
-        let typed_names = || typed.into_iter().flat_map(|typed| typed.keys()).map(String::as_str);
+        let type_tags = of_type.map(|of_type| &declared.types[of_type].tags);
+        let type_tag_names =
+            || type_tags.into_iter().flat_map(|type_tags| type_tags.keys()).map(String::as_str);
+        let type_has = |key: &str| type_tags.is_some_and(|tags| tags.contains_key(key));
         let type_unknown = asset.type_name.is_some() && of_type.is_none();
         let mut omitted = HashSet::default();
         for At { value: name, place } in asset.omit.iter().filter(|_| !type_unknown) {
             let key = id_key(name);
-            if !typed.is_some_and(|typed| typed.contains_key(&key)) {
+            if !type_has(&key) {
                 let message = format!("{} cannot omit `{name}`: it has no such tag from a type", asset.id);
-                self.problems.error(place, message, suggest(name, typed_names()));
+                self.problems.error(place, message, suggest(name, type_tag_names()));
             } else if asset.tags.contains_key(&key) {
                 self.problems.error(
                     place,
@@ -190,55 +196,46 @@ impl<'a> Builder<'a> {
             }
             omitted.insert(key);
         }
+        let no_source = |key: &str| format!("tag `{key}` of {} has no `node` or `path`", asset.id);
         let of_types = of_type.map_or(&[][..], |of_type| &self.of_types[of_type]);
-        for ((key, base), shared) in
-            typed.into_iter().flatten().zip(of_types).filter(|((key, _), _)| !omitted.contains(*key))
-        {
-            let (merged, described) = match (asset.tags.get(key), shared) {
-                (None, Some(shared)) => (shared, Described::ByType(shared)),
+        for ((key, base), shared) in type_tags.into_iter().flatten().zip(of_types) {
+            if omitted.contains(key) {
+                continue;
+            }
+            let (merged, declaration) = match (asset.tags.get(key), shared) {
+                (None, Some(shared)) => (shared, TagDeclaration::SharedByType(shared)),
                 (own, _) => {
                     let (base, own) = own.map_or((None, base), |own| (Some(base), own));
-                    (&own.merged_over(base, &mut self.problems), Described::Alone(base, own))
+                    (&own.merged_over(base, &mut self.problems), TagDeclaration::PerAsset(base, own))
                 }
             };
             if merged.source.is_none() {
-                let message = format!("tag `{key}` of {} has no `node` or `path`", asset.id);
-                self.problems.error(
-                    &asset.place,
-                    message,
-                    "give it one in the type or in the asset, or omit it",
-                );
+                let remedy = "give it one in the type or in the asset, or omit it";
+                self.problems.error(&asset.place, no_source(key), remedy);
             }
-            self.tag(position, merged, described, server);
+            self.add_tag(position, merged, declaration, server);
         }
         // If the type is unknown, the asset's overrides cannot be told from its own tags, so neither is checked.
-        for (key, own) in asset
-            .tags
-            .iter()
-            .filter(|(key, _)| !type_unknown && !typed.is_some_and(|typed| typed.contains_key(*key)))
-        {
+        for (key, own) in asset.tags.iter().filter(|(key, _)| !type_unknown && !type_has(key)) {
             let merged = own.merged_over(None, &mut self.problems);
             if merged.source.is_none() {
-                let remedy =
-                    std::fmt::from_fn(|f| match tagbridge_core::text::meant(key, typed_names().take(1000)) {
+                let remedy = std::fmt::from_fn(|f| {
+                    match tagbridge_core::text::meant(key, type_tag_names().take(1000)) {
                         Some(meant) => write!(f, "did you mean to override `{meant}`?"),
                         None => f.write_str("add it, like node = 'ns=2;s=Line2.Flow'"),
-                    });
-                self.problems.error(
-                    &own.place,
-                    format_args!("tag `{key}` of {} has no `node` or `path`", asset.id),
-                    remedy,
-                );
+                    }
+                });
+                self.problems.error(&own.place, no_source(key), remedy);
             }
-            self.tag(position, &merged, Described::Alone(None, own), server);
+            self.add_tag(position, &merged, TagDeclaration::PerAsset(None, own), server);
         }
     }
 
-    fn tag(
+    fn add_tag(
         &mut self,
         position: usize,
         merged: &MergedTag,
-        described: Described<'a>,
+        declaration: TagDeclaration<'a>,
         inherited: Option<&Arc<str>>,
     ) {
         let ix = TagIx(self.tags.len() as u32);
@@ -257,11 +254,11 @@ impl<'a> Builder<'a> {
             description: merged.description.clone(),
             limits: None,
             reason_tag: None,
-            spec: self.shared_spec(merged, &described),
+            spec: self.shared_spec(merged, &declaration),
             limits_fingerprint: 0,
         };
         self.tags.push(tag);
-        self.unresolved.extend(merged.needs_resolving().then_some(Unresolved { tag: ix, described }));
+        self.unresolved.extend(merged.needs_resolving().then_some(UnresolvedTag { tag: ix, declaration }));
     }
 
     fn server_source(
@@ -270,7 +267,7 @@ impl<'a> Builder<'a> {
         merged: &MergedTag,
         inherited: Option<&Arc<str>>,
     ) -> TagSource {
-        let Placed { asset, orphaned, .. } = self.placed[position];
+        let PlacedAsset { asset, orphaned, .. } = self.placed[position];
         let server = merged.server.as_ref().map(|name| self.server(name)).or_else(|| inherited.cloned());
         let server = match (server, self.servers) {
             (None, Some([only])) => Some(self.shared_text(only)),
@@ -287,7 +284,7 @@ impl<'a> Builder<'a> {
         };
         // The null node id stands in for an address that has been reported as invalid.
         let null = Node { namespace: Namespace::Index(0), identifier: Identifier::Numeric(0) };
-        let mut address = address::of(
+        let mut address = address::resolve(
             merged,
             position,
             self.placed,
@@ -302,9 +299,10 @@ impl<'a> Builder<'a> {
         TagSource::Server { server: server.unwrap_or_default(), address }
     }
 
-    fn shared_spec(&mut self, merged: &MergedTag, described: &Described<'_>) -> Arc<TagSpec> {
-        const REMEMBERED: usize = 16;
-        if let Described::ByType(of_type) = described {
+    /// Returns the tag's spec. Equal specs are stored once, since a large model has many tags that are alike.
+    fn shared_spec(&mut self, merged: &MergedTag, declaration: &TagDeclaration<'_>) -> Arc<TagSpec> {
+        const MAX_RECENT_SPECS: usize = 16;
+        if let TagDeclaration::SharedByType(of_type) = declaration {
             let shared = self.type_specs.entry(std::ptr::from_ref(*of_type).addr());
             return shared.or_insert_with(|| Arc::new(of_type.spec.clone())).clone();
         }
@@ -312,7 +310,7 @@ impl<'a> Builder<'a> {
         if let Some(equal) = recent.iter().find(|known| known.is_written_like(&merged.spec)) {
             return equal.clone();
         }
-        recent.truncate(REMEMBERED - 1);
+        recent.truncate(MAX_RECENT_SPECS - 1);
         recent.insert(0, Arc::new(merged.spec.clone()));
         recent[0].clone()
     }

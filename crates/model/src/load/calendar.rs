@@ -55,8 +55,8 @@ fn weekday(item: Item<'_>) -> Option<usize> {
 pub fn shift(item: Item<'_>) -> Option<Shift> {
     let (table, name) = (item.table()?, item.key().trim());
     agent_text::warn_if_suspicious(item, name);
-    let start = table.need("start", "\"06:00\"").and_then(time_of_day);
-    let end = table.need("end", "\"14:00\"").and_then(time_of_day);
+    let start = table.require("start", "\"06:00\"").and_then(time_of_day);
+    let end = table.require("end", "\"14:00\"").and_then(time_of_day);
     let listed = table.read("days", |days| match days.list().is_empty() {
         true => days
             .refuse(format_args!("shift `{name}` has no day"), "leave `days` out to mean every day")
@@ -73,8 +73,9 @@ pub fn shift(item: Item<'_>) -> Option<Shift> {
     Some(Shift { name: name.into(), start: start?, end: end?, days })
 }
 
-/// Each day that the shift starts on, with its start and length in seconds of the week.
-fn turns(shift: &Shift) -> impl Iterator<Item = (usize, i64, i64)> + '_ {
+/// Each time that the shift runs in a week: its day, its start in seconds from the start of the week, and its length in
+/// seconds.
+fn occurrences(shift: &Shift) -> impl Iterator<Item = (usize, i64, i64)> + '_ {
     let seconds = |time: civil::Time| time.duration_since(civil::Time::midnight()).as_secs();
     let length = seconds(shift.end) - seconds(shift.start) + if shift.ends_next_day() { DAY } else { 0 };
     (0..7)
@@ -82,11 +83,12 @@ fn turns(shift: &Shift) -> impl Iterator<Item = (usize, i64, i64)> + '_ {
         .map(move |day| (day, day as i64 * DAY + seconds(shift.start), length))
 }
 
-/// A day on which one of the two starts while the other runs.
+/// A day on which one of the two shifts starts while the other is running, if there is one.
 pub fn overlap(a: &Shift, b: &Shift) -> Option<&'static str> {
     let starts_within = |a, b| {
-        turns(a)
-            .find(|(_, start, _)| turns(b).any(|(_, from, length)| (start - from).rem_euclid(WEEK) < length))
+        occurrences(a).find(|(_, start, _)| {
+            occurrences(b).any(|(_, from, length)| (start - from).rem_euclid(WEEK) < length)
+        })
     };
     starts_within(a, b).or_else(|| starts_within(b, a)).map(|(day, ..)| DAYS[day])
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use indexmap::map::Entry;
 use jiff::civil;
 use jiff::tz::TimeZone;
 
-use super::agent_text::{prose, warn_if_suspicious};
+use super::agent_text::{agent_visible_text, warn_if_suspicious};
 use super::formulas::DeclaredMeasures;
 use super::match_keys::{DeclaredMatch, asset_path};
 use super::settings::TagSettings;
@@ -16,7 +17,7 @@ use crate::{BrowsePath, Shift, id_key, is_asset_id};
 
 const MAX_SHIFTS: usize = 100;
 
-/// By [`id_key`], in the order written.
+/// A map whose keys are the [`id_key`] of each name, in the order written.
 pub type ByName<T> = IndexMap<String, T, foldhash::fast::RandomState>;
 /// Each variable's name as written, and its value.
 pub type Vars = ByName<At<(String, String)>>;
@@ -63,18 +64,14 @@ pub struct DeclaredAsset {
     only_tags: bool,
 }
 
-fn twice(item: Item<'_>, what: &str, first: &Place) {
-    item.error(
-        format_args!("duplicate {what}: `{}` is already defined at {first}", item.key()),
-        "remove or rename one of the two; letter case does not tell them apart",
-    );
-}
-
 /// Adds what `item` defines, unless its name is taken.
 pub fn define<T>(all: &mut ByName<T>, item: Item<'_>, what: &str, new: T, place: fn(&T) -> &Place) {
     match all.entry(id_key(item.key())) {
-        indexmap::map::Entry::Occupied(first) => twice(item, what, place(first.get())),
-        indexmap::map::Entry::Vacant(free) => drop(free.insert(new)),
+        Entry::Occupied(first) => item.error(
+            format_args!("duplicate {what}: `{}` is already defined at {}", item.key(), place(first.get())),
+            "remove or rename one of the two; letter case does not tell them apart",
+        ),
+        Entry::Vacant(free) => drop(free.insert(new)),
     }
 }
 
@@ -120,7 +117,7 @@ impl Declared {
         for item in top.named("types") {
             let Some(table) = item.table() else { continue };
             warn_if_suspicious(item, item.key());
-            let (description, tags) = (table.read("description", prose), read_tags(&table));
+            let (description, tags) = (table.read("description", agent_visible_text), read_tags(&table));
             let (measures, matching) = (DeclaredMeasures::read(&table), DeclaredMatch::read(&table));
             let new = DeclaredType {
                 name: item.key().into(),
@@ -201,7 +198,7 @@ impl DeclaredAsset {
         let former_id = at(|item: Item<'_>| Some(asset_id(item, item.scalar()?.trim())));
         let property = |item: Item<'_>| {
             warn_if_suspicious(item, item.key());
-            Some((item.key().into(), prose(item)?))
+            Some((item.key().into(), agent_visible_text(item)?))
         };
         let mut vars = Vars::default();
         read_vars(&table, &mut vars);
@@ -209,13 +206,13 @@ impl DeclaredAsset {
         Some(DeclaredAsset {
             id: asset_id(item, item.key()),
             place: item.place(),
-            name: table.read("name", prose),
+            name: table.read("name", agent_visible_text),
             type_name: table.read("type", &reference),
             parent: table.read("parent", &reference),
             server: table.read("server", at(|item| item.string().map(Arc::from))),
             path: table.read("path", asset_path),
-            aliases: table.read("aliases", |list| list.each(prose)).unwrap_or_default(),
-            description: table.read("description", prose),
+            aliases: table.read("aliases", |list| list.each(agent_visible_text)).unwrap_or_default(),
+            description: table.read("description", agent_visible_text),
             properties: table.named("properties").into_iter().filter_map(property).collect(),
             documents: table.read("documents", |list| list.each(at(Item::string))).unwrap_or_default(),
             renamed_from: table.read("renamed_from", |list| list.each(former_id)).unwrap_or_default(),
@@ -227,6 +224,7 @@ impl DeclaredAsset {
         })
     }
 
+    /// Merges two declarations of one asset, of which at least one has nothing but tags.
     fn join(&mut self, mut other: DeclaredAsset, item: Item<'_>) {
         if !other.only_tags {
             std::mem::swap(self, &mut other);

@@ -8,12 +8,14 @@ const MAX_DEPTH: usize = 16;
 const MAX_ENTRIES: usize = 200_000;
 const MAX_BYTES: u64 = 256 << 20;
 
-/// In order of name. Hidden files and folders are skipped, since editors, version control and macOS make them.
+/// Lists the model's TOML files in order of name. Hidden files and folders are skipped, since editors, version control
+/// and macOS create them.
 pub fn files(dir: &Path) -> Result<Vec<PathBuf>, Problems> {
     const ONLY_THE_MODEL: &str = "name a folder that holds the model and nothing else";
     let refuse =
         |path: &Path, message: String, remedy| Err(Problems::one(&Place::whole(path), message, remedy));
-    let is_toml = |path: &Path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+    let is_toml =
+        |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
     let hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let walk = walkdir::WalkDir::new(dir).follow_links(true).sort_by_file_name().into_iter();
     let (mut files, mut bytes) = (Vec::new(), 0);
@@ -50,7 +52,7 @@ pub fn files(dir: &Path) -> Result<Vec<PathBuf>, Problems> {
             );
         }
         if !entry.file_type().is_dir() && is_toml(entry.path()) {
-            bytes += entry.metadata().map_or(0, |facts| facts.len());
+            bytes += entry.metadata().map_or(0, |metadata| metadata.len());
             files.push(entry.into_path());
         }
     }

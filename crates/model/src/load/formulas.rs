@@ -65,7 +65,7 @@ impl DeclaredMeasures {
     }
 
     /// An asset's own measures and `oee` keys, with those of its type that it does not override.
-    pub fn over(&self, of_type: Option<&DeclaredMeasures>) -> DeclaredMeasures {
+    pub fn merged_over(&self, of_type: Option<&DeclaredMeasures>) -> DeclaredMeasures {
         let mut merged = of_type.cloned().unwrap_or_default();
         merged.measures.retain(|(name, _)| self.measures.iter().all(|(own, _)| own != name));
         merged.measures.extend(self.measures.iter().cloned());

@@ -11,7 +11,7 @@ use super::match_keys::DeclaredMatch;
 use crate::toml_file::Problems;
 use crate::{BrowsePath, MatchRule, Matches, id_key};
 
-/// Leaves room, in an id's 64 characters, for a number that distinguishes objects of the same name.
+/// An id has at most 64 characters. This limit leaves room for a number that distinguishes objects of the same name.
 const MAX_NAME_CHARS: usize = 58;
 
 /// The objects that are assets of a model, each by its server and path.
@@ -31,7 +31,8 @@ pub fn rules(declared: &Declared, servers: Option<&[&str]>) -> Vec<MatchRule> {
     rules.collect()
 }
 
-/// The server that is named here, or by the nearest asset above, or else the only one.
+/// The name of the server that applies: `own` if it is set, or else that of the nearest asset above that names one, or
+/// else the only configured server.
 fn server_in_force(
     declared: &Declared,
     own: Option<&At<Arc<str>>>,
@@ -57,8 +58,9 @@ fn naming_levels(rule: &MatchRule) -> Vec<usize> {
     rule.pattern.wildcard_levels().filter(|level| *level != last).chain([last]).collect()
 }
 
-/// The id for an object, unless another asset has it: `Skid1` for `Plant/Skid*`, and `Line2.Filler` for `Line*/Filler`.
-pub fn natural_id(rule: &MatchRule, names: &[String]) -> String {
+/// The id that an object gets unless another asset already has it. For example, `Plant/Skid*` gives `Skid1`, and
+/// `Line*/Filler` gives `Line2.Filler`.
+pub fn default_id(rule: &MatchRule, names: &[String]) -> String {
     let names: Vec<_> =
         naming_levels(rule).into_iter().filter_map(|level| names.get(level).cloned()).collect();
     let visible: String =
@@ -69,7 +71,7 @@ pub fn natural_id(rule: &MatchRule, names: &[String]) -> String {
     }
 }
 
-/// The inverse of [`natural_id`].
+/// The inverse of [`default_id`].
 fn path_of_id(rule: &MatchRule, id: &str) -> Option<BrowsePath> {
     let (levels, mut names) = (naming_levels(rule), rule.pattern.names().to_vec());
     let mut parts = id.splitn(levels.len(), '.');

@@ -134,20 +134,21 @@ impl DeclaredLimits {
         }
     }
 
-    /// Of two limits that are out of order, reports the one that was set last: the override, if there is one.
+    /// Checks that the fixed limits are in order and within the range. Of two that are out of order, it reports the one
+    /// that was set last, which is the asset's override if there is one.
     fn check_order(&self, spec: &TagSpec, problems: &mut Problems) {
         let mut below: Option<(Level, &At<f64>)> = None;
         for level in Level::ALL {
             let Some(DeclaredLimit::Fixed(limit)) = &self.levels[level as usize] else { continue };
             let (tag, name, value) = (&spec.name, level.name(), limit.value);
             if let Some((lower, under)) = below.filter(|(_, under)| under.value > value) {
-                let blamed = if self.set_order[lower as usize] > self.set_order[level as usize] {
+                let reported = if self.set_order[lower as usize] > self.set_order[level as usize] {
                     under
                 } else {
                     limit
                 };
                 problems.error(
-                    &blamed.place,
+                    &reported.place,
                     format_args!(
                         "the limits of `{tag}` are out of order: {} = {} is above {name} = {value}",
                         lower.name(),

@@ -26,12 +26,12 @@ use std::sync::Arc;
 use declared::Declared;
 pub use folder::files;
 pub use rebuild::MatchState;
-use rebuild::Origin;
+use rebuild::ModelSources;
 pub use schema::schema;
 pub use tag_keys::{LIMIT_KEYS, TAG_KEYS, TagKey};
 
 use super::{Matches, Model};
-use crate::toml_file::{Place, Problems, TomlFile};
+use crate::toml_file::{Item, Place, Problems, TomlFile};
 
 pub const MAX_TAGS: usize = 1_000_000;
 pub const MAX_ASSET_DEPTH: usize = 64;
@@ -51,6 +51,8 @@ impl Model {
         matches: impl FnOnce() -> Result<Matches, Problems>,
     ) -> Result<Model, Problems> {
         let files = files(dir)?;
+        // Reading in pieces saves memory, but a wrong split can cause false errors. After any error the files are read
+        // whole.
         let in_pieces = declare(&files, true).ok().filter(|(_, problems)| problems.errors() == 0);
         let (declared, problems) = in_pieces.map_or_else(|| declare(&files, false), Ok)?;
         let folder = if dir.is_file() { dir.parent().unwrap_or(dir) } else { dir };
@@ -63,9 +65,13 @@ impl Model {
         let texts =
             files.into_iter().map(|path| TomlFile::open(&path).map(|source| (path, source.into_text())));
         let servers = servers.map(|names| names.iter().map(|name| (*name).to_owned()).collect());
-        let origin =
-            Origin { texts: texts.collect::<Result<_, _>>()?, folder: Some(folder.into()), servers, first };
-        Arc::new(origin).build(matches()?)
+        let sources = ModelSources {
+            texts: texts.collect::<Result<_, _>>()?,
+            folder: Some(folder.into()),
+            servers,
+            first,
+        };
+        Arc::new(sources).build(matches()?)
     }
 
     /// A model of one file.
@@ -77,11 +83,12 @@ impl Model {
     pub fn from_texts(files: &[(&str, &str)]) -> Result<Model, Problems> {
         let texts = files.iter().map(|(name, text)| (PathBuf::from(name), (*text).to_owned())).collect();
         let first = Place { line: 1, ..Place::whole(Path::new(files.first().map_or("", |(name, _)| name))) };
-        Arc::new(Origin { texts, folder: None, servers: None, first }).build(Matches::default())
+        Arc::new(ModelSources { texts, folder: None, servers: None, first }).build(Matches::default())
     }
 }
 
-/// Fails if a file cannot be read, since every reference to what it defines would be reported as an error too.
+/// Reads the declarations of all files. It fails if a file cannot be read, since every reference to what that file
+/// defines would be reported as an error too.
 fn declare(files: &[PathBuf], in_pieces: bool) -> Result<(Declared, Problems), Problems> {
     let (mut declared, mut problems, mut all_read) = (Declared::default(), Problems::default(), true);
     for path in files {
@@ -98,7 +105,7 @@ fn declare(files: &[PathBuf], in_pieces: bool) -> Result<(Declared, Problems), P
     if all_read { Ok((declared, problems)) } else { Err(problems) }
 }
 
-/// A whole number, in decimal or as `0x1F`; false is 0 and true is 1.
+/// Parses a state's code, which is an integer in decimal or like `0x1F`. False is 0 and true is 1.
 fn state_code(text: &str) -> Option<i64> {
     match text.trim().to_ascii_lowercase().as_str() {
         "false" => Some(0),
@@ -114,8 +121,7 @@ struct At<T> {
     place: Place,
 }
 
-fn at<'a, T>(
-    as_type: impl Fn(crate::toml_file::Item<'a>) -> Option<T>,
-) -> impl Fn(crate::toml_file::Item<'a>) -> Option<At<T>> {
+/// Wraps a reader of values, so that it also returns where the value is written.
+fn at<'a, T>(as_type: impl Fn(Item<'a>) -> Option<T>) -> impl Fn(Item<'a>) -> Option<At<T>> {
     move |item| Some(At { value: as_type(item)?, place: item.place() })
 }

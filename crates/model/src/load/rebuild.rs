@@ -1,6 +1,6 @@
 //! A model with `match`, which can be built again with more objects without reading its files again.
 //!
-//! Reading them again would put edits into force that nobody has reloaded.
+//! Reading them again would apply edits to the files before anyone has asked for a reload.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::{BrowsePath, Match, MatchRule, Matches, Model, id_key};
 
 /// All that a model is built from, apart from the objects.
 #[derive(Debug)]
-pub struct Origin {
+pub struct ModelSources {
     pub texts: Vec<(PathBuf, String)>,
     pub folder: Option<PathBuf>,
     pub servers: Option<Vec<String>>,
@@ -25,14 +25,14 @@ pub struct Origin {
 
 #[derive(Debug)]
 pub struct MatchState {
-    origin: Arc<Origin>,
+    sources: Arc<ModelSources>,
     rules: Vec<MatchRule>,
     matches: Matches,
     objects: Objects,
 }
 
-impl Origin {
-    pub fn build(self: Arc<Origin>, matches: Matches) -> Result<Model, Problems> {
+impl ModelSources {
+    pub fn build(self: Arc<ModelSources>, matches: Matches) -> Result<Model, Problems> {
         let (mut declared, mut problems) = (Declared::default(), Problems::default());
         for (path, text) in &self.texts {
             TomlFile::new(path, text.clone()).read(&mut problems, |top| declared.read(top));
@@ -62,7 +62,7 @@ impl Origin {
 
         let mut model = build::model(&declared, &self.first, folder, servers, problems)?;
         model.match_state = (!rules.is_empty())
-            .then(|| Arc::new(MatchState { origin: self.clone(), rules, matches, objects }));
+            .then(|| Arc::new(MatchState { sources: self.clone(), rules, matches, objects }));
         Ok(model)
     }
 }
@@ -91,33 +91,35 @@ impl Model {
         self.match_rules().iter().find(|rule| &*rule.server == server && rule.matches(names))
     }
 
-    /// This model with an asset for each of the objects that it lacks, and those objects. `None` if it lacks none.
+    /// Builds this model again with an asset for each of `paths` that it lacks. Returns the new model and the objects
+    /// that were added, or `None` if it lacks none.
     pub fn with_objects(
         &self,
         server: &str,
         paths: &[BrowsePath],
     ) -> Result<Option<(Model, Vec<Match>)>, Problems> {
         let Some(match_state) = &self.match_state else { return Ok(None) };
-        let lacking: indexmap::IndexSet<_> =
+        let missing: indexmap::IndexSet<_> =
             paths.iter().filter(|path| self.lacks_object(server, path)).collect();
-        if lacking.is_empty() {
+        if missing.is_empty() {
             return Ok(None);
         }
-        // An object that is listed and has no asset has lost its id to an asset in the files.
+        // If a missing object is already in the list, an asset in the files has taken its id, so it needs a new one.
         let mut matches = match_state.matches.clone();
-        matches.objects.retain(|found| &*found.server != server || !lacking.contains(&found.path));
+        matches.objects.retain(|found| &*found.server != server || !missing.contains(&found.path));
         let ids = self.assets().iter().flat_map(|asset| asset.renamed_from.iter().chain([&asset.id]));
         let ids = ids.chain(matches.objects.iter().map(|found| &found.asset_id));
         let mut taken: HashSet<_> = ids.map(|id| id_key(id)).collect();
         let mut added = Vec::new();
-        for path in lacking {
+        for path in missing {
             let names = path.names();
-            let Some(natural) = self.rule_for(server, &names).map(|rule| matching::natural_id(rule, &names))
+            let Some(default_id) =
+                self.rule_for(server, &names).map(|rule| matching::default_id(rule, &names))
             else {
                 continue;
             };
-            let numbered = (2..).map(|number| format!("{natural}_{number}"));
-            let id = std::iter::once(natural.clone()).chain(numbered).find(|id| taken.insert(id_key(id)));
+            let numbered = (2..).map(|number| format!("{default_id}_{number}"));
+            let id = std::iter::once(default_id.clone()).chain(numbered).find(|id| taken.insert(id_key(id)));
             added.extend(id.map(|id| Match {
                 server: server.into(),
                 path: path.clone(),
@@ -125,7 +127,7 @@ impl Model {
             }));
         }
         matches.objects.extend(added.iter().cloned());
-        Ok(Some((match_state.origin.clone().build(matches)?, added)))
+        Ok(Some((match_state.sources.clone().build(matches)?, added)))
     }
 }
 

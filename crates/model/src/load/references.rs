@@ -10,15 +10,15 @@ use super::settings::TagSettings;
 use crate::toml_file::{Problems, suggest};
 use crate::{Condition, Level, Limit, Limits, Model, Tag, TagIx, id_key};
 
-pub struct Unresolved<'a> {
+pub struct UnresolvedTag<'a> {
     pub tag: TagIx,
-    pub described: Described<'a>,
+    pub declaration: TagDeclaration<'a>,
 }
 
 /// A [`MergedTag`] is large. It is kept only if several tags share it, and is otherwise merged again when needed.
-pub enum Described<'a> {
-    ByType(&'a MergedTag),
-    Alone(Option<&'a TagSettings>, &'a TagSettings),
+pub enum TagDeclaration<'a> {
+    SharedByType(&'a MergedTag),
+    PerAsset(Option<&'a TagSettings>, &'a TagSettings),
 }
 
 impl MergedTag {
@@ -30,13 +30,13 @@ impl MergedTag {
     }
 }
 
-pub fn resolve(model: &mut Model, unresolved: &[Unresolved<'_>], problems: &mut Problems) {
+pub fn resolve(model: &mut Model, unresolved: &[UnresolvedTag<'_>], problems: &mut Problems) {
     let mut shared: HashMap<u32, Arc<Limits>> = HashMap::default();
     let mut claimed = HashSet::default();
-    for Unresolved { tag: ix, described } in unresolved {
-        let merged = match described {
-            Described::ByType(merged) => *merged,
-            Described::Alone(base, own) => &own.merged_over(*base, &mut Problems::default()),
+    for UnresolvedTag { tag: ix, declaration } in unresolved {
+        let merged = match declaration {
+            TagDeclaration::SharedByType(merged) => *merged,
+            TagDeclaration::PerAsset(base, own) => &own.merged_over(*base, &mut Problems::default()),
         };
         let mut lookup = Lookup { model, tag: model.tag(*ix), problems };
         let reason_tag =
@@ -117,6 +117,8 @@ impl<'a> Lookup<'a> {
         }
     }
 
+    /// Finds the tag that `reference` names. `numeric` says whether it must be an analog or counter tag, or else a
+    /// state or text tag.
     fn find(&mut self, reference: &Reference, key: &str, numeric: bool) -> Option<&'a Tag> {
         let (model, place, owner) = (self.model, &reference.place, &self.tag.name);
         let asset = match reference.asset.as_deref() {
@@ -141,7 +143,7 @@ impl<'a> Lookup<'a> {
         };
         let fits = |tag: &&Tag| tag.kind.is_numeric() == numeric && tag.ix != self.tag.ix;
         let found = model.find_tag(asset.ix, name);
-        let fault = match found {
+        let problem = match found {
             Some(found) if fits(&found) => return Some(found),
             None => format!("which {} does not have", asset.id),
             Some(found) if found.ix == self.tag.ix => "which is the tag itself".to_owned(),
@@ -154,12 +156,13 @@ impl<'a> Lookup<'a> {
             (None, true) => write!(f, "give a number, or add the tag that holds the limit to {}", asset.id),
             (None, false) => write!(f, "give {} a tag with kind = \"state\", and name that", asset.id),
         });
-        self.problems.error(place, format_args!("`{key}` of `{owner}` names `{name}`, {fault}"), remedy);
+        self.problems.error(place, format_args!("`{key}` of `{owner}` names `{name}`, {problem}"), remedy);
         None
     }
 }
 
-/// It is stored with history, so its input must never change between releases. It uses names, not positions.
+/// A hash of the tag's limits and abnormal states. It is stored with history, so the text that is hashed must never
+/// change between releases. That text has the names of other tags, because their positions change with the model.
 fn fingerprint(model: &Model, tag: &Tag, limits: Option<&Limits>) -> u32 {
     let name = |other: TagIx| match model.tag(other) {
         other if other.asset == tag.asset => other.name.to_string(),
@@ -170,24 +173,24 @@ fn fingerprint(model: &Model, tag: &Tag, limits: Option<&Limits>) -> u32 {
         states.sort();
         states.join(",")
     };
-    let mut facts = in_order(&tag.abnormal);
+    let mut text = in_order(&tag.abnormal);
     // Writing to a string cannot fail.
     for (level, limit) in limits.iter().flat_map(|limits| limits.levels()) {
         let _ = match limit {
-            Limit::Fixed(limit) => write!(facts, ";{}={:x}", level.name(), limit.to_bits()),
+            Limit::Fixed(limit) => write!(text, ";{}={:x}", level.name(), limit.to_bits()),
             Limit::Held { tag, offset } => {
-                write!(facts, ";{}={}+{:x}", level.name(), name(tag), offset.to_bits())
+                write!(text, ";{}={}+{:x}", level.name(), name(tag), offset.to_bits())
             }
         };
     }
-    if facts.is_empty() {
+    if text.is_empty() {
         return 0;
     }
     if let Some(Limits { delay, deadband, only_while, .. }) = limits {
-        let _ = write!(facts, ";{};{:x}", delay.as_millis(), deadband.to_bits());
+        let _ = write!(text, ";{};{:x}", delay.as_millis(), deadband.to_bits());
         if let Some(Condition { tag, states }) = only_while {
-            let _ = write!(facts, ";{}={}", name(*tag), in_order(states));
+            let _ = write!(text, ";{}={}", name(*tag), in_order(states));
         }
     }
-    crc32fast::hash(facts.as_bytes()).max(1)
+    crc32fast::hash(text.as_bytes()).max(1)
 }

@@ -1,7 +1,7 @@
 //! A tag's keys as one table of a file writes them.
 //!
-//! They are kept as a list of changes. Applying an asset's list after its type's merges tables and replaces
-//! everything else, and a tag that sets two keys needs memory for only two.
+//! They are kept as a list of changes, so a tag that sets two keys needs memory for only two. An asset's list is
+//! applied after its type's. A key whose value is a table is then merged, and any other key is replaced.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::toml_file::{Item, Place, Problems, Table};
 pub struct TagSettings {
     pub name: Arc<str>,
     pub place: Place,
-    /// Each with its line.
+    /// The keys that are set, each with the number of its line.
     settings: Vec<(u32, &'static TagKey, Setting)>,
 }
 

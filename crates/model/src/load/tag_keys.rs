@@ -6,7 +6,7 @@ use serde_json::json;
 use toml::Value;
 
 use super::At;
-use super::agent_text::prose;
+use super::agent_text::agent_visible_text;
 use super::json_schema::{self as schema, described};
 use super::merged::{MergedTag, Reference, SourceText};
 use super::tag_values::{self as read, Setting, set};
@@ -30,7 +30,7 @@ const ALL: &[Kind] = &Kind::ALL;
 const NUMERIC: &[Kind] = &[Kind::Analog, Kind::Counter];
 const STATE: &[Kind] = &[Kind::State];
 
-/// A tag has exactly one of these keys. An asset's replaces its type's, whichever each is.
+/// A tag has exactly one of these keys. Any of them in an asset replaces any of them in its type.
 pub(super) const SOURCE_KEYS: &[&str] = &["node", "path", "formula"];
 /// These keys say how values are collected or stored, so a calculated tag cannot have them.
 pub(super) const COLLECTION_KEYS: &[&str] = &[
@@ -97,7 +97,7 @@ pub static TAG_KEYS: &[TagKey] = &[
         kinds: ALL,
         description: "What is measured, for agents and people.",
         schema: schema::text,
-        read: |item| set(prose(item), |tag, text, _| tag.description = text),
+        read: |item| set(agent_visible_text(item), |tag, text, _| tag.description = text),
         write: |_, tag| tag.description.as_deref().map(Value::from),
     },
     TagKey {

@@ -127,7 +127,7 @@ pub fn limit(item: Item<'_>) -> Option<DeclaredLimit> {
     }
     let table = item.table()?;
     if table.is_empty() {
-        table.need("tag", "\"max_temp\"")?;
+        table.require("tag", "\"max_temp\"")?;
     }
     Some(DeclaredLimit::Held(reference(&table), table.read("offset", Item::number)))
 }

@@ -4,17 +4,18 @@
 const MAX_NODE_BYTES: usize = 8192;
 
 #[derive(Debug, PartialEq)]
-pub enum Unfilled<'a> {
+pub enum FillError<'a> {
     Missing(Vec<&'a str>),
     LoneBrace(char),
     TooLong,
 }
 
-/// `{{` and `}}` are braces. What a variable holds is taken as it is, braces and all.
+/// Replaces each `{name}` with what `var` gives for it. `{{` and `}}` stand for literal braces. A variable's value is
+/// not searched for further placeholders.
 pub fn fill<'a, 'v>(
     template: &'a str,
     var: impl Fn(&str) -> Option<&'v str>,
-) -> Result<String, Unfilled<'a>> {
+) -> Result<String, FillError<'a>> {
     let (mut filled, mut missing, mut rest) =
         (String::with_capacity(template.len() + 32), Vec::new(), template);
     while let Some(at) = rest.find(['{', '}']) {
@@ -26,16 +27,16 @@ pub fn fill<'a, 'v>(
             continue;
         }
         let closed = after.split_once('}').filter(|(name, _)| brace == '{' && !name.contains('{'));
-        let (name, after) = closed.ok_or(Unfilled::LoneBrace(brace))?;
+        let (name, after) = closed.ok_or(FillError::LoneBrace(brace))?;
         match var(name.trim()) {
-            Some(value) if filled.len() + value.len() > MAX_NODE_BYTES => return Err(Unfilled::TooLong),
+            Some(value) if filled.len() + value.len() > MAX_NODE_BYTES => return Err(FillError::TooLong),
             Some(value) => filled.push_str(value),
             None => missing.push(name.trim()),
         }
         rest = after;
     }
     filled.push_str(rest);
-    if missing.is_empty() { Ok(filled) } else { Err(Unfilled::Missing(missing)) }
+    if missing.is_empty() { Ok(filled) } else { Err(FillError::Missing(missing)) }
 }
 
 #[cfg(test)]
@@ -51,9 +52,9 @@ mod tests {
     #[test]
     fn a_value_is_not_filled_again_and_every_missing_name_is_given() {
         assert_eq!(fill("{{{a}}}.{ a }", var).unwrap(), "{{b}}.{b}");
-        assert_eq!(fill("{x}{a}{y}", var), Err(Unfilled::Missing(vec!["x", "y"])));
-        assert_eq!(fill("{a", var), Err(Unfilled::LoneBrace('{')));
-        assert_eq!(fill("a}b}", var), Err(Unfilled::LoneBrace('}')));
+        assert_eq!(fill("{x}{a}{y}", var), Err(FillError::Missing(vec!["x", "y"])));
+        assert_eq!(fill("{a", var), Err(FillError::LoneBrace('{')));
+        assert_eq!(fill("a}b}", var), Err(FillError::LoneBrace('}')));
     }
 
     proptest! {

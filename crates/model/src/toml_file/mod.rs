@@ -1,7 +1,8 @@
 //! Reading TOML that people wrote, so that one run finds every mistake, each with its file and line.
 //!
-//! A reader asks a [`Table`] for each key that it knows and an [`Item`] for the type that it wants. A wrong
-//! value is noted and reads as absent, and keys that nobody asked for are noted when the table is dropped.
+//! A reader asks a [`Table`] for each key that it knows, and an [`Item`] for the type that it wants. An invalid value
+//! is recorded as an error and reads as absent. Keys that nobody asked for are recorded as errors when the table is
+//! dropped.
 
 mod file;
 mod parse;

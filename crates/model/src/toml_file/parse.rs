@@ -6,8 +6,8 @@ use toml::de::DeTable;
 use super::{Place, Problems, Table, TomlFile};
 
 impl TomlFile {
-    /// Hands the file's top table to `reader`, and moves all that was noted into `problems`.
-    /// After a syntax error the rest is still read, as far as the parser can recover.
+    /// Passes the file's top-level table to `reader`, and moves all errors and warnings into `problems`. After a syntax
+    /// error the rest of the file is still read, as far as the parser can recover.
     pub fn read<T>(&self, problems: &mut Problems, reader: impl FnOnce(&Table<'_>) -> T) -> T {
         let (top, errors) = DeTable::parse_recoverable(&self.text);
         let mut broken_lines = std::collections::BTreeSet::new();
@@ -22,7 +22,7 @@ impl TomlFile {
         let read = reader(&Table::new(self, "the file", 0, top.get_ref()));
         let mut noted = self.problems.take();
         // Other problems on a line with a syntax error are only its consequences.
-        noted.forget(|problem| broken_lines.contains(&problem.subject.line));
+        noted.remove_where(|problem| broken_lines.contains(&problem.subject.line));
         problems.merge(noted);
         read
     }

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tagbridge_core::diagnostic::{Diagnostic, Severity};
-use tagbridge_core::text::counted;
-use tagbridge_core::text::{meant, nearest, printable, shortened};
+use tagbridge_core::text::{counted, meant, nearest, printable, shortened};
 
 /// Past this many, problems are only counted: a longer list would not be read, and each suggestion needs a search.
 const MAX_LISTED: usize = 1000;
@@ -52,20 +51,20 @@ impl Problems {
         Problems::one(&Place::whole(config), format_args!("{cause:#}"), "correct that file")
     }
 
-    /// The texts are only written out if the problem is listed, so they may be slow to produce.
+    /// Records an error. The two texts are formatted only if the error is listed, so they may be slow to produce.
     pub fn error(&mut self, place: &Place, message: impl fmt::Display, suggestion: impl fmt::Display) {
-        self.note(Severity::Error, place, &message, &suggestion);
+        self.add(Severity::Error, place, &message, &suggestion);
     }
 
     pub fn warning(&mut self, place: &Place, message: impl fmt::Display, suggestion: impl fmt::Display) {
-        self.note(Severity::Warning, place, &message, &suggestion);
+        self.add(Severity::Warning, place, &message, &suggestion);
     }
 
-    fn note(&mut self, severity: Severity, place: &Place, what: &dyn fmt::Display, fix: &dyn fmt::Display) {
+    fn add(&mut self, severity: Severity, place: &Place, what: &dyn fmt::Display, fix: &dyn fmt::Display) {
         let count = if severity == Severity::Error { &mut self.errors } else { &mut self.warnings };
         if *count < MAX_LISTED {
             let message = shortened(&what.to_string(), 400).into_owned();
-            // A mistake in a type is met again for each asset of that type.
+            // A mistake in a type is found again for each asset of that type, and is listed only once.
             let at = self.listed.partition_point(|known| known.subject <= *place);
             let mut same_place = self.listed[..at].iter().rev().take_while(|known| known.subject == *place);
             if same_place.any(|known| known.message == message) {
@@ -80,19 +79,19 @@ impl Problems {
     pub fn merge(&mut self, other: Problems) {
         let listed = |severity| other.listed.iter().filter(|problem| problem.severity == severity).count();
         for problem in &other.listed {
-            self.note(problem.severity, &problem.subject, &problem.message, &problem.remedy());
+            self.add(problem.severity, &problem.subject, &problem.message, &problem.remedy());
         }
         self.errors += other.errors - listed(Severity::Error);
         self.warnings += other.warnings - listed(Severity::Warning);
     }
 
-    pub(super) fn forget(&mut self, is_redundant: impl Fn(&Diagnostic<Place>) -> bool) {
+    pub(super) fn remove_where(&mut self, is_redundant: impl Fn(&Diagnostic<Place>) -> bool) {
         for problem in self.listed.extract_if(.., |problem| is_redundant(problem)) {
             *if problem.severity == Severity::Error { &mut self.errors } else { &mut self.warnings } -= 1;
         }
     }
 
-    /// In order of file and line; at most 1,000 errors and 1,000 warnings.
+    /// The problems in order of file and line. At most 1,000 errors and 1,000 warnings are listed.
     pub fn listed(&self) -> &[Diagnostic<Place>] {
         &self.listed
     }

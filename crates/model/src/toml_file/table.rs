@@ -40,8 +40,8 @@ impl<'a> Table<'a> {
         Some(item)
     }
 
-    /// Notes an error if the key is missing. `example` is a valid value, as TOML.
-    pub fn need(&self, key: &'static str, example: &str) -> Option<Item<'a>> {
+    /// Like [`Table::get`], but records an error if the key is missing. `example` is a valid value, as TOML.
+    pub fn require(&self, key: &'static str, example: &str) -> Option<Item<'a>> {
         let item = self.get(key);
         if item.is_none() {
             self.error(format_args!("{} has no `{key}`", self.name), format_args!("add {key} = {example}"));
@@ -83,10 +83,6 @@ impl<'a> Table<'a> {
 
     pub fn error(&self, message: impl Display, suggestion: impl Display) {
         self.source.error(self.offset, message, suggestion);
-    }
-
-    pub fn warning(&self, message: impl Display, suggestion: impl Display) {
-        self.source.warning(self.offset, message, suggestion);
     }
 }
 

@@ -13,22 +13,21 @@ use super::{Item, suggest};
 const MAX_TEXT_BYTES: usize = 8192;
 const MAX_DURATION: Duration = Duration::from_secs(100 * 366 * 86_400);
 
-/// `500ms`, `10s`, `1h 30m`, `35d`. A day is 24 hours. Only [`Item::retention`] takes months and years.
+/// Parses a duration such as `500ms`, `10s`, `1h 30m` or `35d`. A day is 24 hours. Only [`Item::retention`] accepts
+/// months and years.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let text = text.trim();
     // `6M` may mean months, and read as minutes it would expire nearly everything.
     if text.strip_suffix('M').is_some_and(|number| !number.ends_with(char::is_alphabetic)) {
         return None;
     }
-    let length = match text.to_lowercase().parse::<jiff::Span>() {
-        Ok(span) => span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?,
-        Err(_) => return None,
-    };
+    let span: jiff::Span = text.to_lowercase().parse().ok()?;
+    let length = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
     Duration::try_from(length).ok().filter(|length| *length <= MAX_DURATION)
 }
 
 impl<'a> Item<'a> {
-    /// Exactly as written.
+    /// Text exactly as it is written.
     pub fn verbatim(self) -> Option<&'a str> {
         match self.value {
             DeValue::String(text) if text.len() > MAX_TEXT_BYTES => self.refuse(
@@ -40,7 +39,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Without the spaces around it.
+    /// Text without the spaces around it.
     pub fn text(self) -> Option<&'a str> {
         self.verbatim().map(str::trim)
     }
@@ -84,9 +83,9 @@ impl<'a> Item<'a> {
         self.value.as_bool().or_else(|| self.expected("true or false", "true"))
     }
 
-    fn whole(self) -> Option<i128> {
+    fn as_whole_number(self) -> Option<i128> {
         if let DeValue::Float(number) = self.value {
-            // Such as 1e6. A larger float may have been rounded.
+            // A float such as `1e6` is accepted. One of 1e15 or more is not, because it may have been rounded.
             let exact = |number: &f64| number.fract() == 0.0 && number.abs() < 1e15;
             return number.as_str().parse().ok().filter(exact).map(|number| number as i128);
         }
@@ -98,14 +97,14 @@ impl<'a> Item<'a> {
     pub fn number(self) -> Option<f64> {
         let number = match self.value {
             DeValue::Float(number) => number.as_str().parse().ok(),
-            _ => self.whole().map(|number| number as f64),
+            _ => self.as_whole_number().map(|number| number as f64),
         };
         number
             .filter(|number| number.is_finite())
             .or_else(|| self.expected("a number", self.unquoted().unwrap_or("4.5")))
     }
 
-    /// A number that was put in quotes.
+    /// The text, if the value is a number that was put in quotes by mistake.
     fn unquoted(self) -> Option<&'a str> {
         self.value.as_str().filter(|text| text.parse().is_ok_and(f64::is_finite))
     }
@@ -119,13 +118,10 @@ impl<'a> Item<'a> {
     }
 
     pub fn integer<T: TryFrom<i128> + PartialOrd + Display>(self, range: RangeInclusive<T>) -> Option<T> {
-        let number = self.whole().and_then(|number| T::try_from(number).ok());
+        let number = self.as_whole_number().and_then(|number| T::try_from(number).ok());
         number.filter(|number| range.contains(number)).or_else(|| {
-            let (least, most) = (range.start().to_string(), range.end());
-            self.expected(
-                &format!("a whole number from {least} to {most}"),
-                self.unquoted().unwrap_or(&least),
-            )
+            let (min, max) = (range.start().to_string(), range.end());
+            self.expected(&format!("a whole number from {min} to {max}"), self.unquoted().unwrap_or(&min))
         })
     }
 
@@ -139,7 +135,8 @@ impl<'a> Item<'a> {
 
     /// A duration that may be zero.
     pub fn duration_or_zero(self) -> Option<Duration> {
-        let zero = (self.whole() == Some(0) || self.value.as_str() == Some("0")).then_some(Duration::ZERO);
+        let zero =
+            (self.as_whole_number() == Some(0) || self.value.as_str() == Some("0")).then_some(Duration::ZERO);
         zero.or_else(|| parse_duration(self.value.as_str()?)).or_else(|| {
             self.expected("a duration", "\"35d\" or \"10s\": a number with ms, s, min, h, d or w")
         })
