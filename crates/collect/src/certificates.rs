@@ -10,14 +10,15 @@ use tagbridge_core::health::Problem;
 use tagbridge_model::config::{Config, Login, Security};
 use tagbridge_opcua::blocking;
 use tagbridge_opcua::security::{Certificate, CertificatePins, CertifiedKey, OwnIdentity};
-pub use tagbridge_opcua::security::{CertificateFacts, Fingerprint, Trust, self_signed};
+pub use tagbridge_opcua::security::{CertificateFacts, Fingerprint, Trust};
 use tagbridge_opcua::session::{Attempt, ServerTarget};
 use tagbridge_opcua::state_files::ServerFiles;
+use tagbridge_opcua::wire::RequestError;
 
 use crate::Collector;
 use crate::targets;
 
-/// Short, because a person is waiting for the command.
+/// This is short, because a person is waiting for the command.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,7 +48,7 @@ pub struct ServerCertificate {
     pub problem: Option<Problem>,
 }
 
-fn described(own: &OwnIdentity, identity: CertifiedKey) -> OwnCertificate {
+fn describe_own(own: &OwnIdentity, identity: CertifiedKey) -> OwnCertificate {
     OwnCertificate {
         file: own.public_file(),
         supplied_by_plant: own.supplied.is_some(),
@@ -60,18 +61,20 @@ fn with_standby(target: ServerTarget) -> Vec<ServerTarget> {
     [target].into_iter().chain(standby).collect()
 }
 
-async fn presented(target: &ServerTarget, collector: Option<&Collector>) -> Result<Certificate, Problem> {
+/// Fetches the certificate that the server presents now.
+async fn fetch_certificate(
+    target: &ServerTarget,
+    collector: Option<&Collector>,
+) -> Result<Certificate, Problem> {
     if let Some((certificate, _)) =
         collector.and_then(|collector| collector.session_to_share(target)?.negotiated.certificate)
     {
         return Ok(certificate);
     }
-    let discovered = tokio::time::timeout(DISCOVERY_TIMEOUT, target.discover(Attempt::First))
-        .await
-        .or(Err(tagbridge_opcua::wire::RequestError::TimedOut))?;
-    let discovered = discovered.map_err(|failure| failure.problem)?;
+    let discovering = tokio::time::timeout(DISCOVERY_TIMEOUT, target.discover(Attempt::First));
+    let discovered = discovering.await.or(Err(RequestError::TimedOut))??;
     discovered.channel.close().await;
-    let endpoint = target.choose(&discovered.endpoints).map_err(|failure| failure.problem)?;
+    let endpoint = target.choose_endpoint(&discovered.endpoints)?;
     Certificate::of_endpoint(endpoint)
         .or(Err(Problem::new("it presents no certificate", "Give the server one")))
 }
@@ -83,14 +86,14 @@ pub async fn show(
     collector: Option<&Collector>,
 ) -> Result<Overview, Problem> {
     let (own, now) = (targets::own_identity(config), clock.now());
-    let own = blocking(move || Ok::<_, Problem>(described(&own, own.load(now)?))).await?;
-    let needing = config
+    let own = blocking(move || Ok::<_, Problem>(describe_own(&own, own.load(now)?))).await?;
+    let servers = config
         .servers
         .values()
         .filter(|server| server.security != Security::None || server.login != Login::Anonymous);
-    let targets = needing.flat_map(|server| with_standby(targets::of(config, server, clock.clone())));
+    let targets = servers.flat_map(|server| with_standby(targets::of(config, server, clock.clone())));
     let ask = async |target: ServerTarget| {
-        let certificate = presented(&target, collector).await;
+        let certificate = fetch_certificate(&target, collector).await;
         let trust = certificate.clone().and_then(|certificate| target.check_trust(&certificate));
         ServerCertificate {
             server: target.server.name.clone(),
@@ -114,7 +117,8 @@ pub async fn trust(
     collector: Option<&Collector>,
 ) -> anyhow::Result<Option<CertificateFacts>> {
     let targets = with_standby(targets::named(config, server, clock.clone())?);
-    let seen = futures::future::join_all(targets.iter().map(|target| presented(target, collector))).await;
+    let seen =
+        futures::future::join_all(targets.iter().map(|target| fetch_certificate(target, collector))).await;
     let matching =
         seen.iter().position(|seen| seen.as_ref().is_ok_and(|seen| seen.facts.sha256 == fingerprint));
     let mut pins: CertificatePins = targets[0].files.load();
@@ -145,5 +149,5 @@ pub fn pin(data_dir: &Path, server: &str, der: &[u8]) -> anyhow::Result<()> {
 
 pub fn renew(config: &Config, clock: &Clock) -> anyhow::Result<OwnCertificate> {
     let own = targets::own_identity(config);
-    Ok(described(&own, own.renew(clock.now())?))
+    Ok(describe_own(&own, own.renew(clock.now())?))
 }

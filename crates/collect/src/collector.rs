@@ -16,12 +16,12 @@ use tagbridge_opcua::state_files::ServerFiles;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
-use crate::connection::{Connection, Live, Settings, Stores};
+use crate::connection::{Connection, LiveSession, Settings, Stores};
 use crate::node_metadata::NodeMetadataCache;
 use crate::targets;
 use crate::{NodeMetadata, published};
 
-/// Cheap to clone.
+/// A handle on the tasks of all servers. It is cheap to clone.
 #[derive(Clone)]
 pub struct Collector(Arc<Inner>);
 
@@ -71,11 +71,11 @@ impl Collector {
     pub async fn reload(&self, config: &Config, model: Arc<Model>) {
         let before = self.0.running.lock().connections.clone();
         for (name, connection) in &before {
-            connection.release(config.servers.get(name).cloned(), model.clone()).await;
+            connection.remove_outdated_tags(config.servers.get(name).cloned(), model.clone()).await;
         }
         for (name, connection) in &before {
             match config.servers.get(name) {
-                Some(server) => connection.adopt(self.settings(config, server, &model)).await,
+                Some(server) => connection.apply_settings(self.settings(config, server, &model)).await,
                 None => connection.stop(),
             }
         }
@@ -111,18 +111,18 @@ impl Collector {
     }
 
     /// The session that the collector has with the server, at either of its addresses.
-    pub(super) fn live_session(&self, server: &str) -> Option<Live> {
+    pub(super) fn live_session(&self, server: &str) -> Option<LiveSession> {
         self.0.running.lock().connections.get(server)?.health().live.clone()
     }
 
     /// The session that the collector has with this address of the server.
-    pub(super) fn session_with(&self, target: &ServerTarget) -> Option<Live> {
+    pub(super) fn session_with(&self, target: &ServerTarget) -> Option<LiveSession> {
         let live = self.live_session(&target.server.name);
         live.filter(|live| live.standby == target.standby)
     }
 
     /// With Reverse Connect, a server may open only one connection at a time, so commands use the collector's session.
-    pub(super) fn session_to_share(&self, target: &ServerTarget) -> Option<Live> {
+    pub(super) fn session_to_share(&self, target: &ServerTarget) -> Option<LiveSession> {
         target.server.reverse_connect.and_then(|_| self.session_with(target))
     }
 
@@ -173,7 +173,7 @@ impl Collector {
         health
     }
 
-    /// It reads as changed if servers have published anything new since the start, however long ago that was.
+    /// A receiver of what servers publish. It reports a change if there has been any since the start, however long ago.
     pub fn published(&self) -> watch::Receiver<Arc<NodeMetadata>> {
         self.0.published.clone()
     }

@@ -14,10 +14,10 @@ use tagbridge_opcua::session::{
 };
 use tagbridge_opcua::wire::{RequestError, name, without_flags};
 
-use crate::connection::Live;
+use crate::connection::LiveSession;
 use crate::locate::{self, FOLLOWED, Location, NotLocated};
 use crate::state::skew_warning;
-use crate::subscription_check::{Outcome, SAMPLE_OF_TAGS, check_subscriptions};
+use crate::subscription_check::{MAX_TAGS_TRIED, Outcome, check_subscriptions};
 use crate::targets;
 use crate::value::{ValueProblem, needs_layout, select};
 use crate::{Collector, Explorer, disagreements};
@@ -61,25 +61,20 @@ pub async fn doctor(
     let (_listening, standby, mut findings) = (target.listener(), target.partner(), Vec::new());
     for target in [Some(target), standby].iter().flatten() {
         let is_collecting = collector.is_some_and(|collector| collector.session_with(target).is_some());
-        let mut examination = ServerCheck { target, model, findings, is_collecting };
-        if let Err(ConnectError { step, problem, .. }) = examination
-            .examine(&tags, collector.and_then(|collector| collector.session_to_share(target)))
-            .await
-        {
-            examination.failed(STEPS[step as usize].1, problem);
+        let mut check = ServerCheck { target, model, findings, is_collecting };
+        let shared = collector.and_then(|collector| collector.session_to_share(target));
+        if let Err(ConnectError { step, problem, .. }) = check.run(&tags, shared).await {
+            check.failed(STEPS[step as usize].1, problem);
         }
-        findings = examination.findings;
+        findings = check.findings;
     }
     findings
 }
 
 impl ServerCheck<'_> {
     fn subject(&self, what: &str) -> String {
-        format!(
-            "server {}{}: {what}",
-            self.target.server.name,
-            if self.target.standby { " (standby)" } else { "" }
-        )
+        let standby = if self.target.standby { " (standby)" } else { "" };
+        format!("server {}{standby}: {what}", self.target.server.name)
     }
 
     fn ok(&mut self, what: &str, message: impl Into<String>) {
@@ -94,23 +89,19 @@ impl ServerCheck<'_> {
         self.findings.push(Diagnostic::error(self.subject(what), problem.detail, problem.remedy));
     }
 
-    async fn examine(&mut self, tags: &[&Tag], live: Option<Live>) -> Result<(), ConnectError> {
+    async fn run(&mut self, tags: &[&Tag], live: Option<LiveSession>) -> Result<(), ConnectError> {
         let (negotiated, explorer) = match live {
-            Some(live) => (live.negotiated, Explorer::on(live.session, true, self.target).await),
+            Some(live) => (live.negotiated, Explorer::from_session(live.session, true, self.target).await),
             None => {
                 let pending = self.open_session().await?;
-                (pending.negotiated.clone(), Explorer::through(pending, self.target).await)
+                (pending.negotiated.clone(), Explorer::from_pending(pending, self.target).await)
             }
         };
-        self.passed(Step::Session, Some(&negotiated));
+        self.record_passed_steps(Step::Session, Some(&negotiated));
         let ServerTarget { own, server, clock, .. } = self.target;
         let ours = own.expiry_warning(clock.now()).filter(|_| server.security != Security::None);
-        for warning in self
-            .target
-            .certificate_warnings(negotiated.certificate.as_ref().map(|(theirs, _)| theirs))
-            .into_iter()
-            .chain(ours)
-        {
+        let theirs = negotiated.certificate.as_ref().map(|(theirs, _)| theirs);
+        for warning in self.target.certificate_warnings(theirs).into_iter().chain(ours) {
             self.warning("certificates", warning);
         }
         let explorer = explorer.map_err(|fault| Step::Session.request_failed(&fault))?;
@@ -124,17 +115,17 @@ impl ServerCheck<'_> {
             .target
             .open_channel(Attempt::First)
             .await
-            .inspect_err(|failure| self.passed(failure.step, None))?;
+            .inspect_err(|failure| self.record_passed_steps(failure.step, None))?;
         pending.log_in(self.target).await.inspect_err(|ConnectError { step, .. }| {
             // Until a session exists, the server may still refuse our certificate.
             let reached = if *step == Step::Login { Step::Login } else { Step::OurCertificate.min(*step) };
-            self.passed(reached, Some(&pending.negotiated));
+            self.record_passed_steps(reached, Some(&pending.negotiated));
         })?;
         Ok(pending)
     }
 
     /// Records the steps before `until` as passed.
-    fn passed(&mut self, until: Step, negotiated: Option<&NegotiatedSecurity>) {
+    fn record_passed_steps(&mut self, until: Step, negotiated: Option<&NegotiatedSecurity>) {
         let server = &self.target.server;
         for (step, what) in STEPS.into_iter().filter(|(step, _)| *step < until) {
             let trusted = negotiated.and_then(|negotiated| negotiated.certificate.as_ref());
@@ -210,7 +201,7 @@ impl ServerCheck<'_> {
             return Ok(());
         }
         let ids = tags.iter().filter_map(|(_, location)| location.node.clone().ok());
-        let (ids, alarms) = (Vec::from_iter(ids.take(SAMPLE_OF_TAGS)), self.target.server.alarms);
+        let (ids, alarms) = (Vec::from_iter(ids.take(MAX_TAGS_TRIED)), self.target.server.alarms);
         for (what, outcome) in
             check_subscriptions(&explorer.session, &ids, alarms, self.is_collecting).await?
         {
@@ -245,14 +236,11 @@ impl ServerCheck<'_> {
         ];
         let stated: Vec<_> =
             stated.iter().filter_map(|(most, of)| Some(format!("{} {of}", (*most)?))).collect();
-        self.ok(
-            "limits",
-            if stated.is_empty() {
-                "it states none".into()
-            } else {
-                format!("at most {}", stated.join(", "))
-            },
-        );
+        let message = match stated.is_empty() {
+            true => "it states none".into(),
+            false => format!("at most {}", stated.join(", ")),
+        };
+        self.ok("limits", message);
     }
 
     async fn check_tags(
@@ -291,11 +279,11 @@ impl ServerCheck<'_> {
                 let reads_as = format!("it reads as {}", name(status));
                 match (without_flags(status), value_problem) {
                     (_, Some(value_problem @ ValueProblem::NotUtf8)) => warnings.push(problem(
-                        value_problem.words(),
+                        value_problem.message(),
                         "If it reads wrongly, have the server send UTF-8",
                     )),
                     (_, Some(value_problem)) => failures.push(problem(
-                        value_problem.words(),
+                        value_problem.message(),
                         "Correct the tag in the model, or its variable on the server",
                     )),
                     (
@@ -322,21 +310,20 @@ impl ServerCheck<'_> {
         if failures.is_empty() {
             self.ok("tags", format!("all {} are found", tags.len()));
         }
-        for (problems, note) in
-            [(failures, Self::failed as fn(&mut Self, &str, Problem)), (warnings, Self::warning)]
-        {
-            let more = problems.len().saturating_sub(MAX_TAGS_NAMED);
-            for (tag, problem) in problems.into_iter().take(MAX_TAGS_NAMED) {
-                note(self, &format!("tag {} {}", tag.asset_id, tag.name), problem);
-            }
-            if more > 0 {
-                note(
-                    self,
-                    "tags",
-                    Problem::new(format!("and {more} more"), "`tagbridge model verify` lists them all"),
-                );
-            }
-        }
+        self.report_tags(failures, Self::failed);
+        self.report_tags(warnings, Self::warning);
         Ok(())
+    }
+
+    /// Reports the first of the problems one by one, and then how many more there are.
+    fn report_tags(&mut self, problems: Vec<(&Tag, Problem)>, report: fn(&mut Self, &str, Problem)) {
+        let more = problems.len().saturating_sub(MAX_TAGS_NAMED);
+        for (tag, problem) in problems.into_iter().take(MAX_TAGS_NAMED) {
+            report(self, &format!("tag {} {}", tag.asset_id, tag.name), problem);
+        }
+        if more > 0 {
+            let remedy = "`tagbridge model verify` lists them all";
+            report(self, "tags", Problem::new(format!("and {more} more"), remedy));
+        }
     }
 }

@@ -29,10 +29,11 @@ const ACCESS_CURRENT_READ: u8 = 0x01;
 /// Bounds the memory of one batch of descriptions.
 const NODES_AT_A_TIME: usize = 2000;
 
-/// It paces and batches its requests, so callers pass whole lists.
+/// A session for browsing and describing nodes. It batches and paces its requests, so callers pass whole lists.
 pub struct Explorer {
     pub(super) session: Arc<Session>,
-    borrowed: bool,
+    /// The session belongs to the collector, and so must not be closed here.
+    is_shared: bool,
     namespaces: Namespaces,
     uris: Vec<String>,
     /// The collector's pins, so that a node written with a namespace index is the same node here.
@@ -120,12 +121,12 @@ impl Explorer {
         let target = targets::named(config, server, Clock::system())?;
         let attempt = async |target: &ServerTarget| {
             if let Some(live) = collector.and_then(|collector| collector.session_to_share(target)) {
-                return Ok(Explorer::on(live.session, true, target).await?);
+                return Ok(Explorer::from_session(live.session, true, target).await?);
             }
-            let _listening = target.listener().map_err(|failure| failure.problem)?;
-            let mut pending = target.open_channel(Attempt::First).await.map_err(|failure| failure.problem)?;
-            pending.log_in(target).await.map_err(|failure| failure.problem)?;
-            Ok(Explorer::through(pending, target).await?)
+            let _listening = target.listener()?;
+            let mut pending = target.open_channel(Attempt::First).await?;
+            pending.log_in(target).await?;
+            Ok(Explorer::from_pending(pending, target).await?)
         };
         match (attempt(&target).await, target.partner()) {
             (Err(problem), Some(standby)) => attempt(&standby).await.or(Err(problem)),
@@ -133,23 +134,23 @@ impl Explorer {
         }
     }
 
-    pub(super) async fn through(
+    pub(super) async fn from_pending(
         pending: PendingSession,
         target: &ServerTarget,
     ) -> Result<Explorer, RequestError> {
-        Explorer::on(Arc::new(Session::begin(pending.channel).await?), false, target).await
+        Explorer::from_session(Arc::new(Session::begin(pending.channel).await?), false, target).await
     }
 
-    pub(super) async fn on(
+    pub(super) async fn from_session(
         session: Arc<Session>,
-        borrowed: bool,
+        is_shared: bool,
         target: &ServerTarget,
     ) -> Result<Explorer, RequestError> {
         let namespaces = session.read_namespaces().await?;
         let uris = namespaces.uris().iter().map(ToString::to_string).collect();
         Ok(Explorer {
             session,
-            borrowed,
+            is_shared,
             namespaces,
             uris,
             pins: target.files.load(),
@@ -262,10 +263,9 @@ impl Explorer {
         let (ranks, access) =
             (read(AttributeId::ValueRank).await?, read(AttributeId::UserAccessLevel).await?);
         let layouts = layouts.of_variables(&self.session, ids).await?;
-        let describe = |(at, published)| {
-            let at: usize = at;
-            let text = |read: &[_], most| {
-                value_as::<LocalizedText>(&read[at]).map(|text| server_text(text.text.as_ref(), most))
+        let describe = |(at, published): (usize, Published)| {
+            let text = |read: &[_], max_chars| {
+                value_as::<LocalizedText>(&read[at]).map(|text| server_text(text.text.as_ref(), max_chars))
             };
             let status = if ids[at].is_null() { StatusCode::BadNodeIdUnknown } else { values[at].status() };
             let value = values[at].value.as_ref().filter(|_| !status.is_bad());
@@ -302,7 +302,7 @@ impl Explorer {
 
     /// Ends the session, which otherwise counts against the server's limit until it times out.
     pub async fn close(self) {
-        if !self.borrowed {
+        if !self.is_shared {
             self.session.close().await;
         }
     }
@@ -328,6 +328,6 @@ impl Collector {
             .ok_or_else(|| Problem::new("it is not connected", "Wait until it is"))?;
         let main = targets::named(config, server, Clock::system())?;
         let target = main.partner().filter(|_| live.standby).unwrap_or(main);
-        Ok(Explorer::on(live.session, true, &target).await?)
+        Ok(Explorer::from_session(live.session, true, &target).await?)
     }
 }

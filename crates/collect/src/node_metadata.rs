@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 type Entries = HashMap<Address, Arc<Published>>;
 
-/// For `model.filled_in(|tag| node_metadata.get(tag))`.
+/// What all servers have published. A model is completed from it with `model.filled_in(|tag| node_metadata.get(tag))`.
 #[derive(Clone, Default)]
 pub struct NodeMetadata {
     servers: HashMap<String, Arc<Entries>>,
@@ -23,9 +23,9 @@ pub struct NodeMetadata {
 
 /// Many nodes have the same properties, so each distinct set is stored once, with its nodes.
 #[derive(Default, Serialize, Deserialize)]
-struct Stored(Vec<(Published, Vec<String>)>);
+struct MetadataFile(Vec<(Published, Vec<String>)>);
 
-impl StateFile for Stored {
+impl StateFile for MetadataFile {
     const FILE: &str = "published.json";
 }
 
@@ -60,33 +60,26 @@ pub enum Aspect {
     States,
 }
 
-/// A node's properties describe its raw, whole value, so a scaled tag or a part of the node is not compared.
+/// Lists where the model and the server disagree about a tag. A node's properties describe its raw, whole value, so a
+/// scaled tag, a bit or a field is not compared.
 pub fn disagreements(tag: &Tag, published: &Published) -> Vec<(Aspect, String)> {
     let mut found = Vec::new();
-    if tag.scale.is_some() || tag.bit.is_some() || tag.field.is_some() {
+    if tag.scale.is_some() || tag.is_bit_or_field() {
         return found;
     }
     let differs = |a: f64, b: f64| (a - b).abs() > 1e-6 * a.abs().max(b.abs());
-    if let Some((ours, theirs)) =
-        tag.unit.as_ref().zip(published.unit.as_ref()).filter(|(a, b)| !a.agrees_with(b))
+    if let (Some(ours), Some(theirs)) = (&tag.unit, &published.unit)
+        && !ours.agrees_with(theirs)
     {
-        found.push((
-            Aspect::Unit,
-            format!("the model's unit is {}, but the server's is {}", ours.as_str(), theirs.as_str()),
-        ));
+        found.push((Aspect::Unit, format!("the model's unit is {ours}, but the server's is {theirs}")));
     }
-    if let Some((ours, theirs)) = tag
-        .range
-        .zip(published.range.filter(|[low, high]| low < high))
-        .filter(|(a, b)| differs(a[0], b[0]) || differs(a[1], b[1]))
+    if let (Some([our_low, our_high]), Some([low, high])) = (tag.range, published.range)
+        && low < high
+        && (differs(our_low, low) || differs(our_high, high))
     {
-        found.push((
-            Aspect::Range,
-            format!(
-                "the model's range is {} to {}, but the server's is {} to {}",
-                ours[0], ours[1], theirs[0], theirs[1]
-            ),
-        ));
+        let message =
+            format!("the model's range is {our_low} to {our_high}, but the server's is {low} to {high}");
+        found.push((Aspect::Range, message));
     }
     let renamed = published.states.iter().filter(|_| tag.kind == Kind::State).find_map(|(code, theirs)| {
         let (_, ours) = tag.states.iter().find(|(known, _)| known == code)?;
@@ -103,7 +96,7 @@ pub fn published(data_dir: &Path) -> NodeMetadata {
     let folders = state_files::folder(data_dir).join("servers").read_dir().into_iter().flatten().flatten();
     let load = |server: String| {
         let mut entries = Entries::default();
-        for (published, nodes) in ServerFiles::new(data_dir, &server).load::<Stored>().0 {
+        for (published, nodes) in ServerFiles::new(data_dir, &server).load::<MetadataFile>().0 {
             let published = Arc::new(published);
             entries.extend(nodes.iter().filter_map(|node| Some((node.parse().ok()?, published.clone()))));
         }
@@ -160,7 +153,12 @@ impl NodeMetadataCache {
         }
     }
 
-    fn change(&self, server: &str, changes: Vec<(Address, Option<Published>)>, model: &Model) -> Stored {
+    fn change(
+        &self,
+        server: &str,
+        changes: Vec<(Address, Option<Published>)>,
+        model: &Model,
+    ) -> MetadataFile {
         let mut entries = self.current().servers.get(server).map(|it| Entries::clone(it)).unwrap_or_default();
         let mut distinct = HashMap::<String, Arc<Published>>::default();
         for (node, published) in changes {
@@ -183,6 +181,6 @@ impl NodeMetadataCache {
             node_metadata.servers.insert(server.to_owned(), Arc::new(entries));
             node_metadata.revision += 1;
         });
-        Stored(stored.into_values().collect())
+        MetadataFile(stored.into_values().collect())
     }
 }

@@ -23,4 +23,10 @@ impl ServerLog {
         }
         is_new
     }
+
+    pub fn warn_all<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) {
+        for problem in problems {
+            self.warn(problem);
+        }
+    }
 }

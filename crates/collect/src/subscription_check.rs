@@ -8,7 +8,7 @@ use opcua::types::{
     ReadValueId, StatusCode,
 };
 use tagbridge_core::health::Problem;
-use tagbridge_opcua::session::{Session, ends_session, unless_refused};
+use tagbridge_opcua::session::{Session, split_refusal, unless_refused};
 use tagbridge_opcua::wire::{RequestError, name};
 use tokio::time::{Instant, timeout_at};
 
@@ -20,7 +20,7 @@ use crate::state::{
 };
 
 /// Only so many tags are tried, to keep the load on the server small.
-pub const SAMPLE_OF_TAGS: usize = 10;
+pub const MAX_TAGS_TRIED: usize = 10;
 const FIRST_VALUES_WITHIN: Duration = Duration::from_secs(5);
 
 pub enum Outcome {
@@ -38,9 +38,9 @@ pub async fn check_subscriptions(
     is_collecting: bool,
 ) -> Result<Vec<(&'static str, Outcome)>, RequestError> {
     let request = create_subscription_request(Group::Values(100), Publishing::every(100));
-    let id = match session.channel.call(request).await {
+    let id = match split_refusal(session.channel.call(request).await)? {
         Ok(created) => created.subscription_id,
-        Err(RequestError::Refused(status)) if !ends_session(status) => {
+        Err(status) => {
             let outcome = match (is_out_of_room(status), is_collecting) {
                 (false, _) => Outcome::Limited(polling_warning(status)),
                 (true, true) => Outcome::Works("it has none to spare beside those of the running service"),
@@ -51,7 +51,6 @@ pub async fn check_subscriptions(
             };
             return Ok(vec![("subscriptions", outcome)]);
         }
-        Err(fault) => return Err(fault),
     };
     let mut outcomes = vec![("subscriptions", check_values(session, id, nodes).await?)];
     if alarms {
@@ -74,7 +73,8 @@ async fn check_values(session: &Session, id: u32, nodes: &[NodeId]) -> Result<Ou
     }
     let (tried, deadline) = (waiting.len(), Instant::now() + FIRST_VALUES_WITHIN);
     while !waiting.is_empty() {
-        let Ok(answer) = timeout_at(deadline, session.channel.ask(PublishRequest::default())).await else {
+        let Ok(answer) = timeout_at(deadline, session.channel.call_raw(PublishRequest::default())).await
+        else {
             let summary = format!("it sent no first value for {} of {tried} tags tried", waiting.len());
             return Ok(Outcome::Limited(Problem::new(summary, "Such tags are polled until it does")));
         };
@@ -136,11 +136,8 @@ async fn monitor(
         items_to_create: Some(vec![item]),
         ..Default::default()
     };
-    match session.channel.call(request).await {
-        Ok(response) => {
-            Ok(response.results.iter().flatten().next().map_or(StatusCode::Bad, |it| it.status_code))
-        }
-        Err(RequestError::Refused(status)) if !ends_session(status) => Ok(status),
-        Err(fault) => Err(fault),
-    }
+    Ok(match split_refusal(session.channel.call(request).await)? {
+        Ok(response) => response.results.iter().flatten().next().map_or(StatusCode::Bad, |it| it.status_code),
+        Err(status) => status,
+    })
 }

@@ -15,7 +15,7 @@ pub mod wire;
 use tagbridge_core::series::Status;
 use tagbridge_core::text::{is_invisible, shortened};
 
-/// Such as `BadSensorFailure`.
+/// The name of a status code, such as `BadSensorFailure`.
 pub fn status_name(status: Status) -> String {
     let code = opcua::types::SubStatusCode::from_value(wire::without_flags(status.0.into()).bits());
     code.map_or_else(|| format!("0x{:08X}", status.0), |code| code.name().to_owned())

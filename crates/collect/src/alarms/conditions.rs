@@ -1,6 +1,7 @@
 //! Finds the alarms that a server exposes in its address space, and reads their state (Part 9, 6).
 //!
-//! The usual way to learn which alarms stand is ConditionRefresh. That is a method call, which tagbridge never sends.
+//! The usual way to learn which alarms are active is ConditionRefresh. That is a method call, which tagbridge never
+//! sends.
 
 use foldhash::HashSet;
 use indexmap::IndexSet;
@@ -13,7 +14,7 @@ use tagbridge_core::series::Time;
 use tagbridge_opcua::session::Session;
 use tagbridge_opcua::wire::{RequestError, date_time, without_flags};
 
-use super::fields::{FIELDS, ReceivedEvent, TIME_FIELD, event_time};
+use super::fields::{ACTIVE_FIELD, FIELDS, ReceivedEvent, TIME_FIELD, event_time};
 
 /// A scan stops at this many event sources, or this many conditions, and then counts as incomplete.
 const MAX_NODES: usize = 100_000;
@@ -22,29 +23,26 @@ const MAX_OBJECTS: usize = 2000;
 const NODES_AT_A_TIME: usize = 200;
 
 /// The state of a server's conditions, each as the event that ConditionRefresh would give.
-pub struct Scan {
+pub struct ScanResult {
     pub listening_since: Time,
     pub finished: Time,
     pub conditions: Vec<ReceivedEvent>,
     pub complete: bool,
 }
 
-/// `correction` is what to subtract from the server's timestamps.
+/// Reads the state of all conditions. `correction` is the milliseconds to subtract from the server's timestamps.
 pub async fn scan_conditions(
     session: &Session,
     clock: &Clock,
     listening_since: Time,
     correction: i64,
-) -> Result<Scan, RequestError> {
+) -> Result<ScanResult, RequestError> {
     let (nodes, mut complete) = find_conditions(session).await?;
     let mut conditions = Vec::new();
     for nodes in nodes.chunks(NODES_AT_A_TIME) {
         for values in read_fields(session, nodes).await? {
-            let is_readable = |value: &DataValue| {
-                !value.status().is_bad() || without_flags(value.status()) == StatusCode::BadConditionDisabled
-            };
-            let is_alarm = |at: usize| FIELDS[at].1 == "ActiveState/Id";
-            complete &= values.iter().enumerate().all(|(at, value)| !is_alarm(at) || is_readable(value));
+            let status = values[ACTIVE_FIELD].status();
+            complete &= !status.is_bad() || without_flags(status) == StatusCode::BadConditionDisabled;
             let field = |value: DataValue| if value.status().is_bad() { None } else { value.value };
             let mut fields: Vec<Variant> =
                 values.into_iter().map(|value| field(value).unwrap_or_default()).collect();
@@ -55,16 +53,16 @@ pub async fn scan_conditions(
             conditions.extend(condition.filter(|condition| condition.event.active.is_some()));
         }
     }
-    Ok(Scan { listening_since, finished: clock.now(), conditions, complete })
+    Ok(ScanResult { listening_since, finished: clock.now(), conditions, complete })
 }
 
-/// Returns the conditions, and whether those are all.
+/// Returns the node ids of the conditions, and whether that list is complete.
 async fn find_conditions(session: &Session) -> Result<(Vec<NodeId>, bool), RequestError> {
     let types =
         reachable(session, ObjectTypeId::AlarmConditionType.into(), ReferenceTypeId::HasSubtype).await?;
     // HasNotifier is a subtype of HasEventSource, so this is the whole hierarchy of areas and sources.
     let sources = reachable(session, ObjectId::Server.into(), ReferenceTypeId::HasEventSource).await?;
-    let is_alarm_type: HashSet<_> = types.iter().collect();
+    let alarm_types: HashSet<_> = types.iter().collect();
     let mut found = IndexSet::new();
     // Servers differ in how they attach a condition to its source. Some can also list the instances of a type.
     for (from, kind, direction) in [
@@ -80,20 +78,21 @@ async fn find_conditions(session: &Session) -> Result<(Vec<NodeId>, bool), Reque
                 target.node_class == NodeClass::Object
                     && target.node_id.node_id.namespace != 0
                     && (kind == ReferenceTypeId::HasCondition
-                        || is_alarm_type.contains(&target.type_definition.node_id))
+                        || alarm_types.contains(&target.type_definition.node_id))
             };
             let room = MAX_NODES.saturating_sub(found.len());
             found.extend(references.filter(is_condition).map(|target| target.node_id.node_id).take(room));
         }
     }
     if found.is_empty() {
-        return conditions_below_objects(session, &is_alarm_type).await;
+        return conditions_below_objects(session, &alarm_types).await;
     }
     let complete = sources.len() < MAX_NODES && found.len() < MAX_NODES;
     Ok((found.into_iter().collect(), complete))
 }
 
-/// For a server that links its alarms to no notifier. Returns the conditions, and whether those are all.
+/// Searches below the Objects folder, for a server that links its alarms to no notifier. Returns the conditions, and
+/// whether that list is complete.
 async fn conditions_below_objects(
     session: &Session,
     alarm_types: &HashSet<&NodeId>,
@@ -106,8 +105,11 @@ async fn conditions_below_objects(
         let children = browse(session, &next, kind, BrowseDirection::Forward, NodeClass::Object).await?;
         for child in children.into_iter().flatten() {
             if child.node_class == NodeClass::Object && child.node_id.node_id.namespace != 0 {
-                let is_alarm = alarm_types.contains(&child.type_definition.node_id);
-                if is_alarm { &mut found } else { &mut objects }.insert(child.node_id.node_id);
+                if alarm_types.contains(&child.type_definition.node_id) {
+                    found.insert(child.node_id.node_id);
+                } else {
+                    objects.insert(child.node_id.node_id);
+                }
             }
         }
     }

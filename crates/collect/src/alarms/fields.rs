@@ -9,13 +9,13 @@ use tagbridge_history::alarms::NewEvent;
 use tagbridge_opcua::server_text;
 use tagbridge_opcua::wire::time_of;
 
-use crate::timing::SKEW_TOLERANCE;
+use crate::timing::SKEW_TOLERANCE_MILLIS;
 
 const MAX_MESSAGE: usize = 500;
 const MAX_NAME: usize = 128;
 const MAX_ID_BYTES: usize = 256;
 /// The timestamp of a live event that is older than this is treated as wrong.
-const ALLOWANCE_MILLIS: i64 = 3_600_000;
+const MAX_AGE_MILLIS: i64 = 3_600_000;
 
 pub const FIELDS: [(ObjectTypeId, &str); 15] = [
     (ObjectTypeId::BaseEventType, "EventId"),
@@ -34,10 +34,13 @@ pub const FIELDS: [(ObjectTypeId, &str); 15] = [
     (ObjectTypeId::ConditionType, "EnabledState/Id"),
     (ObjectTypeId::AuditEventType, "ActionTimeStamp"),
 ];
+// These are positions in `FIELDS`.
 const TYPE_FIELD: usize = 1;
 pub const TIME_FIELD: usize = 4;
-const BASE_FIELDS: usize = 7;
+pub const ACTIVE_FIELD: usize = 10;
 const AUDIT_FIELD: usize = 14;
+/// The first this many of [`FIELDS`] are those of BaseEventType.
+const BASE_FIELDS: usize = 7;
 
 /// Which of [`FIELDS`] to select.
 #[derive(Clone, Copy)]
@@ -47,7 +50,7 @@ pub enum EventFields {
     Base,
 }
 
-/// It has no `where` clause, because many servers refuse one.
+/// The event filter that selects these fields. It has no `where` clause, because many servers refuse one.
 pub fn filter(fields: EventFields) -> EventFilter {
     let select = |(kind, path): &(ObjectTypeId, &str)| SimpleAttributeOperand {
         type_definition_id: (*kind).into(),
@@ -62,7 +65,7 @@ pub fn filter(fields: EventFields) -> EventFilter {
     }
 }
 
-/// By the server's clock.
+/// The event's Time field, which is by the server's clock.
 pub fn event_time(fields: &[Variant]) -> Option<Time> {
     if let Variant::DateTime(time) = fields.get(TIME_FIELD)? { time_of(**time) } else { None }
 }
@@ -133,7 +136,7 @@ impl ReceivedEvent {
         let _event_type = fields.next();
         let source_node: NodeId = take(fields).unwrap_or_default();
         let source = server_text(&take::<String>(fields).unwrap_or_default(), MAX_NAME);
-        let stamped = take(fields).and_then(time_of);
+        let server_time = take(fields).and_then(time_of);
         let message =
             server_text(take::<LocalizedText>(fields).unwrap_or_default().text.as_ref(), MAX_MESSAGE);
         let severity = take::<u16>(fields).unwrap_or_default().clamp(1, 1000);
@@ -141,13 +144,13 @@ impl ReceivedEvent {
             take::<String>(fields).map(|name| server_text(&name, MAX_NAME)).filter(|name| !name.is_empty());
         let branch: NodeId = take(fields).unwrap_or_default();
         let (acknowledged, active) = (take(fields), take(fields));
-        let turned = take(fields).and_then(time_of);
+        let transition = take(fields).and_then(time_of);
         let input_node = take(fields).unwrap_or_default();
-        // A disabled alarm reports no state, and no longer stands.
+        // A disabled alarm reports no state, and counts as inactive.
         let active = if take(fields) == Some(false) { Some(false) } else { active };
-        let time = match (stamped.map(|time| time.plus_millis(-correction)), receipt) {
+        let time = match (server_time.map(|time| time.plus_millis(-correction)), receipt) {
             (Some(time), Some(receipt))
-                if (-SKEW_TOLERANCE..ALLOWANCE_MILLIS).contains(&receipt.millis_since(time)) =>
+                if (-SKEW_TOLERANCE_MILLIS..MAX_AGE_MILLIS).contains(&receipt.millis_since(time)) =>
             {
                 time.min(receipt)
             }
@@ -164,9 +167,9 @@ impl ReceivedEvent {
             event_id: event_id.as_ref().iter().copied().take(MAX_ID_BYTES).collect(),
             time,
             alarm_key: server_text(&alarm_key, 4 * MAX_NAME),
-            transition_time: turned
-                .zip(stamped)
-                .map(|(turned, stamped)| time.plus_millis(turned.millis_since(stamped))),
+            transition_time: transition
+                .zip(server_time)
+                .map(|(transition, server_time)| time.plus_millis(transition.millis_since(server_time))),
             is_branch: !branch.is_null(),
             is_recovered: receipt.is_none(),
             source,

@@ -1,13 +1,13 @@
 //! The control system's own alarms and events.
 
+mod buffer;
 mod conditions;
 mod fields;
-mod inbox;
 mod sources;
 mod writer;
 
-pub use conditions::{Scan, scan_conditions};
+pub use buffer::EventBuffer;
+pub use conditions::{ScanResult, scan_conditions};
 pub use fields::{EventFields, ReceivedEvent, event_time, filter};
-pub use inbox::Inbox;
-pub use sources::Sources;
-pub use writer::{AlarmWriter, Batch, RecoveredEvents};
+pub use sources::SourceIndex;
+pub use writer::{AlarmBatch, AlarmWriter, RecoveredEvents};

@@ -2,26 +2,27 @@
 
 use foldhash::HashMap;
 use opcua::types::{Identifier, NodeId};
-use tagbridge_model::{Address, AssetIx, Model, Tag, TagIx, id_key};
+use tagbridge_model::{Address, AssetIx, Model, TagIx, id_key};
 
 use super::fields::ReceivedEvent;
 
 const SEPARATORS: [char; 6] = ['.', '/', '\\', ':', '|', '"'];
 
 /// One server's part of the model, indexed by the ways in which events name things.
-pub struct Sources {
+pub struct SourceIndex {
     by_node: HashMap<NodeId, Vec<TagIx>>,
-    /// Sorted, so that all that lies below one node is a range.
+    /// The namespace, string identifier and asset of each tag. They are sorted, so identifiers with one prefix are
+    /// adjacent.
     by_text: Vec<(u16, String, AssetIx)>,
-    /// `None` where several assets have the name.
+    /// The asset for each name and alias. It is `None` where several assets have the name.
     by_name: HashMap<String, Option<AssetIx>>,
 }
 
-impl Sources {
-    pub fn new(model: &Model, server: &str, resolve: impl Fn(&Address) -> Option<NodeId>) -> Sources {
+impl SourceIndex {
+    pub fn new(model: &Model, server: &str, resolve: impl Fn(&Address) -> Option<NodeId>) -> SourceIndex {
         let mut sources =
-            Sources { by_node: HashMap::default(), by_text: Vec::new(), by_name: HashMap::default() };
-        let is_here = |tag: &&Tag| tag.server() == Some(server);
+            SourceIndex { by_node: HashMap::default(), by_text: Vec::new(), by_name: HashMap::default() };
+
         for (tag, node) in model.tags_on(server).filter_map(|(tag, address)| Some((tag, resolve(address)?))) {
             if let Identifier::String(text) = &node.identifier {
                 sources.by_text.push((node.namespace, text.as_ref().to_owned(), tag.asset));
@@ -30,7 +31,8 @@ impl Sources {
         }
         sources.by_text.sort_unstable();
         let own = |asset: &&tagbridge_model::Asset| {
-            asset.server.as_deref() == Some(server) || model.tags_of(asset.ix).iter().any(|tag| is_here(&tag))
+            asset.server.as_deref() == Some(server)
+                || model.tags_of(asset.ix).iter().any(|tag| tag.server() == Some(server))
         };
         for asset in model.assets().iter().filter(own) {
             for name in asset.aliases.iter().chain([&asset.name]) {
@@ -46,7 +48,8 @@ impl Sources {
         self.by_node.get(node).map_or(&[], Vec::as_slice)
     }
 
-    /// Tries the most reliable evidence in the event first. It sends no request to the server.
+    /// Finds the event's asset, and its tag if there is exactly one. It tries the event's nodes first, then its source
+    /// name, then a prefix of node ids, and last the parts of a path. It sends no request to the server.
     pub fn find(&self, model: &Model, event: &ReceivedEvent) -> Option<(AssetIx, Option<TagIx>)> {
         let tags = [&event.input_node, &event.source_node]
             .map(|node| self.tags_at(node))
@@ -63,20 +66,21 @@ impl Sources {
         };
         let in_path = |path: &str| path.rsplit(SEPARATORS).find_map(named);
         let asset = named(&event.event.source)
-            .or_else(|| common_ancestor(model, self.below(event.source_node.namespace, identifier)))
+            .or_else(|| common_ancestor(model, self.with_prefix(event.source_node.namespace, identifier)))
             .or_else(|| in_path(&event.event.source))
             .or_else(|| in_path(identifier));
         asset.map(|asset| (asset, None))
     }
 
-    /// The assets of tags whose identifiers go on from this one, as `Line2.P1.Flow` does from `Line2.P1`.
-    fn below<'a>(&'a self, namespace: u16, stem: &'a str) -> impl Iterator<Item = AssetIx> {
+    /// The assets of the tags whose identifiers start with `prefix` and a separator, as `Line2.P1.Flow` does with
+    /// `Line2.P1`.
+    fn with_prefix<'a>(&'a self, namespace: u16, prefix: &'a str) -> impl Iterator<Item = AssetIx> {
         let first =
-            self.by_text.partition_point(|(index, text, _)| (*index, text.as_str()) < (namespace, stem));
+            self.by_text.partition_point(|(index, text, _)| (*index, text.as_str()) < (namespace, prefix));
         let alike = self.by_text[first..].iter().take_while(move |(index, text, _)| {
-            *index == namespace && !stem.is_empty() && text.starts_with(stem)
+            *index == namespace && !prefix.is_empty() && text.starts_with(prefix)
         });
-        alike.filter(|(_, text, _)| text[stem.len()..].starts_with(SEPARATORS)).map(|(_, _, asset)| *asset)
+        alike.filter(|(_, text, _)| text[prefix.len()..].starts_with(SEPARATORS)).map(|(_, _, asset)| *asset)
     }
 }
 
@@ -110,7 +114,7 @@ mod tests {
     #[test]
     fn a_source_finds_its_asset_by_node_name_or_path() {
         let model = Model::from_toml(MODEL).unwrap();
-        let sources = Sources::new(&model, "plc", |node| node.to_string().parse().ok());
+        let sources = SourceIndex::new(&model, "plc", |node| node.to_string().parse().ok());
         for (node, name, asset) in [
             ("L2.P10.Flow", "P-1", Some("P-10")),
             ("x", "Feed Pump", Some("P-1")),

@@ -17,10 +17,10 @@ use tagbridge_opcua::session::Session;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
-use super::conditions::Scan;
+use super::buffer::BufferedEvents;
+use super::conditions::ScanResult;
 use super::fields::ReceivedEvent;
-use super::inbox::Received;
-use super::sources::{Sources, common_ancestor};
+use super::sources::{SourceIndex, common_ancestor};
 use crate::server_log::ServerLog;
 
 /// Without events, the period of listening is written this often. A crash turns at most this much time into a gap.
@@ -29,12 +29,12 @@ const MAX_BROWSED: usize = 10_000;
 const BROWSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the server's task hands over at each tick.
-pub struct Batch {
-    pub received: Received,
+pub struct AlarmBatch {
+    pub received: BufferedEvents,
     pub recovered: Option<RecoveredEvents>,
-    pub scan: Option<Scan>,
+    pub scan: Option<ScanResult>,
     /// It is present whenever the batch has events, and was built for `model`.
-    pub sources: Option<Arc<Sources>>,
+    pub sources: Option<Arc<SourceIndex>>,
     pub session: Option<Arc<Session>>,
     pub model: Arc<Model>,
     pub keep: Duration,
@@ -58,8 +58,10 @@ pub struct AlarmWriter {
     log: AlarmLog,
     clock: Clock,
     server_log: ServerLog,
-    /// The asset found by browsing each source that is not in the index, and the index that this is valid for.
-    browsed: (HashMap<NodeId, Option<AssetIx>>, Weak<Sources>),
+    /// The asset that was found by browsing, for each source that is not in the index.
+    browsed: HashMap<NodeId, Option<AssetIx>>,
+    /// The index for which `browsed` is valid.
+    browsed_with: Weak<SourceIndex>,
     last_write: Instant,
     /// The time up to which events are safely stored, and whether a write has failed since.
     stored_until: Time,
@@ -75,7 +77,8 @@ impl AlarmWriter {
             log,
             clock,
             server_log,
-            browsed: Default::default(),
+            browsed: HashMap::default(),
+            browsed_with: Weak::new(),
             last_write: Instant::now(),
             stored_until: Time::MIN,
             failed: false,
@@ -84,7 +87,7 @@ impl AlarmWriter {
     }
 
     /// Runs until the sender is dropped.
-    pub async fn run(mut self, mut batches: mpsc::Receiver<Batch>) {
+    pub async fn run(mut self, mut batches: mpsc::Receiver<AlarmBatch>) {
         while let Some(batch) = batches.recv().await {
             if let Err(cause) = self.write(batch).await {
                 let problem = Problem::new("its alarms cannot be stored", "Check the disk");
@@ -93,8 +96,9 @@ impl AlarmWriter {
         }
     }
 
-    async fn write(&mut self, mut batch: Batch) -> anyhow::Result<()> {
-        let Received { mut events, ended, listening, clock_steps } = std::mem::take(&mut batch.received);
+    async fn write(&mut self, mut batch: AlarmBatch) -> anyhow::Result<()> {
+        let BufferedEvents { mut events, ended, listening, clock_steps } =
+            std::mem::take(&mut batch.received);
         for step in clock_steps {
             (self.not_before, self.stored_until) =
                 (step.corrected(self.not_before), step.corrected(self.stored_until));
@@ -108,8 +112,9 @@ impl AlarmWriter {
         let trimmed = |window: Window| Window::new(window.start().max(self.not_before), window.end());
         let (listening, recovered, scan) =
             (listening.map(trimmed), batch.recovered.take(), batch.scan.take());
-        let has_news = !events.is_empty() || !ended.is_empty() || recovered.is_some() || scan.is_some();
-        if !has_news && !batch.is_last && (listening.is_none() || self.last_write.elapsed() < WRITE_EVERY) {
+        let has_changes = !events.is_empty() || !ended.is_empty() || recovered.is_some() || scan.is_some();
+        if !has_changes && !batch.is_last && (listening.is_none() || self.last_write.elapsed() < WRITE_EVERY)
+        {
             self.log.set_listening(&self.server, listening);
             return Ok(());
         }
@@ -125,11 +130,11 @@ impl AlarmWriter {
             spans.extend(recovered.closed.map(|window| (window, None)));
             (baseline, stored) = (recovered.baseline, Some(recovered.stored));
         }
-        let entries = self.assign(events, &batch).await;
+        let entries = self.to_entries(events, &batch).await;
         let scan = match scan {
-            Some(Scan { listening_since, conditions, complete, .. }) => Some(ConditionScan {
+            Some(ScanResult { listening_since, conditions, complete, .. }) => Some(ConditionScan {
                 listening_since,
-                conditions: self.assign(conditions, &batch).await,
+                conditions: self.to_entries(conditions, &batch).await,
                 complete,
             }),
             None => None,
@@ -147,19 +152,21 @@ impl AlarmWriter {
             self.not_before = now;
         } else {
             self.stored_until = listening.map_or(self.stored_until, Window::end);
-            stored.into_iter().for_each(|stored| _ = stored.send(()));
+            if let Some(stored) = stored {
+                let _ = stored.send(());
+            }
         }
         self.log.set_listening(&self.server, listening.filter(|_| !batch.is_last && !self.failed));
         written
     }
 
     /// Finds the asset and the tag that each event is about.
-    async fn assign(&mut self, events: Vec<ReceivedEvent>, batch: &Batch) -> Vec<Entry> {
+    async fn to_entries(&mut self, events: Vec<ReceivedEvent>, batch: &AlarmBatch) -> Vec<Entry> {
         let (Some(sources), model) = (&batch.sources, &*batch.model) else { return Vec::new() };
-        if self.browsed.1.as_ptr() != Arc::as_ptr(sources) || self.browsed.0.len() > MAX_BROWSED {
-            self.browsed = (HashMap::default(), Arc::downgrade(sources));
+        if self.browsed_with.as_ptr() != Arc::as_ptr(sources) || self.browsed.len() > MAX_BROWSED {
+            (self.browsed, self.browsed_with) = (HashMap::default(), Arc::downgrade(sources));
         }
-        let browsed = &mut self.browsed.0;
+        let browsed = &mut self.browsed;
         let found: Vec<_> = events.iter().map(|event| sources.find(model, event)).collect();
         // A source that is still unknown may be an object whose variables are our tags.
         let unknown =

@@ -5,7 +5,7 @@ use tagbridge_core::series::{Time, Window};
 use tagbridge_opcua::blocking;
 use tokio::sync::oneshot;
 
-use super::pages::{BackfillError, Pages};
+use super::pages::{BackfillError, HistoryPages};
 use super::{Backfill, Progress, defer_refusal};
 use crate::alarms::{ReceivedEvent, RecoveredEvents};
 
@@ -26,7 +26,7 @@ impl Backfill {
     async fn fill_event_gap(&self, gap: Window) -> Result<(), BackfillError> {
         let correction = self.plan.skew.correction();
         let theirs = Window::new(gap.start().plus_millis(correction), gap.end().plus_millis(correction));
-        let mut pages = Pages::<HistoryEvent>::new(&self.session, ObjectId::Server.into(), theirs);
+        let mut pages = HistoryPages::<HistoryEvent>::new(&self.session, ObjectId::Server.into(), theirs);
         // Only an older event shows that the server's history goes back to the start of the gap.
         let mut complete_from = pages.entry_before().await?.map(|_| gap.start());
         while let Some(page) = pages.next().await? {

@@ -2,7 +2,7 @@
 //! requests.
 
 mod events;
-mod filling;
+mod filler;
 mod pages;
 mod values;
 
@@ -23,9 +23,9 @@ use tokio::sync::mpsc;
 use values::{TagHistory, fillable_gaps};
 
 use crate::alarms::RecoveredEvents;
-use crate::state::BackfillPlan;
+use crate::state::{BackfillPlan, BackfillTag};
 
-/// At the first connection, event history is read this far back, to find alarms that may still stand.
+/// At the first connection, event history is read this far back, to find alarms that may still be active.
 const FIRST_EVENTS_MILLIS: i64 = 7 * 86_400_000;
 /// A crash turns the last seconds before it into a gap, so each round begins this much before the last one ended.
 const OVERLAP_MILLIS: i64 = 60_000;
@@ -127,11 +127,11 @@ impl Backfill {
         let (session, history, started) = (&*self.session, &self.history, self.server_started());
         for sources in self.plan.tags.chunks(TAGS_AT_A_TIME) {
             let (store, model) = (history.clone(), self.model.clone());
-            let tags: Vec<_> = sources.iter().map(|(tag, ..)| *tag).collect();
+            let tags: Vec<_> = sources.iter().map(|source| source.tag).collect();
             let found =
                 blocking(move || fillable_gaps(&store, tags.iter().map(|tag| model.tag(*tag)), window))
                     .await?;
-            for ((tag, node, layout, valid_from), gaps) in sources.iter().zip(found) {
+            for (BackfillTag { tag, node, layout, valid_from }, gaps) in sources.iter().zip(found) {
                 let (tag, layout) = (self.model.tag(*tag), layout.as_deref());
                 for gap in gaps.iter().filter(|gap| gap.window.start() >= *valid_from) {
                     let mut added = 0;

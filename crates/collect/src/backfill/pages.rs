@@ -12,14 +12,14 @@ use opcua::types::{
 };
 use tagbridge_core::health::Problem;
 use tagbridge_core::series::{Time, Window};
-use tagbridge_opcua::session::{Session, ends_session, rest_after};
+use tagbridge_opcua::session::{Session, ends_session, pause_after};
 use tagbridge_opcua::wire::{RequestError, date_time, name, time_of, without_flags};
 use tokio::time::{Instant, sleep};
 
 use crate::alarms::{self, EventFields};
 use crate::state::is_unsupported;
 
-const PAGE: usize = 1000;
+const PAGE_SIZE: usize = 1000;
 /// A server may send empty pages while it searches, but not without end.
 const MAX_EMPTY_PAGES: u32 = 100;
 
@@ -59,14 +59,14 @@ impl From<BackfillError> for Problem {
 }
 
 fn refusal(status: StatusCode) -> BackfillError {
-    let lasting = [
+    let permanent = [
         StatusCode::BadHistoryOperationUnsupported,
         StatusCode::BadHistoryOperationInvalid,
         StatusCode::BadNodeIdUnknown,
         StatusCode::BadNotReadable,
         StatusCode::BadUserAccessDenied,
     ];
-    if lasting.contains(&without_flags(status)) || is_unsupported(status) {
+    if permanent.contains(&without_flags(status)) || is_unsupported(status) {
         BackfillError::NotKept
     } else {
         BackfillError::Incomplete(format!("the server answers HistoryRead with {}", name(status)))
@@ -129,7 +129,7 @@ impl HistoryKind for HistoryEvent {
 }
 
 /// One node's history, read forwards.
-pub struct Pages<'a, K> {
+pub struct HistoryPages<'a, K> {
     session: &'a Session,
     node: NodeId,
     /// The window of the present request, by the server's clock.
@@ -141,10 +141,10 @@ pub struct Pages<'a, K> {
     kind: PhantomData<fn() -> K>,
 }
 
-impl<'a, K: HistoryKind> Pages<'a, K> {
-    pub fn new(session: &'a Session, node: NodeId, window: Window) -> Pages<'a, K> {
+impl<'a, K: HistoryKind> HistoryPages<'a, K> {
+    pub fn new(session: &'a Session, node: NodeId, window: Window) -> HistoryPages<'a, K> {
         let continuation = ByteString::null();
-        Pages { session, node, window, continuation, latest: None, ended: false, kind: PhantomData }
+        HistoryPages { session, node, window, continuation, latest: None, ended: false, kind: PhantomData }
     }
 
     /// The last entry before the window, if the server can give it. A request whose end is before its start reads
@@ -177,7 +177,7 @@ impl<'a, K: HistoryKind> Pages<'a, K> {
                 Some(latest) if latest < self.window.end() => {
                     self.window = Window::new(latest, self.window.end())
                 }
-                None if entries.len() >= PAGE => {
+                None if entries.len() >= PAGE_SIZE => {
                     return Err(BackfillError::Incomplete(
                         "a whole page of its history has one timestamp".into(),
                     ));
@@ -194,7 +194,7 @@ impl<'a, K: HistoryKind> Pages<'a, K> {
     }
 
     fn details(&self) -> ExtensionObject {
-        K::details(self.window.start(), self.window.end(), PAGE as u32)
+        K::details(self.window.start(), self.window.end(), PAGE_SIZE as u32)
     }
 
     /// Follows continuation points past empty pages. The result is empty only if the request has no more entries.
@@ -242,7 +242,7 @@ impl<'a, K: HistoryKind> Pages<'a, K> {
         let start = Instant::now();
         let response = self.session.channel.call(request).await;
         // This is the heaviest request that we send, so the pause after it is twice as long as usual.
-        sleep(2 * rest_after(start.elapsed())).await;
+        sleep(2 * pause_after(start.elapsed())).await;
         let results = response.map_err(|fault| match fault {
             RequestError::Refused(status) if is_unsupported(status) => BackfillError::Unsupported,
             RequestError::Refused(status) if !ends_session(status) => refusal(status),

@@ -8,13 +8,13 @@ use tagbridge_opcua::blocking;
 use tagbridge_opcua::session::Session;
 use tagbridge_opcua::structure::Layout;
 
-use super::filling::{Filling, Piece};
-use super::pages::{BackfillError, Pages};
+use super::filler::{FilledPart, GapFiller};
+use super::pages::{BackfillError, HistoryPages};
 use crate::state::Update;
 use crate::value::select;
 
 /// How far past a gap's end to read. A value there proves that the server's history covers the whole gap.
-const BEYOND_MILLIS: i64 = 60_000;
+const READ_PAST_END_MILLIS: i64 = 60_000;
 /// The skew is measured anew in each session, so a sample that we have may now seem this much later.
 const JITTER_MILLIS: i64 = 100;
 
@@ -84,12 +84,14 @@ impl TagHistory<'_> {
     /// Adds the number of values that it finds to `added`, even if it fails later.
     pub async fn fill(&self, gap: &FillableGap, added: &mut u64) -> Result<(), BackfillError> {
         let (start, end) = (gap.window.start(), gap.window.end());
-        let theirs =
-            Window::new(start.plus_millis(self.correction), end.plus_millis(self.correction + BEYOND_MILLIS));
-        let mut pages = Pages::<HistoryData>::new(self.session, self.node.clone(), theirs);
-        let mut filling = Filling::new(gap.window, self.started);
+        let theirs = Window::new(
+            start.plus_millis(self.correction),
+            end.plus_millis(self.correction + READ_PAST_END_MILLIS),
+        );
+        let mut pages = HistoryPages::<HistoryData>::new(self.session, self.node.clone(), theirs);
+        let mut filler = GapFiller::new(gap.window, self.started);
         // The value at the start of the gap continues our last sample, and is not a new one.
-        let as_ours = |sample: Sample| match self.matching(&sample, &gap.before) {
+        let with_our_time = |sample: Sample| match self.matching(&sample, &gap.before) {
             Some(ours) if sample.time.millis_since(start) < JITTER_MILLIS => {
                 Sample { time: ours.time, ..sample }
             }
@@ -99,11 +101,13 @@ impl TagHistory<'_> {
         // If it is older than our own last sample, the server's history has missed a change and cannot be relied on.
         let is_latest =
             |sample: &Sample| !matches!(&gap.before, InForce::Sample(ours) if sample.time < ours.time);
-        filling.page(earlier.map(as_ours).filter(is_latest));
+        filler.add_page(earlier.map(with_our_time).filter(is_latest));
         let mut outcome = Ok(());
-        while !filling.is_done() {
+        while !filler.is_done() {
             match pages.next().await {
-                Ok(Some(page)) => *added += self.store(filling.page(self.samples(page).map(as_ours))).await?,
+                Ok(Some(page)) => {
+                    *added += self.store(filler.add_page(self.samples(page).map(with_our_time))).await?
+                }
                 ended => {
                     outcome = ended.map(drop);
                     break;
@@ -111,8 +115,8 @@ impl TagHistory<'_> {
             }
         }
         // The last value holds to the end of the gap only if the history was read to a clean end.
-        let holds_on = |last: &Sample| outcome.is_ok() && self.matching(last, &gap.after).is_some();
-        *added += self.store(filling.finish(holds_on)).await?;
+        let lasts_to_the_end = |last: &Sample| outcome.is_ok() && self.matching(last, &gap.after).is_some();
+        *added += self.store(filler.finish(lasts_to_the_end)).await?;
         outcome?;
         pages.release().await
     }
@@ -132,15 +136,15 @@ impl TagHistory<'_> {
         (raw.quality() == ours.quality() && scaled == ours.value).then_some(ours)
     }
 
-    async fn store(&self, pieces: Vec<Piece>) -> Result<u64, tagbridge_history::Error> {
-        if pieces.is_empty() {
+    async fn store(&self, parts: Vec<FilledPart>) -> Result<u64, tagbridge_history::Error> {
+        if parts.is_empty() {
             return Ok(0);
         }
-        let new = |(window, samples): &Piece| {
+        let new = |(window, samples): &FilledPart| {
             samples.iter().filter(|sample| window.contains(sample.time)).count() as u64
         };
-        let (count, history, tag) = (pieces.iter().map(new).sum(), self.history.clone(), self.tag.clone());
+        let (count, history, tag) = (parts.iter().map(new).sum(), self.history.clone(), self.tag.clone());
         let store = move |(window, samples)| history.backfill(&tag, window, samples);
-        blocking(move || pieces.into_iter().try_for_each(store)).await.map(|()| count)
+        blocking(move || parts.into_iter().try_for_each(store)).await.map(|()| count)
     }
 }

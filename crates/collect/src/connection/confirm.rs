@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::metadata::NODES_AT_A_TIME;
 use super::session_loop::{SessionEnd, SessionLoop};
-use crate::state::Property;
+use crate::state::ConfirmedProperty;
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
+const MIN_PAUSE: Duration = Duration::from_secs(2);
 /// The pause grows with the number of nodes that were checked, so that the server's load per second is bounded.
 const PAUSE_PER_CHECKED_NODE: Duration = Duration::from_millis(30);
 /// It also grows with the size of the model, because each round goes through all items.
@@ -38,7 +38,7 @@ impl ConfirmationRounds {
     }
 
     fn after_round(items: u32, checked: u32, took: Duration) -> ConfirmationRounds {
-        let (now, shortest) = (Instant::now(), SHORTEST_PAUSE.max(took * PAUSE_FACTOR));
+        let (now, shortest) = (Instant::now(), MIN_PAUSE.max(took * PAUSE_FACTOR));
         let pause = shortest.max(PAUSE_PER_CHECKED_NODE * checked).max(PAUSE_PER_ITEM * items);
         let was_quick = checked > 0 && took < QUICK_ROUND;
         ConfirmationRounds { due: now + pause, earliest: now + shortest, was_quick, is_running: false }
@@ -58,12 +58,12 @@ impl SessionLoop<'_> {
             return Ok(());
         }
         (state.alarms.model_changed, rounds.is_running) = (false, true);
-        let variables = state.unconfirmed_items(Property::Variable);
+        let variables = state.unconfirmed_items(ConfirmedProperty::Variable);
         self.locate(variables.iter().copied()).await?;
-        let units = self.task.state.unconfirmed_items(Property::Unit);
+        let units = self.task.state.unconfirmed_items(ConfirmedProperty::Unit);
         for part in units.chunks(NODES_AT_A_TIME) {
-            if self.jobs.may_read_metadata() {
-                self.update_metadata(part.to_vec()).await?;
+            if self.jobs.metadata.is_ready() {
+                self.update_metadata(part).await?;
             }
         }
         let (items, checked) = (self.task.state.handle_count(), variables.len().max(units.len()) as u32);

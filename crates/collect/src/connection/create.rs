@@ -3,16 +3,16 @@
 use std::collections::VecDeque;
 
 use opcua::types::{CreateMonitoredItemsRequest, MonitoredItemCreateResult, StatusCode, TimestampsToReturn};
-use tagbridge_opcua::session::rest_after;
+use tagbridge_opcua::session::pause_after;
 use tagbridge_opcua::wire::{RequestError, without_flags};
 use tokio::time::{Instant, sleep};
 
 use super::session_loop::{SessionEnd, SessionLoop};
-use crate::state::{Group, Placement, Refusal, is_out_of_room, is_unsupported, place};
+use crate::state::{Group, Placement, Refusal, choose_subscription, is_out_of_room, is_unsupported};
 
 /// What one round of creating items has learned about the server.
 #[derive(Default)]
-pub struct Round {
+pub struct CreationRound {
     /// It has refused another subscription.
     subscriptions_full: bool,
     /// Even an empty subscription had no room for an item.
@@ -26,7 +26,7 @@ impl SessionLoop<'_> {
         &mut self,
         group: Group,
         mut queue: VecDeque<u32>,
-        round: &mut Round,
+        round: &mut CreationRound,
     ) -> Result<(), SessionEnd> {
         while !queue.is_empty() {
             let (time, state) = (self.task.now(), &mut self.task.state);
@@ -34,17 +34,22 @@ impl SessionLoop<'_> {
                 queue.drain(..).for_each(|handle| state.poll_instead(handle, status, time, Instant::now()));
                 break;
             }
-            match place(&state.subscriptions, group, &self.session.limits, !round.subscriptions_full) {
+            match choose_subscription(
+                &state.subscriptions,
+                group,
+                &self.session.limits,
+                !round.subscriptions_full,
+            ) {
                 Placement::New if !round.items_full => match self.add_subscription(group).await? {
                     Some(status) if self.task.state.subscriptions.is_empty() && !is_out_of_room(status) => {
-                        self.task.state.give_up_subscriptions(status, time, Instant::now());
+                        self.task.state.switch_to_polling(status, time, Instant::now());
                     }
                     refusal => round.subscriptions_full = refusal.is_some(),
                 },
                 Placement::In { subscription, room } if !round.items_full => {
-                    let most =
+                    let max_items =
                         room.min(self.session.item_calls.get()).min(round.max_batch.unwrap_or(usize::MAX));
-                    let batch = queue.drain(..queue.len().min(most)).collect();
+                    let batch = queue.drain(..queue.len().min(max_items)).collect();
                     let left_over = self.create_batch(group, subscription, batch, round).await?;
                     left_over.into_iter().rev().for_each(|handle| queue.push_front(handle));
                     self.check_held_units().await?;
@@ -62,13 +67,13 @@ impl SessionLoop<'_> {
         Ok(())
     }
 
-    /// Returns the items to request again.
+    /// Sends one CreateMonitoredItems request. Returns the items that must be requested again.
     async fn create_batch(
         &mut self,
         group: Group,
         subscription_id: u32,
         handles: Vec<u32>,
-        round: &mut Round,
+        round: &mut CreationRound,
     ) -> Result<Vec<u32>, SessionEnd> {
         let time = self.task.now();
         let with_request = |handle| Some((handle, self.task.state.create_request(handle, time)?));
@@ -88,7 +93,7 @@ impl SessionLoop<'_> {
                 let results = response.results.filter(|results| results.len() == handles.len());
                 let results = results
                     .ok_or_else(|| RequestError::malformed("an answer has the wrong number of results"))?;
-                self.session.item_calls.answered(handles.len(), took);
+                self.session.item_calls.record_duration(handles.len(), took);
                 self.record_results(subscription_id, &handles, &results, round)
             }
             Err(status)
@@ -98,7 +103,7 @@ impl SessionLoop<'_> {
                 handles
             }
             Err(status) if is_unsupported(status) && group != Group::Events => {
-                self.task.state.give_up_subscriptions(status, time, Instant::now());
+                self.task.state.switch_to_polling(status, time, Instant::now());
                 Vec::new()
             }
             Err(status_code) => {
@@ -107,17 +112,17 @@ impl SessionLoop<'_> {
                 self.record_results(subscription_id, &handles, &results, round)
             }
         };
-        self.serve_during(sleep(rest_after(took))).await?;
+        self.serve_during(sleep(pause_after(took))).await?;
         Ok(left_over)
     }
 
-    /// Returns the items to request again.
+    /// Passes each item's result to the state machine. Returns the items that must be requested again.
     fn record_results(
         &mut self,
         id: u32,
         handles: &[u32],
         results: &[MonitoredItemCreateResult],
-        round: &mut Round,
+        round: &mut CreationRound,
     ) -> Vec<u32> {
         let (time, state, mut left_over, mut full) =
             (self.task.now(), &mut self.task.state, Vec::new(), false);
@@ -125,7 +130,7 @@ impl SessionLoop<'_> {
             let status = without_flags(result.status_code);
             if !status.is_bad() {
                 state.item_created(handle, id, result, time);
-            } else if self.session.item_calls.shrinks(results.len(), status) {
+            } else if self.session.item_calls.shrink_after_refusal(results.len(), status) {
                 left_over.push(handle);
             } else if is_out_of_room(status) {
                 full = true;

@@ -20,7 +20,7 @@ const PROBE_AFTER: Duration = Duration::from_secs(3);
 /// Without subscriptions, probes are what moves the watermark and measures the clock skew.
 const PROBE_WITHOUT_SUBSCRIPTIONS: Duration = Duration::from_secs(1);
 /// A server with at least this ServiceLevel calls itself healthy (Part 4, 6.6.2.4.2).
-const HEALTHY: u8 = 200;
+const MIN_HEALTHY_LEVEL: u8 = 200;
 /// Backfill waits this long past the watermark for first values, since those end the gaps that it fills.
 const FIRST_VALUES_MILLIS: i64 = 1000;
 const MAX_WAIT_FOR_WATERMARK_MILLIS: i64 = 60_000;
@@ -109,11 +109,11 @@ impl SessionLoop<'_> {
         if std::mem::take(&mut task.state.due.backfill) {
             jobs.backfill_after.get_or_insert(now.plus_millis(FIRST_VALUES_MILLIS));
         }
-        let has_come = |after: Time| {
+        let is_due = |after: Time| {
             task.state.watermark() > after || now.millis_since(after).abs() > MAX_WAIT_FOR_WATERMARK_MILLIS
         };
         let is_waiting = jobs.scan.is_running || task.state.due.metadata || !jobs.backfill.is_ready();
-        if is_waiting || jobs.backfill_after.take_if(|after| has_come(*after)).is_none() {
+        if is_waiting || jobs.backfill_after.take_if(|after| is_due(*after)).is_none() {
             return;
         }
         let backfill = Backfill {
@@ -125,14 +125,16 @@ impl SessionLoop<'_> {
             keep: task.settings.keep,
             plan: task.state.backfill_plan(&task.settings.model),
             failed_rounds: jobs.backfill.failures,
-            progress: jobs.progress.0.clone(),
+            progress: jobs.progress_sender.clone(),
         };
         jobs.backfill.is_running = true;
         jobs.running.spawn(async { JobReport::BackfillEnded(backfill.run().await) });
     }
 
     fn start_partner_check(&mut self) {
-        let Some(level) = self.task.state.service_level.filter(|level| *level < HEALTHY) else { return };
+        let Some(level) = self.task.state.service_level.filter(|level| *level < MIN_HEALTHY_LEVEL) else {
+            return;
+        };
         let Some(partner) = self.target.partner().filter(|_| self.jobs.partner.is_ready()) else { return };
         let summary = format!("its ServiceLevel is down to {level}");
         self.task.status.log.warn(&Problem::new(summary, "Check the server and its devices"));
@@ -146,7 +148,9 @@ impl SessionLoop<'_> {
         match report {
             JobReport::Probed(reading) => {
                 (jobs.is_probing, jobs.probed) = (false, Instant::now());
-                reading?.into_iter().for_each(|reading| task.observe_clock(reading));
+                if let Some(reading) = reading? {
+                    task.observe_clock(reading);
+                }
             }
             JobReport::Polled(poll, values) => {
                 let (values, time, now) = (values?.into_iter().map(Into::into), task.now(), Instant::now());
@@ -160,7 +164,7 @@ impl SessionLoop<'_> {
                     let summary = "its conditions cannot be read, so the alarms that stand are not known";
                     Problem::new(summary, "It is tried again; see the server's own log").because(fault)
                 });
-                task.status.conditions_warning.iter().for_each(|warning| _ = task.status.log.warn(warning));
+                task.status.log.warn_all(&task.status.conditions_warning);
                 if let Ok(scan) = scan {
                     (task.conditions_scanned_for, task.condition_scan) =
                         (Some(scan.listening_since), Some(scan));
@@ -172,15 +176,16 @@ impl SessionLoop<'_> {
             JobReport::BackfillProgress(Progress::Events(events)) => task.recovered_events = Some(events),
             JobReport::BackfillEnded(outcome) => {
                 jobs.backfill.ended(outcome.is_ok(), background_pause);
-                task.status.backfill_warning = outcome.err().map(Problem::from);
-                match &task.status.backfill_warning {
-                    Some(warning) => (_, task.state.due.backfill) = (task.status.log.warn(warning), true),
-                    None => task.sessions_lost_in_background_work = 0,
+                match outcome {
+                    Ok(()) => task.sessions_lost_in_background_work = 0,
+                    Err(_) => task.state.due.backfill = true,
                 }
+                task.status.backfill_warning = outcome.err().map(Problem::from);
+                task.status.log.warn_all(&task.status.backfill_warning);
             }
             // Only a better partner is switched to, so that two degraded servers are not swapped back and forth.
             JobReport::PartnerLevel(theirs) => match (theirs, task.state.service_level) {
-                (Ok(Some(theirs)), Some(ours)) if theirs > ours && ours < HEALTHY => {
+                (Ok(Some(theirs)), Some(ours)) if theirs > ours && ours < MIN_HEALTHY_LEVEL => {
                     return Err(SessionEnd::SwitchToPartner);
                 }
                 (Err(Step::Login), _) => jobs.partner.ended(false, |tries| retry::pause(Step::Login, tries)),

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::alarms::Scan;
+use crate::alarms::ScanResult;
 use crate::backfill::{BackfillError, Progress};
 use crate::state::Poll;
 
@@ -26,7 +26,7 @@ const PAUSE_AFTER_LOST_SESSIONS: Duration = Duration::from_secs(60);
 pub enum JobReport {
     Probed(Result<Option<ClockReading>, RequestError>),
     Polled(Poll, Result<Vec<DataValue>, RequestError>),
-    Scanned(Result<Scan, RequestError>),
+    Scanned(Result<ScanResult, RequestError>),
     BackfillProgress(Progress),
     BackfillEnded(Result<(), BackfillError>),
     PartnerLevel(Result<Option<u8>, Step>),
@@ -45,7 +45,7 @@ impl Pacing {
         !self.is_running && self.not_before <= Instant::now()
     }
 
-    /// `pause` gets the number of failures in a row.
+    /// Records the end of a run. `pause` gets the number of failures in a row, and gives the time until the next run.
     pub fn ended(&mut self, succeeded: bool, pause: impl FnOnce(u32) -> Duration) {
         self.failures = if succeeded { 0 } else { self.failures + 1 };
         (self.is_running, self.not_before) = (false, Instant::now() + pause(self.failures));
@@ -54,7 +54,8 @@ impl Pacing {
 
 pub struct Jobs {
     pub running: JoinSet<JobReport>,
-    pub progress: (mpsc::Sender<Progress>, mpsc::Receiver<Progress>),
+    pub progress_sender: mpsc::Sender<Progress>,
+    progress: mpsc::Receiver<Progress>,
     pub is_probing: bool,
     pub probed: Instant,
     pub metadata: Pacing,
@@ -73,9 +74,11 @@ impl Jobs {
         let now = Instant::now();
         let from = |not_before| Pacing { is_running: false, not_before, failures: 0 };
         let start = |lost: u32| if lost >= MAX_SESSIONS_LOST { now + PAUSE_AFTER_LOST_SESSIONS } else { now };
+        let (progress_sender, progress) = mpsc::channel(1);
         Jobs {
             running: JoinSet::new(),
-            progress: mpsc::channel(1),
+            progress_sender,
+            progress,
             is_probing: false,
             probed: now,
             metadata: from(start(lost_reading_metadata)),
@@ -92,18 +95,10 @@ impl Jobs {
         self.metadata.is_running || self.scan.is_running || self.backfill.is_running
     }
 
-    pub fn may_read_metadata(&self) -> bool {
-        self.metadata.is_ready()
-    }
-
-    pub fn may_check_units(&self) -> bool {
-        self.unit_checks.is_ready()
-    }
-
-    /// Safe to cancel.
+    /// Waits for the next report of any job. It is safe to cancel.
     pub async fn next_report(&mut self) -> JobReport {
         tokio::select! {
-            Some(progress) = self.progress.1.recv() => JobReport::BackfillProgress(progress),
+            Some(progress) = self.progress.recv() => JobReport::BackfillProgress(progress),
             Some(ended) = self.running.join_next() => ended.unwrap_or(JobReport::Panicked),
         }
     }

@@ -30,15 +30,15 @@ impl StateFile for ResumeTokens {
 
 /// The session in use.
 #[derive(Clone)]
-pub struct Live {
+pub struct LiveSession {
     pub session: Arc<Session>,
     pub standby: bool,
     pub negotiated: NegotiatedSecurity,
 }
 
 /// A session, with what was read from the server at its start.
-pub struct Opened {
-    pub live: Live,
+pub struct OpenedSession {
+    pub live: LiveSession,
     /// It is the previous session, with its subscriptions.
     pub resumed: bool,
     pub namespaces: Namespaces,
@@ -51,16 +51,19 @@ pub async fn open_session(
     target: &ServerTarget,
     resume_tokens: &mut ResumeTokens,
     resumable_until: Option<Instant>,
-) -> Result<Opened, ConnectError> {
+) -> Result<OpenedSession, ConnectError> {
     let (pending, resumed) = activate_or_create_session(target, resume_tokens, resumable_until).await?;
     let first_reads = async {
         let session = Session::begin(pending.channel).await?;
         let namespaces = session.read_namespaces().await?;
         let facts = if resumed { ServerFacts::default() } else { read_facts(&session).await? };
         let clock = session.read_clock().await?;
-        let live =
-            Live { session: Arc::new(session), standby: target.standby, negotiated: pending.negotiated };
-        Ok(Opened { live, resumed, namespaces, clock, facts })
+        let live = LiveSession {
+            session: Arc::new(session),
+            standby: target.standby,
+            negotiated: pending.negotiated,
+        };
+        Ok(OpenedSession { live, resumed, namespaces, clock, facts })
     };
     first_reads.await.map_err(|fault| Step::Session.request_failed(&fault))
 }
@@ -75,8 +78,8 @@ pub async fn read_facts(session: &Session) -> Result<ServerFacts, RequestError> 
     })
 }
 
-/// Also returns whether the previous session was resumed. If it is not, it is closed, so that it does not keep one of
-/// the server's few sessions occupied.
+/// Returns an activated session, and whether it is the previous one. A previous session that is not resumed is closed,
+/// so that it does not keep one of the server's few sessions occupied.
 async fn activate_or_create_session(
     target: &ServerTarget,
     resume_tokens: &mut ResumeTokens,
@@ -84,14 +87,15 @@ async fn activate_or_create_session(
 ) -> Result<(PendingSession, bool), ConnectError> {
     let mut pending = target.open_channel(Attempt::First).await?;
     let (mut old, mut token, mut resumed) = (resume_tokens.0.get(target.url()).cloned(), None, false);
+    // The old token may belong to another client by now. A new session shows whether the server has restarted.
     if old.as_ref().is_some_and(ResumeToken::may_be_reissued) {
-        let witness = pending.log_in(target).await?;
-        old = old.filter(|old| old.is_from_the_same_run_as(&witness));
+        let new_token = pending.log_in(target).await?;
+        old = old.filter(|old| old.is_from_the_same_run_as(&new_token));
         if old.is_some() {
             pending.close().await;
             pending = target.open_channel(Attempt::Second).await?;
         } else {
-            token = Some(witness);
+            token = Some(new_token);
         }
     }
     if let Some(old) = old {

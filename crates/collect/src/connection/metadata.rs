@@ -14,7 +14,7 @@ use tagbridge_opcua::wire::RequestError;
 
 use super::jobs::BACKGROUND_PAUSE;
 use super::session_loop::{SessionEnd, SessionLoop};
-use crate::state::{Item, Property, Role};
+use crate::state::{ConfirmedProperty, Item, Role};
 
 /// This bounds both memory and the time for which other work waits.
 pub const NODES_AT_A_TIME: usize = 2000;
@@ -26,7 +26,8 @@ const BETWEEN_UNIT_CHECKS: Duration = Duration::from_millis(250);
 struct NodeProperties {
     published: Option<Published>,
     historized: bool,
-    /// False if the server refused to give the node's unit or anything else about it, so an absent unit means nothing.
+    /// This is false if the server refused to give the node's unit, or gave nothing at all about the node. An absent
+    /// unit then does not mean that the node has none.
     is_readable: bool,
 }
 
@@ -53,7 +54,7 @@ impl SessionLoop<'_> {
             |item: &Item| item.parameters.role == Role::Tags && !item.has_metadata && item.is_collected();
         let handles: Vec<_> = self.task.state.handles_where(is_missing).take(NODES_AT_A_TIME).collect();
         let is_last = handles.len() < NODES_AT_A_TIME;
-        if self.update_metadata(handles).await?.is_some() && is_last {
+        if self.update_metadata(&handles).await?.is_some() && is_last {
             self.store_metadata_changes().await?;
             let is_more = self.task.state.handles_where(is_missing).next().is_some();
             self.task.state.due.metadata = is_more;
@@ -66,14 +67,14 @@ impl SessionLoop<'_> {
         let (state, node_metadata) = (&mut self.task.state, self.task.stores.node_metadata.current());
         let mut known = Vec::new();
         for handle in handles {
-            let Some(item) = state.item(handle) else { continue };
-            if node_metadata.unit(&self.task.name, &item.parameters.node).is_some() {
+            let Some(item) = state.item_mut(handle) else { continue };
+            if node_metadata.unit(&self.task.name, &item.parameters.address).is_some() {
                 item.has_metadata = false;
                 known.push(handle);
             }
         }
         let was_read = known.is_empty()
-            || (self.jobs.may_read_metadata() && self.update_metadata(known.clone()).await?.is_some());
+            || (self.jobs.metadata.is_ready() && self.update_metadata(&known).await?.is_some());
         // The items are created in any case, but their values wait until a later read succeeds.
         if !was_read {
             known.into_iter().for_each(|handle| self.task.state.hold_until_unit_is_read(handle));
@@ -84,23 +85,22 @@ impl SessionLoop<'_> {
     /// Marks every node with a unit to be read again. This is for changes that come with no bit on a value.
     pub fn recheck_all_units(&mut self) {
         let (state, node_metadata) = (&mut self.task.state, self.task.stores.node_metadata.current());
-        let has_unit = |item: &Item| node_metadata.unit(&self.task.name, &item.parameters.node).is_some();
-        for handle in state.handles_where(has_unit).collect::<Vec<_>>() {
-            state.item(handle).into_iter().for_each(|item| item.has_metadata = false);
-            state.due.metadata = true;
-        }
+        let has_unit = |item: &Item| node_metadata.unit(&self.task.name, &item.parameters.address).is_some();
+        let handles: Vec<_> = state.handles_where(has_unit).collect();
+        state.set_has_metadata(&handles, false);
+        state.due.metadata |= !handles.is_empty();
     }
 
     /// Reads the properties of the items whose values are held, and releases those values.
     pub async fn check_held_units(&mut self) -> Result<(), SessionEnd> {
-        if !self.task.state.has_held_values() || !self.jobs.may_check_units() {
+        if !self.task.state.has_held_values() || !self.jobs.unit_checks.is_ready() {
             return Ok(());
         }
         let handles = self.task.state.start_unit_check();
         self.read_layouts(handles.clone()).await?;
         let mut all_read = true;
         for part in handles.chunks(NODES_AT_A_TIME) {
-            let read = self.update_metadata(part.to_vec()).await?.unwrap_or_default();
+            let read = self.update_metadata(part).await?.unwrap_or_default();
             self.store_metadata_changes().await?;
             all_read &= read.len() == part.len();
             read.into_iter().for_each(|handle| self.task.state.release_values(handle));
@@ -112,21 +112,17 @@ impl SessionLoop<'_> {
 
     /// Returns the items whose properties are now known, or `None` if a request failed. Such a failure does not end
     /// the session. If a unit has changed, history knows the new one when this returns.
-    pub async fn update_metadata(&mut self, handles: Vec<u32>) -> Result<Option<Vec<u32>>, SessionEnd> {
+    pub async fn update_metadata(&mut self, handles: &[u32]) -> Result<Option<Vec<u32>>, SessionEnd> {
         let session = self.session.clone();
-        for handle in &handles {
-            self.task.state.item(*handle).into_iter().for_each(|item| item.has_metadata = true);
-        }
+        self.task.state.set_has_metadata(handles, true);
         let (resolved, nodes) = self.task.state.nodes(handles.iter().copied());
         let start = self.task.now();
-        let covered: Vec<_> =
-            resolved.iter().map(|handle| self.task.state.received_until(*handle, start)).collect();
+        let confirmable: Vec<_> =
+            resolved.iter().map(|handle| self.task.state.confirmable_until(*handle, start)).collect();
         self.jobs.metadata.is_running = true;
         let outcome = self.serve_during(read_metadata(&session, &nodes)).await;
         if !matches!(outcome, Ok(Ok(_))) {
-            for handle in handles {
-                self.task.state.item(handle).into_iter().for_each(|item| item.has_metadata = false);
-            }
+            self.task.state.set_has_metadata(handles, false);
         }
         let (outcome, task) = (outcome?, &mut *self.task);
         let pause = |failures| if failures == 0 { Duration::ZERO } else { BACKGROUND_PAUSE.after(failures) };
@@ -135,25 +131,26 @@ impl SessionLoop<'_> {
             Problem::new("its units cannot be read", "It is tried again; see the server's own log")
                 .because(fault)
         });
-        if outcome.is_ok() {
-            task.sessions_lost_reading_metadata = 0;
-        }
+
         let Ok(found) = outcome else {
-            task.status.metadata_warning.iter().for_each(|warning| _ = task.status.log.warn(warning));
+            task.status.log.warn_all(&task.status.metadata_warning);
             task.state.due.metadata = true;
             return Ok(None);
         };
+        task.sessions_lost_reading_metadata = 0;
         let (node_metadata, mut read, mut any_unit_changed) =
             (task.stores.node_metadata.current(), Vec::new(), false);
-        for ((handle, metadata), until) in resolved.into_iter().zip(found).zip(covered) {
-            let Some(item) = task.state.item(handle) else { continue };
-            let (address, before) =
-                (item.parameters.node.clone(), node_metadata.of_node(&task.name, &item.parameters.node));
+        for ((handle, metadata), until) in resolved.into_iter().zip(found).zip(confirmable) {
+            let Some(item) = task.state.item_mut(handle) else { continue };
+            let (address, before) = (
+                item.parameters.address.clone(),
+                node_metadata.of_node(&task.name, &item.parameters.address),
+            );
             if !metadata.is_readable && before.is_some() {
                 item.has_metadata = item.is_collected();
                 // The values of an item that is about to be created are unconfirmed from the start.
                 if !item.is_collected() {
-                    task.state.confirmations.confirm(Property::Unit, handle, until);
+                    task.state.confirmations.confirm(ConfirmedProperty::Unit, handle, until);
                 }
                 continue;
             }
@@ -166,8 +163,8 @@ impl SessionLoop<'_> {
                 any_unit_changed = true;
             }
             match units[1].is_some() || !metadata.is_readable {
-                true => task.state.confirmations.confirm(Property::Unit, handle, until),
-                false => task.state.confirmations.stop_tracking(Property::Unit, handle),
+                true => task.state.confirmations.confirm(ConfirmedProperty::Unit, handle, until),
+                false => task.state.confirmations.stop_tracking(ConfirmedProperty::Unit, handle),
             }
             if before != metadata.published.as_ref() {
                 task.metadata_changes.push((address, metadata.published));

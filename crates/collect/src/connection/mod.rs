@@ -21,7 +21,7 @@ mod task;
 
 use std::sync::Arc;
 
-pub use login::{Live, read_facts};
+pub use login::{LiveSession, read_facts};
 pub use status::HealthSnapshot;
 pub use subscribe::create_subscription_request;
 use tagbridge_model::Model;
@@ -58,16 +58,16 @@ impl Connection {
     }
 
     /// The first half of a reload. It stops collecting the tags that `model` no longer reads from this server.
-    pub async fn release(&self, server: Option<Server>, model: Arc<Model>) {
+    pub async fn remove_outdated_tags(&self, server: Option<Server>, model: Arc<Model>) {
         let (done, confirmation) = oneshot::channel();
-        let _ = self.commands.send(Command::Release { server: server.map(Box::new), model, done });
+        let _ = self.commands.send(Command::RemoveOutdatedTags { server: server.map(Box::new), model, done });
         let _ = confirmation.await;
     }
 
-    /// The second half of a reload.
-    pub async fn adopt(&self, settings: Settings) {
+    /// The second half of a reload. It puts the new settings in force, and starts collecting the model's new tags.
+    pub async fn apply_settings(&self, settings: Settings) {
         let (done, confirmation) = oneshot::channel();
-        let _ = self.commands.send(Command::Adopt { settings: Box::new(settings), done });
+        let _ = self.commands.send(Command::ApplySettings { settings: Box::new(settings), done });
         let _ = confirmation.await;
     }
 
@@ -75,7 +75,7 @@ impl Connection {
         let _ = self.commands.send(Command::CertificatesChanged);
     }
 
-    /// The task closes its session and ends.
+    /// Tells the task to close its session and end.
     pub fn stop(&self) {
         self.stop.cancel();
     }

@@ -18,10 +18,10 @@ const ACTIONS_AT_A_TIME: usize = 256;
 
 impl SessionLoop<'_> {
     pub fn send_publish_requests(&mut self) {
-        for _ in 0..self.publish_window.top_up(self.task.state.subscriptions.len()) {
+        for _ in 0..self.publish_window.requests_to_send(self.task.state.subscriptions.len()) {
             let subscription_acknowledgements = Some(std::mem::take(&mut self.acknowledgements));
             let request = PublishRequest { subscription_acknowledgements, ..Default::default() };
-            self.session.channel.post(request, self.publish_replies.clone());
+            self.session.channel.send(request, self.publish_replies.clone());
         }
     }
 
@@ -29,17 +29,17 @@ impl SessionLoop<'_> {
         &mut self,
         answer: Result<RawResponse, RequestError>,
     ) -> Result<(), SessionEnd> {
-        self.publish_window.used();
+        self.publish_window.request_ended();
         let (time, now) = (self.task.now(), Instant::now());
         self.task.state.end_stall(time, now);
         match answer.and_then(|answer| Ok((answer.decode::<PublishRequest>()?, answer))) {
             Ok((response, answer)) => {
                 let lost = self.handle_response(&response, &answer).await?;
-                self.publish_window.answered(response.more_notifications, lost > 0);
+                self.publish_window.adjust_spare(response.more_notifications, lost > 0);
             }
             Err(RequestError::Refused(status)) => match without_flags(status) {
-                StatusCode::BadTooManyPublishRequests => self.publish_window.refused(),
-                // If a subscription is really gone, its silence shows it.
+                StatusCode::BadTooManyPublishRequests => self.publish_window.lower_limit(),
+                // These are harmless. A subscription that is really gone is noticed when its keep-alives stop.
                 StatusCode::BadTimeout | StatusCode::BadNoSubscription => self.publish_window.pause(),
                 // The subscription that the message belonged to cannot be known.
                 StatusCode::BadResponseTooLarge => {
@@ -47,7 +47,7 @@ impl SessionLoop<'_> {
                     ids.into_iter().for_each(|id| self.task.state.lose_message(id));
                     self.publish_window.pause();
                 }
-                _ if is_unsupported(status) => self.task.state.give_up_subscriptions(status, time, now),
+                _ if is_unsupported(status) => self.task.state.switch_to_polling(status, time, now),
                 _ => return Err(RequestError::Refused(status).into()),
             },
             Err(fault) => return Err(fault.into()),
@@ -55,7 +55,8 @@ impl SessionLoop<'_> {
         Ok(())
     }
 
-    /// Returns how many messages before this one had not arrived.
+    /// Handles one Publish response, after recovering any earlier messages that it shows to be missing. Returns how
+    /// many were missing.
     async fn handle_response(
         &mut self,
         response: &PublishResponse,
@@ -87,7 +88,8 @@ impl SessionLoop<'_> {
         }
         // An acknowledgement may be lost too, so every message that we have and the server still keeps gets one.
         let kept = response.available_sequence_numbers.iter().flatten().copied();
-        let earlier = kept.filter(|number| *number != message.sequence_number && sequence.has_had(*number));
+        let earlier =
+            kept.filter(|number| *number != message.sequence_number && sequence.was_received(*number));
         let this = (!is_keep_alive).then_some(message.sequence_number);
         let numbers = this.into_iter().chain(earlier.take(MAX_ACKNOWLEDGEMENTS));
         self.acknowledgements.extend(
@@ -104,8 +106,8 @@ impl SessionLoop<'_> {
             ..Default::default()
         };
         let session = self.session.clone();
-        let Some(answer) = unless_refused(self.pause_publish_during(session.channel.ask(request)).await?)?
-        else {
+        let answer = self.pause_publish_during(session.channel.call_raw(request)).await?;
+        let Some(answer) = unless_refused(answer)? else {
             self.task.state.lose_message(id);
             return Ok(());
         };
@@ -141,13 +143,11 @@ impl SessionLoop<'_> {
                     for change in changes {
                         let (handle, update) = match change {
                             Ok(change) => change,
-                            // The values after it are read again, and it is left out until the next retry.
+                            // The values after this one are lost, so they are read again. Its own item is not monitored
+                            // until the next retry.
                             Err(Some(handle)) if task.state.item(handle).is_some() => {
-                                task.state.fail(
-                                    handle,
-                                    Refusal::Status(StatusCode::BadDecodingError),
-                                    receipt,
-                                );
+                                let refusal = Refusal::Status(StatusCode::BadDecodingError);
+                                task.state.fail(handle, refusal, receipt);
                                 task.state.lose_message(id);
                                 break;
                             }

@@ -23,8 +23,8 @@ impl Default for PublishWindow {
 }
 
 impl PublishWindow {
-    /// How many to send now.
-    pub fn top_up(&mut self, subscriptions: usize) -> usize {
+    /// Returns how many requests to send now, and counts them as waiting.
+    pub fn requests_to_send(&mut self, subscriptions: usize) -> usize {
         let wanted = if subscriptions == 0 || self.is_paused {
             0
         } else {
@@ -36,15 +36,16 @@ impl PublishWindow {
     }
 
     /// A request has been answered or refused.
-    pub fn used(&mut self) {
+    pub fn request_ended(&mut self) {
         self.waiting = self.waiting.saturating_sub(1);
     }
 
-    /// `more` says that the server had more to send, and `after_loss` that an earlier answer never came.
-    pub fn answered(&mut self, more: bool, after_loss: bool) {
+    /// Keeps more requests waiting while the server has `more` to send, and fewer once it has not. `after_loss` says
+    /// that an earlier response never came, so its request is no longer waiting.
+    pub fn adjust_spare(&mut self, more: bool, after_loss: bool) {
         self.spare = if more { self.spare + 1 } else { self.spare - 1 }.clamp(MIN_SPARE, MAX_SPARE);
         if after_loss {
-            self.used();
+            self.request_ended();
         }
     }
 
@@ -57,7 +58,8 @@ impl PublishWindow {
         self.is_paused = false;
     }
 
-    pub fn refused(&mut self) {
+    /// Call this on BadTooManyPublishRequests. No more requests than are waiting now are kept waiting from then on.
+    pub fn lower_limit(&mut self) {
         self.allowed = self.waiting.max(1);
     }
 }
@@ -69,16 +71,16 @@ mod tests {
     /// Answers all that wait, and returns how many are sent next.
     fn round_trip(window: &mut PublishWindow, more: bool) -> usize {
         for _ in 0..window.waiting {
-            window.used();
-            window.answered(more, false);
+            window.request_ended();
+            window.adjust_spare(more, false);
         }
-        window.top_up(1)
+        window.requests_to_send(1)
     }
 
     #[test]
     fn the_window_doubles_with_each_round_trip_of_a_backlog_and_then_falls_back() {
         let mut window = PublishWindow::default();
-        assert_eq!((window.top_up(0), window.top_up(1)), (0, 3));
+        assert_eq!((window.requests_to_send(0), window.requests_to_send(1)), (0, 3));
         assert_eq!([true; 5].map(|more| round_trip(&mut window, more)), [6, 12, 24, 48, 51]);
         assert_eq!(round_trip(&mut window, false), 3);
     }
@@ -86,9 +88,9 @@ mod tests {
     #[test]
     fn a_server_that_takes_few_is_not_sent_more_again() {
         let mut window = PublishWindow::default();
-        window.top_up(1);
-        window.used();
-        window.refused();
-        assert_eq!((window.top_up(1), round_trip(&mut window, true)), (0, 2));
+        window.requests_to_send(1);
+        window.request_ended();
+        window.lower_limit();
+        assert_eq!((window.requests_to_send(1), round_trip(&mut window, true)), (0, 2));
     }
 }

@@ -11,7 +11,7 @@ use tagbridge_opcua::session::{ConnectError, ServerTarget, Step};
 use tagbridge_opcua::wire::RequestError;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::login::{Opened, ResumeTokens, open_session};
+use super::login::{OpenedSession, ResumeTokens, open_session};
 use super::retry::{Outcome, Schedule};
 use super::session_loop::{SessionEnd, SessionLoop, needs_new_session, panicked};
 use super::task::ConnectionTask;
@@ -58,7 +58,7 @@ impl ConnectionTask {
                     )
                 }
             };
-            schedule.note(target.standby, outcome, Instant::now());
+            schedule.record(target.standby, outcome, Instant::now());
             if problem.is_some() {
                 self.status.enter(ServerState::Disconnected, problem, self.now());
             }
@@ -119,7 +119,7 @@ impl ConnectionTask {
 
     fn begin(
         &mut self,
-        Opened { live, resumed, namespaces, clock, facts }: Opened,
+        OpenedSession { live, resumed, namespaces, clock, facts }: OpenedSession,
     ) -> Result<(), RequestError> {
         if let Some(reading) = clock {
             self.state.skew = Skew::default();

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 pub const ITEM_PAUSE: Backoff = Backoff::from_millis(2000, 30_000);
 
 /// A session that ends sooner than this counts as a failed attempt.
-const STEADY: Duration = Duration::from_secs(10);
+const MIN_STABLE_SESSION: Duration = Duration::from_secs(10);
 
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,8 @@ pub enum Outcome {
     },
 }
 
-/// Which address to try next, and when. Each of a pair has its own pauses, so neither holds up the other.
+/// Decides which address to try next, and when. Each server of a redundant pair has its own backoff, so neither delays
+/// the other.
 pub struct Schedule {
     /// The server at `url`, and its standby.
     addresses: [Address; 2],
@@ -54,12 +55,12 @@ impl Schedule {
         (at == 1, self.addresses[at].due)
     }
 
-    pub fn note(&mut self, standby: bool, outcome: Outcome, now: Instant) {
+    pub fn record(&mut self, standby: bool, outcome: Outcome, now: Instant) {
         self.preferred = standby.into();
         let address = &mut self.addresses[self.preferred];
         address.failures = match outcome {
             Outcome::Failed { .. } => address.failures.saturating_add(1),
-            Outcome::Broke { after } if after < STEADY => address.failures.saturating_add(1),
+            Outcome::Broke { after } if after < MIN_STABLE_SESSION => address.failures.saturating_add(1),
             _ => 1,
         };
         address.refused_logins = match outcome {
@@ -128,12 +129,12 @@ mod tests {
     fn a_standby_that_refuses_the_login_does_not_hold_up_its_partner() {
         let now = Instant::now();
         let (mut schedule, failed) = (Schedule::new(now), |step| Outcome::Failed { step, may_resume: false });
-        schedule.note(false, Outcome::Broke { after: STEADY }, now);
+        schedule.record(false, Outcome::Broke { after: MIN_STABLE_SESSION }, now);
         let (standby, now) = schedule.next(true);
         assert!(!standby, "the one that had the session comes first");
-        schedule.note(false, failed(Step::Tcp), now);
+        schedule.record(false, failed(Step::Tcp), now);
         assert_eq!((schedule.next(true), schedule.next(false).0), ((true, now), false));
-        schedule.note(true, failed(Step::Login), now);
+        schedule.record(true, failed(Step::Login), now);
         assert!(matches!(schedule.next(true), (false, due) if due - now <= Duration::from_secs(1)));
     }
 }

@@ -21,15 +21,15 @@ use tokio::time::Instant;
 
 use super::confirm::ConfirmationRounds;
 use super::jobs::Jobs;
-use super::login::Live;
+use super::login::LiveSession;
 use super::publish_window::PublishWindow;
 use super::task::{ConnectionTask, Settings, TaskEvent};
 use crate::state::Subscription;
 
 /// The link counts as lost after this much silence.
-const DEAD_AFTER: Duration = Duration::from_secs(7);
-/// A subscription whose message is this much overdue is dead, even though its server answers.
-const SUBSCRIPTION_DEAD_AFTER: Duration = Duration::from_secs(20);
+const LINK_TIMEOUT: Duration = Duration::from_secs(7);
+/// A subscription counts as gone once its message is this much overdue, even though its server answers other requests.
+const SUBSCRIPTION_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a server counts as slow after it has gone silent during a request.
 const KNOWN_SLOW_FOR: Duration = Duration::from_secs(600);
 /// All paths and numeric node ids are checked this often, even those whose values have not changed.
@@ -51,17 +51,18 @@ impl From<RequestError> for SessionEnd {
     }
 }
 
+/// The error that ends a session after a panic in the code that handles the server's replies.
 pub fn panicked() -> RequestError {
     RequestError::malformed("a reply could not be processed")
 }
 
 /// Whether a session that was made for `target` cannot go on under these settings.
 pub fn needs_new_session(settings: &Settings, target: &ServerTarget) -> bool {
-    let way = |server: &Server| {
+    let connection_settings = |server: &Server| {
         let Server { url, standby_url, security, min_policy, login, reverse_connect, .. } = server.clone();
         (url, standby_url, security, min_policy, login, reverse_connect)
     };
-    way(&settings.target.server) != way(&target.server)
+    connection_settings(&settings.target.server) != connection_settings(&target.server)
         || settings.target.own != target.own
         || !settings.is_used()
 }
@@ -103,7 +104,11 @@ fn our_certificate(target: &ServerTarget) -> Option<Certificate> {
 }
 
 impl<'a> SessionLoop<'a> {
-    pub fn new(task: &'a mut ConnectionTask, target: &'a ServerTarget, live: &Live) -> SessionLoop<'a> {
+    pub fn new(
+        task: &'a mut ConnectionTask,
+        target: &'a ServerTarget,
+        live: &LiveSession,
+    ) -> SessionLoop<'a> {
         let (publish_replies, publish_answers) = mpsc::unbounded_channel();
         SessionLoop {
             session: live.session.clone(),
@@ -151,7 +156,7 @@ impl<'a> SessionLoop<'a> {
             let retry = self.retry_at.take_if(|due| *due <= Instant::now()).is_some();
             if std::mem::take(&mut self.task.state.due.subscribing) || retry {
                 self.update_subscriptions(retry).await?;
-            } else if self.task.state.due.metadata && self.jobs.may_read_metadata() {
+            } else if self.task.state.due.metadata && self.jobs.metadata.is_ready() {
                 self.read_missing_metadata().await?;
             } else {
                 self.confirm_new_values().await?;
@@ -244,16 +249,16 @@ impl<'a> SessionLoop<'a> {
         Ok(())
     }
 
-    /// Some controllers send nothing at all while they work on a request, which looks just like a dead link. Waiting
-    /// on a dead link would delay the reconnect, so we wait only while items are first created, or when an earlier
-    /// silence during a request has shown that the server may be slow.
+    /// Decides what a silent server means. Some controllers send nothing at all while they work on a request, which
+    /// looks just like a lost link. Waiting on a lost link would delay the reconnection. So we wait only while items
+    /// are first created, or when an earlier silence during a request has shown that the server may be slow.
     fn check_silence(&mut self, is_publishing: bool) -> Result<(), RequestError> {
         let (silence, time, now) = (self.session.channel.silence(), self.task.now(), Instant::now());
         let task = &mut *self.task;
-        if silence > DEAD_AFTER {
-            let prompt = usize::from(self.jobs.is_probing)
+        if silence > LINK_TIMEOUT {
+            let quick_requests = usize::from(self.jobs.is_probing)
                 + usize::from(self.confirmation_rounds.expects_prompt_answer());
-            if self.session.channel.pending_requests() <= prompt {
+            if self.session.channel.pending_requests() <= quick_requests {
                 return Err(RequestError::TimedOut);
             }
             let was_slow =
@@ -265,12 +270,12 @@ impl<'a> SessionLoop<'a> {
             return Ok(());
         }
         task.state.end_stall(time, now);
-        let is_dead = |known: &Subscription| {
-            known.last_message.elapsed() > known.publishing.longest_quiet() + SUBSCRIPTION_DEAD_AFTER
+        let is_overdue = |known: &Subscription| {
+            known.last_message.elapsed() > known.publishing.longest_quiet() + SUBSCRIPTION_TIMEOUT
         };
         // While a request is pending, the server may be holding its Publish responses back behind it.
         let is_idle = is_publishing && self.session.channel.pending_requests() == 0;
-        if is_idle && self.publish_answers.is_empty() && task.state.subscriptions.iter().any(is_dead) {
+        if is_idle && self.publish_answers.is_empty() && task.state.subscriptions.iter().any(is_overdue) {
             return Err(RequestError::Refused(StatusCode::BadNoSubscription));
         }
         task.state.server_alive(time - silence, now);
@@ -302,7 +307,7 @@ impl<'a> SessionLoop<'a> {
             target.standby.then(|| Problem::new("its standby is in use", "Check the server at `url`")),
         );
         let own = self.our_certificate.as_ref().and_then(|_| target.own.expiry_warning(self.task.now()));
-        warnings.iter().chain(&own).for_each(|warning| _ = self.task.status.log.warn(warning));
+        self.task.status.log.warn_all(warnings.iter().chain(&own));
         self.task.status.session_warnings = warnings;
         Ok(())
     }

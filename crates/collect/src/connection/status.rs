@@ -8,7 +8,7 @@ use tagbridge_core::series::Time;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::login::Live;
+use super::login::LiveSession;
 use crate::server_log::ServerLog;
 use crate::state::{SubscriptionState, TagFault};
 
@@ -21,13 +21,13 @@ pub struct HealthSnapshot {
     pub server: ServerHealth,
     pub tag_faults: Arc<Vec<TagFault>>,
     /// The session in use, if there is one.
-    pub live: Option<Live>,
+    pub live: Option<LiveSession>,
 }
 
-pub struct Status {
+pub struct HealthReporter {
     /// Its `warnings` stay empty here, and are filled in for each snapshot.
     server: ServerHealth,
-    pub live: Option<Live>,
+    pub live: Option<LiveSession>,
     pub log: ServerLog,
     /// Warnings about certificates and the standby.
     pub session_warnings: Vec<Problem>,
@@ -45,8 +45,8 @@ pub struct Status {
     snapshots: watch::Sender<Arc<HealthSnapshot>>,
 }
 
-impl Status {
-    pub fn new(name: &str, now: Time) -> Status {
+impl HealthReporter {
+    pub fn new(name: &str, now: Time) -> HealthReporter {
         let server = ServerHealth {
             name: name.to_owned(),
             state: ServerState::Connecting,
@@ -60,7 +60,7 @@ impl Status {
             counters: Default::default(),
         };
         let first = HealthSnapshot { server: server.clone(), tag_faults: Arc::default(), live: None };
-        Status {
+        HealthReporter {
             server,
             live: None,
             log: ServerLog::new(name),
@@ -90,7 +90,7 @@ impl Status {
         self.server.on_standby
     }
 
-    pub fn connected(&mut self, live: Live, now: Time) {
+    pub fn connected(&mut self, live: LiveSession, now: Time) {
         self.log_recovery |= self.server.on_standby != live.standby;
         self.server.security = Some(live.negotiated.security.clone());
         self.server.on_standby = live.standby;

@@ -7,11 +7,11 @@ use opcua::types::{
     AttributeId, CreateSubscriptionRequest, DeleteMonitoredItemsRequest, DeleteSubscriptionsRequest,
     ModifySubscriptionRequest, StatusCode,
 };
-use tagbridge_opcua::session::{Layouts, ends_session, rest_after};
+use tagbridge_opcua::session::{Layouts, pause_after, split_refusal};
 use tagbridge_opcua::wire::{RequestError, Service};
 use tokio::time::{Instant, sleep};
 
-use super::create::Round;
+use super::create::CreationRound;
 use super::metadata::NODES_AT_A_TIME;
 use super::retry::ITEM_PAUSE;
 use super::session_loop::{SessionEnd, SessionLoop};
@@ -41,24 +41,25 @@ pub fn create_subscription_request(group: Group, publishing: Publishing) -> Crea
 }
 
 impl SessionLoop<'_> {
-    /// With `retry`, items that have failed are requested again too.
+    /// Creates the items that are wanted, and deletes those that are not. With `retry`, items that have failed are
+    /// requested again too.
     pub async fn update_subscriptions(&mut self, retry: bool) -> Result<(), SessionEnd> {
         let has_new_items = self.task.state.items().any(|(_, item)| item.state == ItemState::Wanted);
         self.task.status.subscribing_since = has_new_items.then(Instant::now);
         let wanted = self.task.state.items_to_create(retry);
         self.prepare_items(&wanted).await?;
         self.task.state.is_changing_subscriptions = true;
-        self.delete_retired_items().await?;
-        let mut round = Round::default();
+        self.delete_unneeded_items().await?;
+        let mut round = CreationRound::default();
         for part in wanted.chunks(NODES_AT_A_TIME) {
             self.check_known_units(part.iter().map(|(_, handle)| *handle)).await?;
-            for alike in part.chunk_by(|a, b| a.0 == b.0) {
-                self.create_items(alike[0].0, alike.iter().map(|(_, handle)| *handle).collect(), &mut round)
-                    .await?;
+            for same_group in part.chunk_by(|a, b| a.0 == b.0) {
+                let handles = same_group.iter().map(|(_, handle)| *handle).collect();
+                self.create_items(same_group[0].0, handles, &mut round).await?;
             }
         }
         self.speed_up_subscriptions().await?;
-        self.delete_retired_items().await?;
+        self.delete_unneeded_items().await?;
         self.delete_empty_subscriptions().await?;
         (self.task.state.is_changing_subscriptions, self.task.status.subscribing_since) = (false, None);
         self.task.publish_health();
@@ -67,8 +68,10 @@ impl SessionLoop<'_> {
         self.reread().await?;
 
         let (state, log) = (&self.task.state, &self.task.status.log);
-        let warnings = state.item_warnings().into_iter().chain(state.timing_warnings());
-        warnings.chain(state.uncollected_warning()).for_each(|warning| _ = log.warn(&warning));
+        for warning in state.item_warnings().into_iter().chain(state.timing_warnings()) {
+            log.warn(&warning);
+        }
+        log.warn_all(&state.uncollected_warning());
         if state.has_items_to_retry() {
             self.retry_rounds += u32::from(retry);
             self.retry_at.get_or_insert(Instant::now() + ITEM_PAUSE.after(self.retry_rounds + 1));
@@ -97,6 +100,7 @@ impl SessionLoop<'_> {
         self.read_layouts(handles).await
     }
 
+    /// Finds the node of each of these items that has a path or a numeric node id.
     pub async fn locate(&mut self, handles: impl Iterator<Item = u32>) -> Result<(), SessionEnd> {
         let start = self.task.now();
         let checked = self.task.state.items_to_locate(handles, start);
@@ -120,12 +124,14 @@ impl SessionLoop<'_> {
 
     /// Reads the structure definitions of those items whose tags may need them.
     pub async fn read_layouts(&mut self, mut handles: Vec<u32>) -> Result<(), SessionEnd> {
-        let needs_it = |item: &mut Item| item.bindings.iter().any(|binding| needs_layout(&binding.spec));
+        let needs_it = |item: &Item| item.bindings.iter().any(|binding| needs_layout(&binding.spec));
         handles.retain(|handle| self.task.state.item(*handle).is_some_and(needs_it));
         let ((handles, nodes), session) = (self.task.state.nodes(handles), self.session.clone());
         let layouts = self.serve_during(Layouts::default().of_variables(&session, &nodes)).await??;
         for (handle, layout) in handles.into_iter().zip(layouts) {
-            self.task.state.item(handle).into_iter().for_each(|item| item.layout = layout.clone());
+            if let Some(item) = self.task.state.item_mut(handle) {
+                item.layout = layout;
+            }
         }
         Ok(())
     }
@@ -152,7 +158,7 @@ impl SessionLoop<'_> {
         Ok(())
     }
 
-    /// Returns the server's refusal, if there is one.
+    /// Creates a subscription for the group. Returns the server's refusal, if there is one.
     pub async fn add_subscription(&mut self, group: Group) -> Result<Option<StatusCode>, SessionEnd> {
         let (response, took) =
             self.request(create_subscription_request(group, Publishing::of(group))).await?;
@@ -161,35 +167,30 @@ impl SessionLoop<'_> {
                 interval_millis: created.revised_publishing_interval as u32,
                 keep_alive_count: created.revised_max_keep_alive_count,
             };
-            if self.task.state.subscription(created.subscription_id).is_some() {
+            let id = created.subscription_id;
+            if self.task.state.subscription(id).is_some() {
                 return Err(RequestError::malformed("two subscriptions have one id").into());
             }
-            let new = Subscription::new(
-                created.subscription_id,
-                group,
-                publishing,
-                self.task.now(),
-                Instant::now(),
-            );
+            let new = Subscription::new(id, group, publishing, self.task.now(), Instant::now());
             self.task.state.subscriptions.push(new);
         }
-        self.serve_during(sleep(rest_after(took))).await?;
+        self.serve_during(sleep(pause_after(took))).await?;
         Ok(response.err())
     }
 
     async fn speed_up_subscriptions(&mut self) -> Result<(), SessionEnd> {
         for (subscription_id, millis) in self.task.state.subscriptions_to_speed_up() {
-            let like = create_subscription_request(Group::Values(millis), Publishing::every(millis));
+            let settings = create_subscription_request(Group::Values(millis), Publishing::every(millis));
             let request = ModifySubscriptionRequest {
                 subscription_id,
-                requested_publishing_interval: like.requested_publishing_interval,
-                requested_lifetime_count: like.requested_lifetime_count,
-                requested_max_keep_alive_count: like.requested_max_keep_alive_count,
-                max_notifications_per_publish: like.max_notifications_per_publish,
-                priority: like.priority,
+                requested_publishing_interval: settings.requested_publishing_interval,
+                requested_lifetime_count: settings.requested_lifetime_count,
+                requested_max_keep_alive_count: settings.requested_max_keep_alive_count,
+                max_notifications_per_publish: settings.max_notifications_per_publish,
+                priority: settings.priority,
                 ..Default::default()
             };
-            let changed = self.request_and_rest(request).await?;
+            let changed = self.request_and_pause(request).await?;
             if let Some(subscription) = self.task.state.subscription(subscription_id) {
                 subscription.requested_millis = millis;
                 subscription.publishing = changed.map_or(subscription.publishing, |changed| Publishing {
@@ -202,18 +203,18 @@ impl SessionLoop<'_> {
         Ok(())
     }
 
-    async fn delete_retired_items(&mut self) -> Result<(), SessionEnd> {
-        let mut retired = std::mem::take(&mut self.task.state.retired);
-        retired.sort_unstable_by_key(|item| item.subscription);
+    async fn delete_unneeded_items(&mut self) -> Result<(), SessionEnd> {
+        let mut items = std::mem::take(&mut self.task.state.items_to_delete);
+        items.sort_unstable_by_key(|item| item.subscription);
         let size = self.session.item_calls.get();
         for batch in
-            retired.chunk_by(|a, b| a.subscription == b.subscription).flat_map(|same| same.chunks(size))
+            items.chunk_by(|a, b| a.subscription == b.subscription).flat_map(|same| same.chunks(size))
         {
             let (subscription_id, monitored_item_ids) =
                 (batch[0].subscription, Some(batch.iter().map(|item| item.id).collect()));
             let request =
                 DeleteMonitoredItemsRequest { subscription_id, monitored_item_ids, ..Default::default() };
-            self.request_and_rest(request).await?;
+            self.request_and_pause(request).await?;
             if let Some(subscription) = self.task.state.subscription(subscription_id) {
                 (subscription.items, subscription.full) =
                     (subscription.items.saturating_sub(batch.len()), false);
@@ -229,32 +230,27 @@ impl SessionLoop<'_> {
             subscriptions.extract_if(subscriptions.len().min(1).., |subscription| subscription.items == 0);
         let ids: Vec<_> = empty.map(|subscription| subscription.id).collect();
         if !ids.is_empty() {
-            self.request_and_rest(DeleteSubscriptionsRequest {
-                subscription_ids: Some(ids),
-                ..Default::default()
-            })
-            .await?;
+            let request = DeleteSubscriptionsRequest { subscription_ids: Some(ids), ..Default::default() };
+            self.request_and_pause(request).await?;
         }
         Ok(())
     }
 
-    /// Returns the response or the server's refusal, and how long it took.
+    /// Sends a request while the session goes on. Returns the response or the server's refusal, and how long it took.
     pub async fn request<R: Service>(
         &mut self,
         request: R,
     ) -> Result<(Result<R::Response, StatusCode>, Duration), SessionEnd> {
         let (session, start) = (self.session.clone(), Instant::now());
-        match self.serve_during(session.channel.call(request)).await? {
-            Ok(response) => Ok((Ok(response), start.elapsed())),
-            Err(RequestError::Refused(status)) if !ends_session(status) => Ok((Err(status), start.elapsed())),
-            Err(fault) => Err(fault.into()),
-        }
+        let outcome = self.serve_during(session.channel.call(request)).await?;
+        Ok((split_refusal(outcome)?, start.elapsed()))
     }
 
-    /// Returns `None` if the server refuses.
-    async fn request_and_rest<R: Service>(&mut self, request: R) -> Result<Option<R::Response>, SessionEnd> {
+    /// Sends a request, and then pauses so that the server has time for other clients. Returns `None` if the server
+    /// refuses.
+    async fn request_and_pause<R: Service>(&mut self, request: R) -> Result<Option<R::Response>, SessionEnd> {
         let (response, took) = self.request(request).await?;
-        self.serve_during(sleep(rest_after(took))).await?;
+        self.serve_during(sleep(pause_after(took))).await?;
         Ok(response.ok())
     }
 }

@@ -15,8 +15,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::status::Status;
-use crate::alarms::{AlarmWriter, Batch, RecoveredEvents, Scan, Sources};
+use super::status::HealthReporter;
+use crate::alarms::{AlarmBatch, AlarmWriter, RecoveredEvents, ScanResult, SourceIndex};
 use crate::node_metadata::NodeMetadataCache;
 use crate::state::{Action, SubscriptionState};
 
@@ -53,8 +53,8 @@ impl Settings {
 }
 
 pub enum Command {
-    Release { server: Option<Box<Server>>, model: Arc<Model>, done: oneshot::Sender<()> },
-    Adopt { settings: Box<Settings>, done: oneshot::Sender<()> },
+    RemoveOutdatedTags { server: Option<Box<Server>>, model: Arc<Model>, done: oneshot::Sender<()> },
+    ApplySettings { settings: Box<Settings>, done: oneshot::Sender<()> },
     CertificatesChanged,
 }
 
@@ -71,18 +71,18 @@ pub struct ConnectionTask {
     /// Counts the changes of settings and certificates.
     pub settings_version: u64,
     pub state: SubscriptionState,
-    pub status: Status,
+    pub status: HealthReporter,
     pub stop: CancellationToken,
     feed: Feed,
     commands: mpsc::UnboundedReceiver<Command>,
     next_tick: Instant,
     clock_steps_seen: usize,
-    alarm_batches: mpsc::Sender<Batch>,
+    alarm_batches: mpsc::Sender<AlarmBatch>,
     /// Built when the first event needs it. It is valid for one model and one set of node ids.
-    pub alarm_sources: Option<Arc<Sources>>,
-    /// These two wait for the next batch of alarms.
+    pub alarm_sources: Option<Arc<SourceIndex>>,
+    /// This and `condition_scan` are handed to the alarm writer with the next batch.
     pub recovered_events: Option<RecoveredEvents>,
-    pub condition_scan: Option<Scan>,
+    pub condition_scan: Option<ScanResult>,
     /// The start of the period of listening to events for which conditions have been scanned.
     pub conditions_scanned_for: Option<Time>,
     /// Properties that have been read and differ from the node metadata. They are stored together, because each change of
@@ -107,7 +107,7 @@ impl ConnectionTask {
     ) -> (ConnectionTask, impl Future<Output = ()> + Send) {
         let (name, files, now) =
             (settings.target.server.name.clone(), &settings.target.files, stores.clock.now());
-        let (status, (alarm_batches, batches)) = (Status::new(&name, now), mpsc::channel(1));
+        let (status, (alarm_batches, batches)) = (HealthReporter::new(&name, now), mpsc::channel(1));
         let writer =
             AlarmWriter::new(name.clone(), stores.alarms.clone(), stores.clock.clone(), status.log.clone());
         let mut task = ConnectionTask {
@@ -132,7 +132,7 @@ impl ConnectionTask {
             sessions_lost_reading_metadata: 0,
             known_slow_until: None,
         };
-        task.state.adopt(&task.settings.target.server, &task.settings.model);
+        task.state.add_new_tags(&task.settings.target.server, &task.settings.model);
         task.apply_actions();
         (task, writer.run(batches))
     }
@@ -179,7 +179,7 @@ impl ConnectionTask {
         }
     }
 
-    /// Safe to cancel. Pass the result to [`Self::handle`].
+    /// Waits for the next tick or command. It is safe to cancel. Pass the result to [`Self::handle`].
     pub async fn next_event(&mut self) -> TaskEvent {
         self.apply_actions();
         tokio::select! {
@@ -199,16 +199,16 @@ impl ConnectionTask {
                 }
                 None
             }
-            TaskEvent::Command(Command::Release { server, model, done }) => {
+            TaskEvent::Command(Command::RemoveOutdatedTags { server, model, done }) => {
                 self.apply_actions();
                 self.state.follow_renames(&model, |slot, tag| self.feed.carries(slot, tag));
-                self.state.release(server.as_deref(), &model);
+                self.state.remove_outdated_tags(server.as_deref(), &model);
                 Some(done)
             }
-            TaskEvent::Command(Command::Adopt { settings, done }) => {
+            TaskEvent::Command(Command::ApplySettings { settings, done }) => {
                 (self.settings, self.alarm_sources) = (*settings, None);
                 self.settings_version += 1;
-                self.state.adopt(&self.settings.target.server, &self.settings.model);
+                self.state.add_new_tags(&self.settings.target.server, &self.settings.model);
                 Some(done)
             }
             TaskEvent::Command(Command::CertificatesChanged) => {
@@ -217,7 +217,9 @@ impl ConnectionTask {
             }
         };
         self.publish_health();
-        done.into_iter().for_each(|done| _ = done.send(()));
+        if let Some(done) = done {
+            let _ = done.send(());
+        }
     }
 
     pub fn publish_health(&mut self) {
@@ -258,7 +260,7 @@ impl ConnectionTask {
         }
     }
 
-    fn alarm_batch(&mut self, is_last: bool) -> Batch {
+    fn alarm_batch(&mut self, is_last: bool) -> AlarmBatch {
         let (received, recovered) = (self.state.alarms.take(), self.recovered_events.take());
         // A scan is stored only after the events from before its end, and is useless if events were missed meanwhile.
         let listening = received.listening;
@@ -267,11 +269,12 @@ impl ConnectionTask {
         let scan =
             self.condition_scan.take_if(|scan| listening.is_some_and(|window| window.end() > scan.finished));
         if !received.events.is_empty() || recovered.is_some() || scan.is_some() {
-            let build =
-                || Sources::new(&self.settings.model, &self.name, |address| self.state.resolve(address).ok());
+            let build = || {
+                SourceIndex::new(&self.settings.model, &self.name, |address| self.state.resolve(address).ok())
+            };
             self.alarm_sources.get_or_insert_with(|| Arc::new(build()));
         }
-        Batch {
+        AlarmBatch {
             received,
             recovered,
             scan,

@@ -7,7 +7,7 @@ use tagbridge_core::series::{GapReason, Sample, TagIx, Time, Window};
 /// A `slot` names a tag within the feed. Slots count up from 0 in the order of the `AddTag` actions.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// The tag is one of the model that was just adopted.
+    /// Adds a tag of the model that is now in force.
     AddTag(TagIx),
     RemoveTag {
         slot: usize,

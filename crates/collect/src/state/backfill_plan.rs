@@ -11,13 +11,20 @@ use super::{ServerFacts, SubscriptionState};
 use crate::timing::Skew;
 
 pub struct BackfillPlan {
-    /// The tags whose history the server keeps, in the model's order. The time is when the tag's variable
-    /// got this node id.
-    pub tags: Vec<(TagIx, NodeId, Option<Arc<Layout>>, Time)>,
+    /// The tags whose history the server keeps, in the model's order.
+    pub tags: Vec<BackfillTag>,
     pub watermark: Time,
     pub skew: Skew,
     pub server: ServerFacts,
     pub receives_alarm_states: bool,
+}
+
+pub struct BackfillTag {
+    pub tag: TagIx,
+    pub node: NodeId,
+    pub layout: Option<Arc<Layout>>,
+    /// When the tag's variable got this node id. The node's earlier history may be that of another variable.
+    pub valid_from: Time,
 }
 
 impl SubscriptionState {
@@ -29,10 +36,15 @@ impl SubscriptionState {
             let bindings = item.bindings.iter().filter(|binding| !binding.has_unit_conflict);
             tags.extend(bindings.filter_map(|binding| {
                 let tag = model.lookup(&binding.asset_id, &binding.spec.name)?;
-                Some((tag.ix, self.node_id(item)?, item.layout.clone(), self.history_valid_from(item)))
+                Some(BackfillTag {
+                    tag: tag.ix,
+                    node: self.node_id(item)?,
+                    layout: item.layout.clone(),
+                    valid_from: self.history_valid_from(item),
+                })
             }));
         }
-        tags.sort_by_key(|(tag, ..)| *tag);
+        tags.sort_by_key(|it| it.tag);
         let receives_alarm_states = self.receives_alarm_states();
         BackfillPlan {
             tags,

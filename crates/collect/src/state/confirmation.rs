@@ -12,9 +12,10 @@ use super::item::{Item, TagBinding};
 
 /// What is confirmed about an item's values.
 #[derive(Clone, Copy)]
-pub enum Property {
+pub enum ConfirmedProperty {
     /// They come from the variable that the tag means.
     Variable,
+    /// They are in the unit that history has for them.
     Unit,
 }
 
@@ -26,14 +27,16 @@ pub struct Confirmations([Vec<Time>; 2]);
 const NOT_TRACKED: Time = Time::MIN;
 
 impl Confirmations {
-    pub fn confirm(&mut self, property: Property, handle: u32, until: Time) {
+    pub fn confirm(&mut self, property: ConfirmedProperty, handle: u32, until: Time) {
         let times = &mut self.0[property as usize];
         times.resize(times.len().max(handle as usize + 1), NOT_TRACKED);
         times[handle as usize] = until.max(times[handle as usize]);
     }
 
-    pub fn stop_tracking(&mut self, property: Property, handle: u32) {
-        self.0[property as usize].get_mut(handle as usize).into_iter().for_each(|time| *time = NOT_TRACKED);
+    pub fn stop_tracking(&mut self, property: ConfirmedProperty, handle: u32) {
+        if let Some(time) = self.0[property as usize].get_mut(handle as usize) {
+            *time = NOT_TRACKED;
+        }
     }
 
     pub(super) fn shift_times(&mut self, shift: impl Fn(&mut Time)) {
@@ -43,15 +46,14 @@ impl Confirmations {
 
 impl SubscriptionState {
     /// The time up to which a read that begins `now` can confirm the item's values.
-    pub fn received_until(&self, handle: u32, now: Time) -> Time {
-        let item =
-            self.items.get(handle as usize).and_then(Option::as_ref).filter(|item| item.is_collected());
+    pub fn confirmable_until(&self, handle: u32, now: Time) -> Time {
+        let item = self.item(handle).filter(|item| item.is_collected());
         item.map_or(now, |item| self.watermark.max(item.last.time.plus_millis(1)))
     }
 
     /// Returns the items that have values which are not confirmed. An item without a new value needs no read, so it
     /// counts as confirmed up to the watermark.
-    pub fn unconfirmed_items(&mut self, property: Property) -> Vec<u32> {
+    pub fn unconfirmed_items(&mut self, property: ConfirmedProperty) -> Vec<u32> {
         let mut unconfirmed = Vec::new();
         for (handle, (until, item)) in
             (0..).zip(self.confirmations.0[property as usize].iter_mut().zip(&self.items))
@@ -65,11 +67,11 @@ impl SubscriptionState {
         unconfirmed
     }
 
-    /// Withdraws the unconfirmed values of those of the item's tags that are `affected`. `until` is when the caller ends
-    /// the latest of them.
+    /// Withdraws from history the values that the item's `affected` tags have had since they were last confirmed. The
+    /// withdrawn window ends at `until`, or just after the latest value if that is later.
     pub(super) fn withdraw_unconfirmed(
         &mut self,
-        property: Property,
+        property: ConfirmedProperty,
         handle: u32,
         until: Time,
         affected: impl Fn(&TagBinding) -> bool,
@@ -80,8 +82,8 @@ impl SubscriptionState {
         let Some(item) = self.items[handle as usize].as_ref().filter(has_new_values) else { return };
         let window = Window::new(from, until.max(item.last.time.plus_millis(1)));
         let reason = match property {
-            Property::Variable => GapReason::BadQuality,
-            Property::Unit => GapReason::UnitChanged,
+            ConfirmedProperty::Variable => GapReason::BadQuality,
+            ConfirmedProperty::Unit => GapReason::UnitChanged,
         };
         let bindings = item.bindings.iter().filter(|binding| affected(binding));
         self.actions.extend(bindings.map(|binding| Action::Withdraw { slot: binding.slot, window, reason }));

@@ -9,7 +9,7 @@ use tagbridge_core::series::{GapReason, Status, Time};
 use tagbridge_opcua::wire::{name, without_flags};
 
 use super::SubscriptionState;
-use super::item::{Item, ItemState, Placed, Refusal, Reread, RevisedParameters, Role};
+use super::item::{Item, ItemState, Refusal, Reread, RevisedParameters, Role, SampleTiming};
 use super::message::Update;
 use super::subscription::{Group, Subscription};
 use crate::alarms::{self, EventFields};
@@ -35,12 +35,12 @@ pub fn is_out_of_room(status: StatusCode) -> bool {
 
 impl SubscriptionState {
     pub fn node_id(&self, item: &Item) -> Option<NodeId> {
-        self.resolve(&item.parameters.node).ok()
+        self.resolve(&item.parameters.address).ok()
     }
 
     /// Those of the items whose node id is known in this session, each with that id.
     pub fn nodes(&self, handles: impl IntoIterator<Item = u32>) -> (Vec<u32>, Vec<NodeId>) {
-        let node = |handle: u32| Some((handle, self.node_id(self.items.get(handle as usize)?.as_ref()?)?));
+        let node = |handle: u32| Some((handle, self.node_id(self.item(handle)?)?));
         handles.into_iter().filter_map(node).unzip()
     }
 
@@ -48,7 +48,7 @@ impl SubscriptionState {
         self.items().filter(move |(_, item)| test(item)).map(|(handle, _)| handle)
     }
 
-    /// The items to create, the most needed first. With `retry`, items that failed are included.
+    /// The items to create, in the order of their [`Role`]. With `retry`, items that have failed are included.
     pub fn items_to_create(&mut self, retry: bool) -> Vec<(Group, u32)> {
         let is_due = |item: &Item| item.state == ItemState::Wanted || (retry && self.is_worth_retrying(item));
         let mut due: Vec<_> = self
@@ -80,7 +80,7 @@ impl SubscriptionState {
     /// Returns `None` if the item has been removed, or has failed because its address stands for no node.
     pub fn create_request(&mut self, handle: u32, now: Time) -> Option<MonitoredItemCreateRequest> {
         let node = self.resolve_or_fail(handle, now)?;
-        let item = self.item(handle)?;
+        let item = self.item_mut(handle)?;
         (item.state, item.last.requested) = (ItemState::Requested, Some(now));
         let parameters = &item.parameters;
         let deadband = parameters.deadband.filter(|_| !item.filter_refused).map(|bits| DataChangeFilter {
@@ -109,7 +109,7 @@ impl SubscriptionState {
     }
 
     pub(super) fn resolve_or_fail(&mut self, handle: u32, now: Time) -> Option<NodeId> {
-        let node = self.resolve(&self.items.get(handle as usize)?.as_ref()?.parameters.node);
+        let node = self.resolve(&self.item(handle)?.parameters.address);
         node.map_err(|why| self.fail(handle, Refusal::NotLocated(why), now)).ok()
     }
 
@@ -123,17 +123,19 @@ impl SubscriptionState {
         let (sampling_millis, queue) = (result.revised_sampling_interval as u32, result.revised_queue_size);
         let revised =
             RevisedParameters { subscription, id: result.monitored_item_id, sampling_millis, queue };
-        self.subscription(subscription).into_iter().for_each(|subscription| subscription.items += 1);
+        if let Some(subscription) = self.subscription(subscription) {
+            subscription.items += 1;
+        }
         let item = self.items.get_mut(handle as usize).and_then(Option::as_mut);
         let Some(item) = item.filter(|item| item.state == ItemState::Requested) else {
-            return self.retired.push(revised);
+            return self.items_to_delete.push(revised);
         };
         item.state = ItemState::Monitored(revised);
         if item.parameters.role == Role::Events {
             self.alarms.listen(now);
         }
         self.pins_unsaved |=
-            item.parameters.node.node().is_some_and(|node| self.pins.pin(node, &self.namespaces));
+            item.parameters.address.node().is_some_and(|node| self.pins.pin(node, &self.namespaces));
         self.first_values_due = Some(now.plus_millis(FIRST_VALUE_MILLIS));
         (self.due.metadata, self.due.backfill, self.due.tag_health) = (true, true, true);
     }
@@ -141,7 +143,7 @@ impl SubscriptionState {
     /// Returns whether to request the item again at once, with a simpler filter.
     pub fn item_refused(&mut self, handle: u32, status: StatusCode, now: Time) -> bool {
         let has_events = self.server.has_events;
-        let Some(item) = self.item(handle) else { return false };
+        let Some(item) = self.item_mut(handle) else { return false };
         let may_be_the_filter = if item.parameters.role == Role::Events {
             has_events
         } else {
@@ -157,7 +159,7 @@ impl SubscriptionState {
         false
     }
 
-    /// The item's tags get a bad sample, whose status says why they are not collected.
+    /// Marks the item as failed. Its tags get a bad sample, whose status says why they are not collected.
     pub fn fail(&mut self, handle: u32, refusal: Refusal, now: Time) {
         let Some(Some(item)) = self.items.get_mut(handle as usize) else { return };
         let status = Status(match refusal {
@@ -169,12 +171,12 @@ impl SubscriptionState {
         if let Some(held) = self.held.remove(&handle) {
             self.actions.extend(item.bindings.iter_mut().map(|binding| binding.unit_gap(held.since)));
         }
-        self.retired.extend(item.monitored());
+        self.items_to_delete.extend(item.monitored());
         let time = now.max(item.last.time.plus_millis(1));
         let update = Update { value: Default::default(), status, source: None, server: None };
         item.store(
             &update,
-            Placed { time, restamped: true, was_read: true, lost_from: None },
+            SampleTiming { time, has_new_timestamp: true, was_read: true, lost_from: None },
             &mut self.actions,
         );
         (item.state, item.reread, item.last.time, item.last.source) =
@@ -188,8 +190,9 @@ impl SubscriptionState {
 
     /// Whether events arrive with the fields that tell an alarm's state.
     pub fn receives_alarm_states(&self) -> bool {
-        let is_it = |item: &Item| item.parameters.role == Role::Events && item.is_collected();
-        self.items().any(|(_, item)| is_it(item) && !item.filter_refused)
+        self.items().any(|(_, item)| {
+            item.parameters.role == Role::Events && item.is_collected() && !item.filter_refused
+        })
     }
 
     /// A queue of one keeps only the latest sample, so its subscription must publish once for each sample. Returns

@@ -27,7 +27,7 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MonitoringParameters {
     pub role: Role,
-    pub node: Address,
+    pub address: Address,
     pub sampling_millis: u32,
     /// An absolute deadband in the node's own unit, as the bits of an `f64` so that it can be hashed.
     pub deadband: Option<u64>,
@@ -72,7 +72,7 @@ pub enum Reread {
 
 pub struct Item {
     pub parameters: MonitoringParameters,
-    /// Nearly every item has one. Keeping that in place saves a cache miss for each value.
+    /// Nearly every item has exactly one binding. Storing it inline saves a cache miss for each value.
     pub bindings: SmallVec<[TagBinding; 1]>,
     pub state: ItemState,
     pub last: LastTimestamps,
@@ -110,11 +110,12 @@ pub struct TagBinding {
 
 /// How one value is to be stored.
 #[derive(Clone, Copy, Debug)]
-pub struct Placed {
+pub struct SampleTiming {
     pub time: Time,
-    /// Whether the server gave the value a new source timestamp, or no source timestamp at all.
-    pub restamped: bool,
-    /// It was read and not notified, so a new timestamp on the same value is no new sample.
+    /// True if the value's source timestamp differs from that of the previous value, or if it has none.
+    pub has_new_timestamp: bool,
+    /// The value came from a Read and not from a notification. A new timestamp on an unchanged value is then not a new
+    /// sample.
     pub was_read: bool,
     /// Changes between this time and `time` may have been lost.
     pub lost_from: Option<Time>,
@@ -122,7 +123,7 @@ pub struct Placed {
 
 /// What [`Item::store`] did.
 #[derive(Default)]
-pub struct Stored {
+pub struct StoreOutcome {
     pub new_sample: bool,
     pub problem_changed: bool,
 }
@@ -159,7 +160,7 @@ impl Item {
     }
 
     pub fn forget_session(&mut self) {
-        // A value that was held announced a change of properties, and they have not been read yet.
+        // If values were being held, the item's properties may have changed and have not been read since.
         self.has_metadata &= !self.is_held;
         (self.state, self.reread) = (ItemState::Wanted, Reread::No);
         (self.is_polled, self.is_held, self.may_have_lost_values, self.filter_refused) = Default::default();
@@ -168,8 +169,14 @@ impl Item {
 
     /// Stores the value for each tag whose part of it is new.
     #[inline]
-    pub fn store(&mut self, update: &Update, placed: Placed, actions: &mut Vec<Action>) -> Stored {
-        let (Placed { time, restamped, was_read, lost_from }, mut stored) = (placed, Stored::default());
+    pub fn store(
+        &mut self,
+        update: &Update,
+        timing: SampleTiming,
+        actions: &mut Vec<Action>,
+    ) -> StoreOutcome {
+        let SampleTiming { time, has_new_timestamp, was_read, lost_from } = timing;
+        let mut stored = StoreOutcome::default();
         for binding in &mut self.bindings {
             if binding.has_unit_conflict {
                 actions.push(binding.unit_gap(time));
@@ -180,12 +187,12 @@ impl Item {
             stored.problem_changed |= binding.value_problem != value_problem;
             binding.value_problem = value_problem;
             let same = binding.last.as_ref().is_some_and(|last| last.status == status && last.value == value);
-            if let Some(from) = lost_from.filter(|_| restamped || !same) {
+            if let Some(from) = lost_from.filter(|_| has_new_timestamp || !same) {
                 let (slot, window) = (binding.slot, Window::new(from, time));
                 actions.push(Action::Gap { slot, window, reason: GapReason::Overflow });
             }
             // A tag that is a part of the node gets a new timestamp whenever any other part changes.
-            if !same || (restamped && !was_read && !is_part(&binding.spec)) {
+            if !same || (has_new_timestamp && !was_read && !is_part(&binding.spec)) {
                 binding.push(Sample { time, value, status }, actions);
                 stored.new_sample = true;
             }

@@ -7,11 +7,11 @@ use tagbridge_model::Address;
 use tagbridge_opcua::session::is_temporary;
 
 use super::item::{Item, ItemState, Refusal};
-use super::{Property, SubscriptionState};
+use super::{ConfirmedProperty, SubscriptionState};
 use crate::locate::{Location, NotLocated, needs_locating};
 
 impl SubscriptionState {
-    /// An address that needs locating stands for no node until that has been done in this session.
+    /// The node id for an address. A path or a numeric id has none until it has been located in this session.
     pub fn resolve(&self, address: &Address) -> Result<NodeId, NotLocated> {
         match (self.locations.get(address), address.node().filter(|_| !needs_locating(address))) {
             (Some(location), _) => location.node.clone(),
@@ -21,19 +21,19 @@ impl SubscriptionState {
         }
     }
 
-    /// Those of the items whose address needs locating, each with the time up to which that can confirm its values.
-    /// They are all such items if a new check is due.
+    /// Returns those of the items whose address needs locating, each with the time up to which locating it can confirm
+    /// its values. If a check of all items is due, `handles` is ignored and all such items are returned.
     pub fn items_to_locate(&mut self, handles: impl Iterator<Item = u32>, now: Time) -> Vec<(u32, Time)> {
         let handles: Vec<_> = match std::mem::take(&mut self.due.locating) {
             true => self.items().map(|(handle, _)| handle).collect(),
             false => handles.collect(),
         };
         let handles = handles.into_iter().filter(|handle| self.address(*handle).is_some_and(needs_locating));
-        handles.map(|handle| (handle, self.received_until(handle, now))).collect()
+        handles.map(|handle| (handle, self.confirmable_until(handle, now))).collect()
     }
 
     pub fn address(&self, handle: u32) -> Option<&Address> {
-        Some(&self.items.get(handle as usize)?.as_ref()?.parameters.node)
+        Some(&self.item(handle)?.parameters.address)
     }
 
     /// `checked` is the result of [`Self::items_to_locate`]. An item that is being collected from another node than the
@@ -49,24 +49,24 @@ impl SubscriptionState {
         let uncollected: HashSet<_> = self
             .items()
             .filter(|(_, item)| !item.is_collected())
-            .map(|(_, item)| &item.parameters.node)
+            .map(|(_, item)| &item.parameters.address)
             .collect();
         located.retain(|address, location| {
             !matches!(location.node, Err(NotLocated::Refused(status)) if is_temporary(status))
                 || uncollected.contains(address)
         });
         let outdated = |(handle, item): (u32, &Item)| {
-            let found = &located.get(&item.parameters.node).filter(|_| item.is_collected())?.node;
-            (*found != self.resolve(&item.parameters.node)).then(|| (handle, found.clone().err()))
+            let found = &located.get(&item.parameters.address).filter(|_| item.is_collected())?.node;
+            (*found != self.resolve(&item.parameters.address)).then(|| (handle, found.clone().err()))
         };
         for (handle, why) in self.items().filter_map(outdated).collect::<Vec<_>>() {
-            self.withdraw_unconfirmed(Property::Variable, handle, now, |_| true);
+            self.withdraw_unconfirmed(ConfirmedProperty::Variable, handle, now, |_| true);
             self.fail(handle, Refusal::NotLocated(why.unwrap_or(NotLocated::JustRenumbered)), now);
             self.due.subscribing = true;
         }
         for &(handle, until) in checked {
             if self.address(handle).is_some_and(|address| located.contains_key(address)) {
-                self.confirmations.confirm(Property::Variable, handle, until);
+                self.confirmations.confirm(ConfirmedProperty::Variable, handle, until);
             }
         }
         located.retain(|address, location| self.locations.get(address) != Some(location));
@@ -78,13 +78,13 @@ impl SubscriptionState {
 
     /// Whether the item reads another node than the one whose id the model gives.
     pub(super) fn is_followed(&self, item: &Item) -> bool {
-        self.locations.get(&item.parameters.node).is_some_and(|location| location.followed)
+        self.locations.get(&item.parameters.address).is_some_and(|location| location.followed)
     }
 
     /// The server's history of the item's node is known to be its variable's only from this time on.
     pub(super) fn history_valid_from(&self, item: &Item) -> Time {
         self.locations
-            .get(&item.parameters.node)
+            .get(&item.parameters.address)
             .and_then(|location| location.renumbered_at)
             .unwrap_or(Time::MIN)
     }
@@ -93,7 +93,7 @@ impl SubscriptionState {
     /// whichever variable has the id now, so it must not get the item's values.
     pub(super) fn check_new_binding(&mut self, handle: u32) {
         let Some(Some(item)) = self.items.get(handle as usize) else { return };
-        if item.state != ItemState::Wanted && needs_locating(&item.parameters.node) {
+        if item.state != ItemState::Wanted && needs_locating(&item.parameters.address) {
             self.due.locating = true;
             if self.is_followed(item) {
                 self.fail(handle, Refusal::NotLocated(NotLocated::Contested), self.watermark);

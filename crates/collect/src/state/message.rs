@@ -66,7 +66,7 @@ pub fn notifications(
     })
 }
 
-/// Each is the handle of a monitored item and its new value.
+/// The entries of a DataChangeNotification. Each is the client handle of a monitored item and its new value.
 pub struct Changes<'a> {
     rest: &'a [u8],
     left: i32,
@@ -91,7 +91,8 @@ impl Changes<'_> {
 }
 
 impl Iterator for Changes<'_> {
-    /// After an error, nothing more can be read. It has the handle of the item at fault, if even that is there.
+    /// After an error, nothing more can be read. The error has the handle of the item whose value could not be decoded,
+    /// if that much could be read.
     type Item = Result<(u32, Update), Option<u32>>;
 
     #[inline]

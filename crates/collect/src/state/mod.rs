@@ -27,9 +27,9 @@ mod watermark;
 use std::collections::BTreeMap;
 
 pub use action::Action;
-pub use backfill_plan::BackfillPlan;
+pub use backfill_plan::{BackfillPlan, BackfillTag};
 use confirmation::Confirmations;
-pub use confirmation::Property;
+pub use confirmation::ConfirmedProperty;
 pub use creation::{is_out_of_room, is_unsupported};
 pub use item::{Item, ItemState, Refusal, Role};
 use item::{Reread, RevisedParameters};
@@ -39,7 +39,7 @@ pub use polling::Poll;
 use polling::PollGroup;
 pub use problems::{TagFault, events_warning, polling_warning, skew_warning};
 pub use sequence::MessageOrder;
-pub use subscription::{Group, Placement, Publishing, Subscription, place};
+pub use subscription::{Group, Placement, Publishing, Subscription, choose_subscription};
 use tagbridge_core::health::Counters;
 use tagbridge_core::series::{GapReason, Time};
 use tagbridge_model::Address;
@@ -50,7 +50,7 @@ pub use unit_conflicts::UnitConflicts;
 use units::HeldValues;
 use watermark::Heartbeat;
 
-use crate::alarms::Inbox;
+use crate::alarms::EventBuffer;
 use crate::locate::Location;
 use crate::timing::Skew;
 
@@ -65,7 +65,7 @@ pub struct SubscriptionState {
     /// The handles of items that have a tag with `stale_after`.
     with_stale_after: Vec<u32>,
     /// Items that the server still monitors, though no tag needs them any more.
-    pub retired: Vec<RevisedParameters>,
+    pub items_to_delete: Vec<RevisedParameters>,
     pub subscriptions: Vec<Subscription>,
     /// The items that are polled with Read, by sampling interval in milliseconds.
     polls: BTreeMap<u32, PollGroup>,
@@ -91,9 +91,9 @@ pub struct SubscriptionState {
     heartbeat: Option<Heartbeat>,
     pub server: ServerFacts,
     pub service_level: Option<u8>,
-    pub alarms: Inbox,
+    pub alarms: EventBuffer,
     pub counters: Counters,
-    pub due: Due,
+    pub due: PendingWork,
 }
 
 /// What the server says about itself at the start of each session.
@@ -107,7 +107,7 @@ pub struct ServerFacts {
 
 /// Work for the owning task. The state machine sets a flag, and the task clears it when it starts that work.
 #[derive(Debug, Default)]
-pub struct Due {
+pub struct PendingWork {
     /// Monitored items must be created, deleted or read again.
     pub subscribing: bool,
     /// All paths and numeric node ids must be located again, with the next round of subscribing.
@@ -128,7 +128,7 @@ enum Link {
     /// The server is silent while it works on a request of ours. The tags show a gap meanwhile.
     Stalled,
     /// The connection is lost. If the session is resumed before `until`, nothing is lost and there is no gap.
-    Cut {
+    Resumable {
         until: Instant,
     },
     Down,
@@ -158,8 +158,21 @@ impl SubscriptionState {
         self.items.len() as u32
     }
 
-    pub fn item(&mut self, handle: u32) -> Option<&mut Item> {
+    pub fn item(&self, handle: u32) -> Option<&Item> {
+        self.items.get(handle as usize)?.as_ref()
+    }
+
+    pub fn item_mut(&mut self, handle: u32) -> Option<&mut Item> {
         self.items.get_mut(handle as usize)?.as_mut()
+    }
+
+    /// Sets whether the properties of these items count as read.
+    pub fn set_has_metadata(&mut self, handles: &[u32], has_metadata: bool) {
+        for handle in handles {
+            if let Some(item) = self.item_mut(*handle) {
+                item.has_metadata = has_metadata;
+            }
+        }
     }
 
     pub fn subscription(&mut self, id: u32) -> Option<&mut Subscription> {
@@ -175,7 +188,7 @@ impl SubscriptionState {
         if self.link != Link::Untried {
             self.abandon_session();
         }
-        // Properties are all read again after a restart of the server, but not after each cut of a poor link.
+        // All properties are read again after a restart of the server, but not after a mere loss of the connection.
         if server.started != self.server.started {
             self.items.iter_mut().flatten().for_each(|item| item.has_metadata = false);
         }
@@ -187,19 +200,19 @@ impl SubscriptionState {
     pub fn connection_lost(&mut self, until: Instant) {
         match self.link {
             Link::Up if !self.is_changing_subscriptions && !self.subscriptions.is_empty() => {
-                self.link = Link::Cut { until };
+                self.link = Link::Resumable { until };
             }
-            Link::Cut { .. } => {}
+            Link::Resumable { .. } => {}
             _ => self.abandon_session(),
         }
     }
 
     /// Until when the last session can be resumed, if at all.
     pub fn resumable_until(&self) -> Option<Instant> {
-        if let Link::Cut { until } = self.link { Some(until) } else { None }
+        if let Link::Resumable { until } = self.link { Some(until) } else { None }
     }
 
-    /// Goes on with the subscriptions as they were. Returns false if it is too late for that.
+    /// Continues with the subscriptions of the last session. Returns false if it is too late for that.
     pub fn resume_session(&mut self, now: Instant) -> bool {
         if self.resumable_until().is_none() {
             return false;
@@ -231,7 +244,8 @@ impl SubscriptionState {
         self.items.retain(Option::is_some);
         self.items.iter_mut().flatten().for_each(Item::forget_session);
         self.index_stale_after();
-        (self.retired, self.subscriptions, self.polls, self.held, self.locations) = Default::default();
+        (self.items_to_delete, self.subscriptions, self.polls, self.held, self.locations) =
+            Default::default();
         self.confirmations = Confirmations::default();
         (self.subscriptions_refused, self.first_values_due, self.service_level) = (None, None, None);
         (self.is_changing_subscriptions, self.due.tag_health) = (false, true);

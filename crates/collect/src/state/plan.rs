@@ -19,10 +19,10 @@ fn millis(interval: Duration) -> u32 {
 fn tag_parameters(tag: &Tag, address: &Address, server: &Server) -> MonitoringParameters {
     MonitoringParameters {
         role: Role::Tags,
-        node: address.clone(),
+        address: address.clone(),
         sampling_millis: millis(tag.sampling.unwrap_or(server.sampling)),
         // A deadband on a word or a structure would not apply to one bit or field of it.
-        deadband: tag.raw_min_change().filter(|_| tag.bit.is_none() && tag.field.is_none()).map(f64::to_bits),
+        deadband: tag.raw_min_change().filter(|_| !tag.is_bit_or_field()).map(f64::to_bits),
     }
 }
 
@@ -30,7 +30,7 @@ fn tag_parameters(tag: &Tag, address: &Address, server: &Server) -> MonitoringPa
 fn server_parameters(server: &Server) -> Vec<MonitoringParameters> {
     let item = |role, node, sampling| MonitoringParameters {
         role,
-        node: Address::Node(node),
+        address: Address::Node(node),
         sampling_millis: millis(sampling),
         deadband: None,
     };
@@ -76,25 +76,22 @@ impl SubscriptionState {
     }
 
     /// Removes the tags that `model` no longer reads from `server` in the same way. `server` is `None` if it is no
-    /// longer configured. All servers release before any adopts, so that a tag can move from one to another.
-    pub fn release(&mut self, server: Option<&Server>, model: &Model) {
+    /// longer configured. In a reload all servers do this before any adds its new tags, so that a tag can move from one
+    /// server to another.
+    pub fn remove_outdated_tags(&mut self, server: Option<&Server>, model: &Model) {
         let of_server = server.map(server_parameters).unwrap_or_default();
         for handle in 0..self.items.len() {
             let Some(item) = &mut self.items[handle] else { continue };
             item.bindings.retain_mut(|binding| {
-                let tag = model.lookup(&binding.asset_id, &binding.spec.name).zip(server).filter(
-                    |(tag, server)| {
-                        tag.server() == Some(&server.name)
-                            && tag.address().is_some_and(|address| {
-                                tag_parameters(tag, address, server) == item.parameters
-                            })
-                            && selects_the_same(&binding.spec, tag)
-                    },
-                );
+                let is_read_the_same = |tag: &&Tag| {
+                    let (Some(server), Some(address)) = (server, tag.address()) else { return false };
+                    tag.server() == Some(&server.name)
+                        && tag_parameters(tag, address, server) == item.parameters
+                        && selects_the_same(&binding.spec, tag)
+                };
+                let tag = model.lookup(&binding.asset_id, &binding.spec.name).filter(is_read_the_same);
                 match tag {
-                    Some((tag, _)) => {
-                        (binding.asset_id, binding.spec) = (tag.asset_id.clone(), tag.spec.clone())
-                    }
+                    Some(tag) => (binding.asset_id, binding.spec) = (tag.asset_id.clone(), tag.spec.clone()),
                     None => self.actions.push(Action::RemoveTag { slot: binding.slot }),
                 }
                 tag.is_some()
@@ -105,19 +102,20 @@ impl SubscriptionState {
                     Role::Events => self.alarms.interrupt(self.watermark, GapReason::NotCollected),
                     Role::ServiceLevel | Role::Tags => {}
                 }
-                self.retired.extend(self.items[handle].take().and_then(|item| item.monitored()));
+                self.items_to_delete.extend(self.items[handle].take().and_then(|item| item.monitored()));
                 self.held.remove(&(handle as u32));
             }
         }
     }
 
     /// Adds the tags of `model` that are read from `server` and are not bound to an item yet.
-    pub fn adopt(&mut self, server: &Server, model: &Model) {
+    pub fn add_new_tags(&mut self, server: &Server, model: &Model) {
         self.timestamps = server.timestamps;
         let mut is_bound = vec![false; model.tags().len()];
         for binding in self.items.iter().flatten().flat_map(|item| &item.bindings) {
-            let tag = model.lookup(&binding.asset_id, &binding.spec.name);
-            tag.into_iter().for_each(|tag| is_bound[tag.ix.index()] = true);
+            if let Some(tag) = model.lookup(&binding.asset_id, &binding.spec.name) {
+                is_bound[tag.ix.index()] = true;
+            }
         }
         let new_tags = model.tags_on(&server.name).filter(|(tag, _)| !is_bound[tag.ix.index()]);
         let needed = server_parameters(server).into_iter().map(|parameters| (parameters, None));
@@ -128,7 +126,9 @@ impl SubscriptionState {
         let mut handles: HashMap<&MonitoringParameters, Option<usize>> =
             needed.iter().map(|(parameters, _)| (parameters, None)).collect();
         for (handle, item) in self.items() {
-            handles.get_mut(&item.parameters).into_iter().for_each(|known| *known = Some(handle as usize));
+            if let Some(known) = handles.get_mut(&item.parameters) {
+                *known = Some(handle as usize);
+            }
         }
         self.items.reserve_exact(handles.values().filter(|handle| handle.is_none()).count());
         let first_new_slot = self.next_slot;
@@ -137,7 +137,9 @@ impl SubscriptionState {
                 self.items.push(Some(Item::new(parameters.clone())));
                 self.items.len() - 1
             });
-            tag.into_iter().for_each(|tag| self.bind(handle, tag));
+            if let Some(tag) = tag {
+                self.bind(handle, tag);
+            }
         }
         if self.next_slot > first_new_slot && self.link == Link::Down {
             self.actions.push(Action::Outage(self.watermark, GapReason::LinkLost));
@@ -181,12 +183,13 @@ impl SubscriptionState {
 
     /// Drops the namespace pins of nodes that the model no longer names.
     pub fn prune_pins(&mut self) {
-        self.pins_unsaved |=
-            self.pins.keep_only(self.items.iter().flatten().filter_map(|item| item.parameters.node.node()));
+        let nodes = self.items.iter().flatten().filter_map(|item| item.parameters.address.node());
+        self.pins_unsaved |= self.pins.keep_only(nodes);
     }
 }
 
-/// For a tag that joins an existing item. Its history begins at `from`, however long the node has had its value.
+/// Has the item's present value read once, for a tag that joins an existing item. The tag's history begins at `from`,
+/// however long the node has had that value.
 fn request_present_value(item: &mut Item, from: Time) {
     if item.state == ItemState::Requested || item.is_collected() {
         (item.reread, item.last.requested) = (Reread::Wanted, Some(from));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use opcua::types::{NodeId, StatusCode};
 use tagbridge_core::series::Time;
-use tagbridge_opcua::session::rest_after;
+use tagbridge_opcua::session::pause_after;
 use tokio::time::Instant;
 
 use super::SubscriptionState;
@@ -33,9 +33,9 @@ pub struct Poll {
 
 impl SubscriptionState {
     /// The server has no subscriptions. Items that it seemed to monitor are polled from now on.
-    pub fn give_up_subscriptions(&mut self, status: StatusCode, time: Time, now: Instant) {
+    pub fn switch_to_polling(&mut self, status: StatusCode, time: Time, now: Instant) {
         self.subscriptions_refused = Some(status);
-        (self.subscriptions, self.retired) = Default::default();
+        (self.subscriptions, self.items_to_delete) = Default::default();
         let monitored = |item: &Item| matches!(item.state, ItemState::Requested | ItemState::Monitored(_));
         for handle in self.handles_where(monitored).collect::<Vec<_>>() {
             self.poll_instead(handle, status, time, now);
@@ -47,7 +47,7 @@ impl SubscriptionState {
         if self.resolve_or_fail(handle, time).is_none() {
             return;
         }
-        let Some(item) = self.item(handle) else { return };
+        let Some(item) = self.item_mut(handle) else { return };
         item.state = ItemState::Unmonitored;
         if item.parameters.role == Role::Events {
             self.fail(handle, Refusal::Status(status), time);
@@ -107,18 +107,18 @@ impl SubscriptionState {
         // An item that joined meanwhile has moved `due` to that moment, and is read without waiting.
         if group.due == poll.due {
             let next = poll.due + Duration::from_millis(poll.sampling_millis.into());
-            group.due = next.max(now + rest_after(now.saturating_duration_since(poll.due)));
+            group.due = next.max(now + pause_after(now.saturating_duration_since(poll.due)));
         }
         let arrival = Arrival { mode: self.timestamps, receipt, skew: self.skew, watermark };
         for (handle, update) in poll.handles.iter().zip(values) {
-            let Some(item) = self.item(*handle).filter(|item| item.is_polled) else { continue };
+            let Some(item) = self.item_mut(*handle).filter(|item| item.is_polled) else { continue };
             let is_first = item.last.requested.is_some();
             self.receive(*handle, &update, &arrival, Origin::Read);
             if let Some(item) =
                 self.items[*handle as usize].as_ref().filter(|item| is_first && item.is_polled)
             {
                 self.pins_unsaved |=
-                    item.parameters.node.node().is_some_and(|node| self.pins.pin(node, &self.namespaces));
+                    item.parameters.address.node().is_some_and(|node| self.pins.pin(node, &self.namespaces));
                 (self.due.subscribing, self.due.metadata, self.due.backfill) = (true, true, true);
             }
         }

@@ -11,7 +11,7 @@ use tagbridge_opcua::wire::{name, without_flags};
 use super::SubscriptionState;
 use super::item::{Item, ItemState, Refusal, Role};
 use crate::locate::FOLLOWED;
-use crate::timing::{SKEW_TOLERANCE, TimestampFault};
+use crate::timing::{SKEW_TOLERANCE_MILLIS, TimestampFault};
 use crate::value::ValueProblem;
 
 /// A wrong timestamp is reported for this long after the last one.
@@ -41,7 +41,7 @@ enum Cause {
 }
 
 impl Refusal {
-    pub fn words(self) -> String {
+    pub fn message(self) -> String {
         match self {
             Refusal::NotLocated(why) => why.to_string(),
             Refusal::NoRoom => "the server has no room for more monitored items".into(),
@@ -64,9 +64,9 @@ impl TagFault {
             Cause::Refused(refusal) => {
                 let is_full = matches!(refusal, Refusal::NoRoom | Refusal::NoSubscriptionLeft);
                 let kind = if is_full { Kind::OverServerLimit } else { Kind::NotCollected };
-                (kind, format!("{}; it is tried again", refusal.words()))
+                (kind, format!("{}; it is tried again", refusal.message()))
             }
-            Cause::ValueProblem(value_problem) => (value_problem.kind(), value_problem.words().into()),
+            Cause::ValueProblem(value_problem) => (value_problem.kind(), value_problem.message().into()),
             Cause::UnitConflict => (
                 Kind::NotCollected,
                 "the server has changed its unit, so no value is stored until the tag's `unit` or `scale` is edited"
@@ -96,7 +96,7 @@ impl TagFault {
             ),
             Cause::Renumbered => (Kind::Renumbered, format!("{FOLLOWED}; `tagbridge model verify` gives the new id")),
             Cause::Timestamp(time, fault) => {
-                let (fault, time) = (fault.words(), time.in_zone(model.zone()));
+                let (fault, time) = (fault.message(), time.in_zone(model.zone()));
                 let message = format!("its source timestamp {fault}, last at {time}; the next trustworthy time is used");
                 (Kind::TimestampReplaced, message)
             }
@@ -143,7 +143,7 @@ impl SubscriptionState {
             causes.extend(item.is_polled.then_some(Cause::NoFirstValue));
         }
         if item.is_collected()
-            && item.parameters.node.node().is_some_and(|node| self.pins.has_moved(node, &self.namespaces))
+            && item.parameters.address.node().is_some_and(|node| self.pins.has_moved(node, &self.namespaces))
         {
             causes.push(Cause::NamespaceMoved);
         }
@@ -157,7 +157,7 @@ impl SubscriptionState {
         causes
     }
 
-    /// What the server refuses of subscriptions, its heartbeat and its events.
+    /// Warnings that the server refuses subscriptions, the heartbeat's item or the item for events.
     pub fn item_warnings(&self) -> Vec<Problem> {
         if let Some(status) = self.subscriptions_refused {
             return self.heartbeat_warning().into_iter().chain([polling_warning(status)]).collect();
@@ -174,7 +174,7 @@ impl SubscriptionState {
     fn heartbeat_warning(&self) -> Option<Problem> {
         self.heartbeat.as_ref()?;
         let (_, item) = self.items().find(|(_, item)| item.parameters.role == Role::Heartbeat)?;
-        let summary = format!("its heartbeat is not watched: {}", item.refusal()?.words());
+        let summary = format!("its heartbeat is not watched: {}", item.refusal()?.message());
         Some(Problem::new(summary, "Correct `heartbeat.node`"))
     }
 
@@ -208,7 +208,7 @@ impl SubscriptionState {
             failed.flat_map(|(item, refusal)| item.bindings.iter().map(move |binding| (binding, refusal)));
         let (first, refusal) = tags.next()?;
         let summary = format!("{} of its tags cannot be collected", 1 + tags.count());
-        let example = format!("for {} {}, {}", first.asset_id, first.spec.name, refusal.words());
+        let example = format!("for {} {}, {}", first.asset_id, first.spec.name, refusal.message());
         Some(Problem::new(summary, "`tagbridge doctor` lists them").because(example))
     }
 }
@@ -234,14 +234,14 @@ pub fn events_warning(refusal: Option<Refusal>) -> Problem {
     };
     let cause = match refusal {
         Refusal::Status(status) => format!("the server refuses them with {}", name(without_flags(status))),
-        other => other.words(),
+        other => other.message(),
     };
     let remedy = "They are tried again. Let this login receive events, or set `alarms = false`";
     Problem::new(format!("its alarms and events are not collected: {cause}"), remedy)
 }
 
 pub fn skew_warning(skew_millis: i64) -> Option<Problem> {
-    (skew_millis.abs() > SKEW_TOLERANCE).then(|| {
+    (skew_millis.abs() > SKEW_TOLERANCE_MILLIS).then(|| {
         let way = if skew_millis > 0 { "ahead of" } else { "behind" };
         Problem::new(
             format!("its clock is {:.0} s {way} ours", skew_millis.abs() as f64 / 1000.0),

@@ -6,7 +6,7 @@ use tagbridge_opcua::wire::without_flags;
 use tokio::time::Instant;
 
 use super::SubscriptionState;
-use super::item::{Item, ItemState, Placed, Refusal, Reread, Role};
+use super::item::{Item, ItemState, Refusal, Reread, Role, SampleTiming};
 use super::message::Update;
 use super::subscription::Group;
 use super::units::{HeldValues, announces_change};
@@ -14,7 +14,7 @@ use crate::timing::{Arrival, LastTimestamps};
 use crate::value::scalar;
 
 /// A publish time that is further back than this is taken to be wrong.
-const OLDEST_MESSAGE_MILLIS: i64 = 90_000;
+const MAX_MESSAGE_AGE_MILLIS: i64 = 90_000;
 
 /// A message whose values are being received.
 pub struct OpenMessage {
@@ -47,7 +47,7 @@ impl SubscriptionState {
         let (skew, subscription) = (self.skew, &mut self.subscriptions[position]);
         let published = publish_time
             .map(|time| time.plus_millis(-skew.millis().unwrap_or(0)))
-            .filter(|time| receipt.millis_since(*time) < OLDEST_MESSAGE_MILLIS)
+            .filter(|time| receipt.millis_since(*time) < MAX_MESSAGE_AGE_MILLIS)
             .map_or(receipt, |time| time.min(receipt));
         let quiet = published.millis_since(std::mem::replace(&mut subscription.published, published));
         let late_by = (quiet > subscription.publishing.longest_quiet().as_millis() as i64).then_some(quiet);
@@ -68,7 +68,7 @@ impl SubscriptionState {
     /// `more` says that later messages are already waiting, so the subscription is not yet complete up to this one.
     pub fn close_message(&mut self, message: OpenMessage, more: bool, received: Instant) {
         if !more {
-            self.catch_up(&message, received);
+            self.complete_subscription(&message, received);
         }
         self.advance_watermark(received);
     }
@@ -94,22 +94,24 @@ impl SubscriptionState {
             }
             (item.is_polled, self.due.tag_health) = (false, true);
         }
-        let (time, fault) = arrival.place(&item.last, sampling, update.source, update.server);
+        let (time, fault) = arrival.sample_time(&item.last, sampling, update.source, update.server);
         let is_good = update.status.quality() == Quality::Good;
         // On some servers an item stays dead after a download removes its node, even when the node is back.
         if !is_good && without_flags(update.status.0.into()) == StatusCode::BadNodeIdUnknown {
             self.due.subscribing = true;
             return self.fail(handle, Refusal::Status(StatusCode::BadNodeIdUnknown), time);
         }
-        // A queue of one overflows without setting the overflow bit, so a late message must be taken as a sign too.
+        // A queue of one overflows without setting the overflow bit. So values also count as lost if the message is
+        // later than the item's queue can hold, unless this is the item's first value or it already had one in this
+        // message.
         let overflowed = update.follows_overflow()
             || matches!(origin, Origin::Notification { late_by: Some(quiet) } if quiet > queue_millis
                 && item.last.time <= arrival.watermark.plus_millis(sampling)
                 && item.last.requested.is_none());
         let before = item.last;
-        let placed = Placed {
+        let timing = SampleTiming {
             time,
-            restamped: update.source.is_none() || update.source != before.source,
+            has_new_timestamp: update.source.is_none() || update.source != before.source,
             was_read: origin == Origin::Read || item.reread != Reread::No,
             lost_from: (overflowed || item.may_have_lost_values)
                 .then(|| arrival.watermark.min(time.plus_millis(-1)).max(before.time.plus_millis(1))),
@@ -124,10 +126,10 @@ impl SubscriptionState {
         // A change of status keeps the timestamp of the last good value, which is no fault of the server's clock.
         let fault = fault.filter(|_| is_good && was_good(item));
         if item.is_held || announces_change(update) {
-            self.held.entry(handle).or_insert_with(|| HeldValues::new(time)).push(update, placed);
+            self.held.entry(handle).or_insert_with(|| HeldValues::new(time)).push(update, timing);
             item.is_held = true;
         } else {
-            let stored = item.store(update, placed, &mut self.actions);
+            let stored = item.store(update, timing, &mut self.actions);
             self.due.tag_health |= stored.problem_changed;
             if origin == Origin::Read && !stored.new_sample {
                 item.last.time = before.time;
@@ -143,7 +145,7 @@ impl SubscriptionState {
         self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.values_arrived = true);
     }
 
-    /// For the items that are monitored on the server's own behalf, and not for a tag.
+    /// Receives a value of the heartbeat or the ServiceLevel, which belong to the server and not to a tag.
     fn receive_for_server(&mut self, role: Role, update: &Update, time: Time) {
         let value = scalar(&update.value, None).filter(|_| update.status.quality() == Quality::Good);
         if role == Role::ServiceLevel {
@@ -153,12 +155,12 @@ impl SubscriptionState {
         }
     }
 
-    /// The subscription has nothing more to send up to the time of this message.
-    fn catch_up(&mut self, message: &OpenMessage, received: Instant) {
+    /// Advances the subscription's watermark, because it has nothing more to send up to the time of this message.
+    fn complete_subscription(&mut self, message: &OpenMessage, received: Instant) {
         let (position, published) = (message.position, message.published);
         let reread = self.subscriptions[position].reread.take_if(|(read_at, _)| *read_at < received);
         for (handle, update) in reread.into_iter().flat_map(|(_, values)| values) {
-            if self.item(handle).is_some_and(|item| item.reread == Reread::Requested) {
+            if self.item_mut(handle).is_some_and(|item| item.reread == Reread::Requested) {
                 self.receive(handle, &update, &message.arrival, Origin::Read);
             }
         }
@@ -181,7 +183,8 @@ impl SubscriptionState {
         }
     }
 
-    /// A message cannot be recovered. Each tag of its subscription is read again, and has a gap if it has changed.
+    /// Records that a message cannot be recovered. Each tag of its subscription is read again, and gets a gap if its
+    /// value has changed.
     pub fn lose_message(&mut self, id: u32) {
         let Some(subscription) = self.subscription(id) else { return };
         (subscription.incomplete, subscription.reread) = (true, None);
@@ -204,7 +207,7 @@ impl SubscriptionState {
         let wanted = self.handles_where(|item| item.reread == Reread::Wanted && item.monitored().is_some());
         let (handles, nodes) = self.nodes(wanted);
         for handle in &handles {
-            self.item(*handle).into_iter().for_each(|item| item.reread = Reread::Requested);
+            self.item_mut(*handle).into_iter().for_each(|item| item.reread = Reread::Requested);
         }
         (handles, nodes)
     }
@@ -217,7 +220,7 @@ impl SubscriptionState {
                 self.fail(handle, Refusal::Status(StatusCode::BadResponseTooLarge), self.watermark);
                 self.due.subscribing = true;
             }
-            let item = self.item(handle).filter(|item| item.reread == Reread::Requested);
+            let item = self.item_mut(handle).filter(|item| item.reread == Reread::Requested);
             let revised = item.and_then(|item| item.monitored());
             if let Some(subscription) = revised.and_then(|revised| self.subscription(revised.subscription)) {
                 let (read_at, waiting) = subscription.reread.get_or_insert((now, Vec::new()));

@@ -26,13 +26,13 @@ fn successor(number: u32) -> u32 {
 impl Sequence {
     pub const NEW: Sequence = Sequence { next: 1 };
 
-    pub fn has_had(self, number: u32) -> bool {
+    pub fn was_received(self, number: u32) -> bool {
         (number.wrapping_sub(self.next) as i32) < 0
     }
 
     /// A keep-alive carries the number of the next message, and does not use it up.
     pub fn receive(&mut self, number: u32, is_keep_alive: bool) -> MessageOrder {
-        if self.has_had(number) {
+        if self.was_received(number) {
             return if is_keep_alive { MessageOrder::Expected } else { MessageOrder::Repeated };
         }
         let missing = std::iter::successors(Some(self.next), |number| Some(successor(*number)));

@@ -10,21 +10,23 @@ use super::item::{MonitoringParameters, Role};
 use super::message::Update;
 use super::sequence::Sequence;
 
-/// Items have their own sampling rates, so sharing costs little; subscriptions are scarce on controllers.
-const MAX_BY_RATE: usize = 4;
+/// Each sampling interval gets its own subscription until there are this many. After that they share, because
+/// controllers allow few subscriptions, and an item keeps its own sampling interval in any of them.
+const MAX_SUBSCRIPTIONS_BY_RATE: usize = 4;
 /// Publishing twice a second keeps current values fresh. Faster tags are queued between messages.
-const USUAL_PUBLISHING_MILLIS: u32 = 500;
-const FASTEST_PUBLISHING_MILLIS: u32 = 100;
-/// A queue holds this much time, which is longer than any cut after which a session is resumed.
+const DEFAULT_PUBLISHING_MILLIS: u32 = 500;
+const MIN_PUBLISHING_MILLIS: u32 = 100;
+/// An item's queue holds the samples of this much time, which is longer than any outage after which a session is
+/// resumed.
 const QUEUE_MILLIS: u32 = 20_000;
 const EVENT_QUEUE: u32 = 10_000;
 /// This is longer than a request may take, since a busy server reads no Publish request meanwhile.
 const LIFETIME_MILLIS: u32 = 90_000;
 
-/// The items that belong together.
+/// Items of the same group share a subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
-    /// By sampling interval.
+    /// The items that have this sampling interval in milliseconds.
     Values(u32),
     /// Events have their own subscription at a lower priority, so that a flood of them delays no value.
     Events,
@@ -53,15 +55,15 @@ pub struct Publishing {
 impl Publishing {
     pub fn every(interval_millis: u32) -> Publishing {
         let interval_millis = interval_millis.max(1);
-        Publishing { interval_millis, keep_alive_count: (USUAL_PUBLISHING_MILLIS / interval_millis).max(1) }
+        Publishing { interval_millis, keep_alive_count: (DEFAULT_PUBLISHING_MILLIS / interval_millis).max(1) }
     }
 
     pub fn of(group: Group) -> Publishing {
         match group {
             Group::Values(sampling) => {
-                Publishing::every(sampling.clamp(FASTEST_PUBLISHING_MILLIS, USUAL_PUBLISHING_MILLIS))
+                Publishing::every(sampling.clamp(MIN_PUBLISHING_MILLIS, DEFAULT_PUBLISHING_MILLIS))
             }
-            Group::Events => Publishing { interval_millis: USUAL_PUBLISHING_MILLIS, keep_alive_count: 2 },
+            Group::Events => Publishing { interval_millis: DEFAULT_PUBLISHING_MILLIS, keep_alive_count: 2 },
         }
     }
 
@@ -115,10 +117,10 @@ impl Subscription {
         }
     }
 
-    /// A change this long before a message may not have been sampled in time for it.
+    /// How far the watermark stays behind a message. A change within this time before it may not have been sampled yet.
     pub fn lag_millis(&self) -> i64 {
         match self.group {
-            Group::Values(sampling) => sampling.min(USUAL_PUBLISHING_MILLIS).into(),
+            Group::Values(sampling) => sampling.min(DEFAULT_PUBLISHING_MILLIS).into(),
             Group::Events => 0,
         }
     }
@@ -131,8 +133,8 @@ pub enum Placement {
     Nowhere,
 }
 
-/// `may_add` is false once the server has refused a subscription.
-pub fn place(
+/// Chooses the subscription for a new item. `may_add` is false once the server has refused a subscription.
+pub fn choose_subscription(
     subscriptions: &[Subscription],
     group: Group,
     limits: &ServerLimits,
@@ -149,7 +151,7 @@ pub fn place(
     let own = subscriptions.iter().filter(|subscription| subscription.group == group).find_map(room);
     let shared =
         || subscriptions.iter().filter(|subscription| subscription.group != Group::Events).find_map(room);
-    let worth_adding = may_add && (subscriptions.len() < MAX_BY_RATE || group == Group::Events);
+    let worth_adding = may_add && (subscriptions.len() < MAX_SUBSCRIPTIONS_BY_RATE || group == Group::Events);
     own.or_else(|| worth_adding.then_some(Placement::New)).or_else(shared).unwrap_or(if may_add {
         Placement::New
     } else {
@@ -174,19 +176,21 @@ mod tests {
             subscriptions: Some(2),
             ..ServerLimits::default()
         };
-        let place = |counts, limits| place(&holding(counts), Group::Values(1000), &limits, true);
-        assert_eq!(place(&[900], limits), Placement::In { subscription: 1, room: 100 });
-        assert_eq!(place(&[1000], limits), Placement::New);
-        assert_eq!(place(&[1000, 1000], limits), Placement::Nowhere);
-        assert_eq!(place(&[900], ServerLimits { items: Some(900), ..limits }), Placement::Nowhere);
+        let choose =
+            |counts, limits| choose_subscription(&holding(counts), Group::Values(1000), &limits, true);
+        assert_eq!(choose(&[900], limits), Placement::In { subscription: 1, room: 100 });
+        assert_eq!(choose(&[1000], limits), Placement::New);
+        assert_eq!(choose(&[1000, 1000], limits), Placement::Nowhere);
+        assert_eq!(choose(&[900], ServerLimits { items: Some(900), ..limits }), Placement::Nowhere);
     }
 
     #[test]
     fn another_rate_gets_its_own_subscription_while_they_last() {
-        let place =
-            |counts, may_add| place(&holding(counts), Group::Values(100), &ServerLimits::default(), may_add);
-        assert_eq!(place(&[5], true), Placement::New);
-        assert!(matches!(place(&[5], false), Placement::In { subscription: 1, .. }));
-        assert!(matches!(place(&[5; MAX_BY_RATE], true), Placement::In { .. }));
+        let choose = |counts, may_add| {
+            choose_subscription(&holding(counts), Group::Values(100), &ServerLimits::default(), may_add)
+        };
+        assert_eq!(choose(&[5], true), Placement::New);
+        assert!(matches!(choose(&[5], false), Placement::In { subscription: 1, .. }));
+        assert!(matches!(choose(&[5; MAX_SUBSCRIPTIONS_BY_RATE], true), Placement::In { .. }));
     }
 }

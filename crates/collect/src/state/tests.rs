@@ -80,8 +80,8 @@ impl Rig {
             "timezone = 'UTC'\n[assets.P]\nserver = 'plc'\n[assets.P.tags.a]\nnode = 'ns=2;s=1'\n{tag_keys}"
         );
         let model = Model::from_toml(&text).unwrap();
-        self.state.release(Some(&self.server), &model);
-        self.state.adopt(&self.server, &model);
+        self.state.remove_outdated_tags(Some(&self.server), &model);
+        self.state.add_new_tags(&self.server, &model);
     }
 
     fn handle_of(&self, role: Role) -> u32 {
@@ -217,9 +217,9 @@ fn changes_with_a_frozen_source_timestamp_lie_at_the_servers_time() {
 fn a_reload_touches_only_a_tag_that_is_read_differently() {
     let mut rig = Rig::collecting("");
     rig.load_model("limits.high = 5");
-    assert_eq!((rig.actions().as_str(), rig.state.retired.len()), ("", 0));
+    assert_eq!((rig.actions().as_str(), rig.state.items_to_delete.len()), ("", 0));
     rig.load_model("sampling = '1s'");
-    assert_eq!((rig.actions().as_str(), rig.state.retired.len()), ("removed", 1));
+    assert_eq!((rig.actions().as_str(), rig.state.items_to_delete.len()), ("removed", 1));
     assert_eq!(
         rig.publish(2000, [update(2, 1500)]),
         "complete@1900",
@@ -314,11 +314,11 @@ fn after_a_step_of_our_clock_values_go_on_at_the_new_time() {
 fn a_unit_that_changed_without_notice_withdraws_the_values_since_it_was_last_confirmed() {
     for keys in ["", "unit = 'bar'", "unit = 'barg'"] {
         let mut rig = Rig::collecting(keys);
-        rig.state.confirmations.confirm(Property::Unit, rig.handle, at(900));
+        rig.state.confirmations.confirm(ConfirmedProperty::Unit, rig.handle, at(900));
         rig.publish(2000, []);
-        assert!(rig.state.unconfirmed_items(Property::Unit).is_empty(), "it has no new value");
+        assert!(rig.state.unconfirmed_items(ConfirmedProperty::Unit).is_empty(), "it has no new value");
         rig.publish(3000, [update(400, 2500)]);
-        assert_eq!(rig.state.unconfirmed_items(Property::Unit), [rig.handle]);
+        assert_eq!(rig.state.unconfirmed_items(ConfirmedProperty::Unit), [rig.handle]);
         assert_eq!(rig.change_unit("bar", "kPa"), "withdrawn:unit_changed@1900..2900 unit_changed@2900");
         rig.release_values();
         assert_eq!(rig.publish(4000, [update(401, 3500)]).contains("401@"), keys.is_empty(), "{keys}");

@@ -35,13 +35,13 @@ struct Conflict {
 
 impl Conflict {
     fn is_about(&self, spec: &TagSpec) -> bool {
-        (&self.unit, &self.scale) == (&spec.unit, &spec.scale) && spec.bit.is_none() && spec.field.is_none()
+        (&self.unit, &self.scale) == (&spec.unit, &spec.scale) && !spec.is_bit_or_field()
     }
 }
 
 impl UnitConflicts {
     pub(super) fn unit_changed(&mut self, item: &mut Item, old: &Unit, new: &Unit) {
-        let conflicts = self.by_node.entry(item.parameters.node.to_string()).or_default();
+        let conflicts = self.by_node.entry(item.parameters.address.to_string()).or_default();
         for spec in item.bindings.iter().map(|binding| &binding.spec) {
             // A unit that overrides the server's, such as `barg` for `bar`, was written for the old values too.
             let is_outdated = spec.unit.as_ref().is_some_and(|unit| !unit.agrees_with(new));
@@ -61,7 +61,7 @@ impl UnitConflicts {
 
     /// Sets each binding's `has_unit_conflict`. Returns whether one of them no longer has a conflict.
     pub(super) fn mark_bindings(&self, item: &mut Item) -> bool {
-        let key = (!self.by_node.is_empty()).then(|| item.parameters.node.to_string());
+        let key = (!self.by_node.is_empty()).then(|| item.parameters.address.to_string());
         let (conflicts, mut resolved) = (key.and_then(|key| self.by_node.get(&key)), false);
         for binding in &mut item.bindings {
             let has_conflict =
@@ -75,7 +75,7 @@ impl UnitConflicts {
     pub(super) fn prune<'a>(&mut self, items: impl Iterator<Item = &'a Item>) {
         let mut before = std::mem::take(&mut self.by_node);
         for item in items.filter(|item| item.bindings.iter().any(|binding| binding.has_unit_conflict)) {
-            let key = item.parameters.node.to_string();
+            let key = item.parameters.address.to_string();
             let Some(conflicts) = before.get_mut(&key) else { continue };
             let is_in_use =
                 |conflict: &mut Conflict| item.bindings.iter().any(|it| conflict.is_about(&it.spec));

@@ -9,13 +9,13 @@ use std::collections::VecDeque;
 use tagbridge_core::series::Time;
 use tagbridge_model::Unit;
 
-use super::item::{Placed, Reread, TagBinding};
+use super::item::{Reread, SampleTiming, TagBinding};
 use super::message::Update;
-use super::{Property, SubscriptionState};
+use super::{ConfirmedProperty, SubscriptionState};
 
 /// History's watermark waits this long for held values. After that their tags show a gap until they are released.
 const MAX_WAIT_MILLIS: i64 = 3000;
-/// For each item. Older values are dropped, and their time stays a gap.
+/// The most values that are held for one item. Older values are dropped, and their time stays a gap.
 const MAX_HELD_VALUES: usize = 2000;
 
 #[inline]
@@ -25,14 +25,15 @@ pub fn announces_change(update: &Update) -> bool {
     update.status.0 & (STRUCTURE_CHANGED | SEMANTICS_CHANGED) != 0
 }
 
+/// The values of one item that wait until its unit has been read again.
 pub struct HeldValues {
     pub since: Time,
     pub gap_started: bool,
-    values: VecDeque<(Update, Placed)>,
+    values: VecDeque<(Update, SampleTiming)>,
     /// The time of the latest value that announced a change.
     last_announced: Time,
     /// What `last_announced` was when the latest read of the properties began.
-    read_covers: Time,
+    checked_until: Time,
     unit_changed: bool,
     overflowed: bool,
 }
@@ -40,27 +41,27 @@ pub struct HeldValues {
 impl HeldValues {
     pub fn new(since: Time) -> HeldValues {
         let (gap_started, values, unit_changed, overflowed) = Default::default();
-        let (last_announced, read_covers) = (Time::MIN, Time::MIN);
-        HeldValues { since, gap_started, values, last_announced, read_covers, unit_changed, overflowed }
+        let (last_announced, checked_until) = (Time::MIN, Time::MIN);
+        HeldValues { since, gap_started, values, last_announced, checked_until, unit_changed, overflowed }
     }
 
     pub fn shift_times(&mut self, shift: impl Fn(&mut Time)) {
-        [&mut self.since, &mut self.last_announced, &mut self.read_covers].into_iter().for_each(&shift);
-        for (_, placed) in &mut self.values {
-            shift(&mut placed.time);
-            placed.lost_from.iter_mut().for_each(&shift);
+        [&mut self.since, &mut self.last_announced, &mut self.checked_until].into_iter().for_each(&shift);
+        for (_, timing) in &mut self.values {
+            shift(&mut timing.time);
+            timing.lost_from.iter_mut().for_each(&shift);
         }
     }
 
-    pub fn push(&mut self, update: &Update, placed: Placed) {
+    pub fn push(&mut self, update: &Update, timing: SampleTiming) {
         if announces_change(update) {
-            self.last_announced = placed.time;
+            self.last_announced = timing.time;
         }
         if self.values.len() >= MAX_HELD_VALUES {
             self.values.pop_front();
             self.overflowed = true;
         }
-        self.values.push_back((update.clone(), placed));
+        self.values.push_back((update.clone(), timing));
     }
 }
 
@@ -71,13 +72,14 @@ impl SubscriptionState {
 
     /// Returns the items that wait for their properties to be read. Call it just before reading them.
     pub fn start_unit_check(&mut self) -> Vec<u32> {
-        self.held.values_mut().for_each(|held| held.read_covers = held.last_announced);
+        self.held.values_mut().for_each(|held| held.checked_until = held.last_announced);
         self.held.keys().copied().collect()
     }
 
-    /// For an item that is about to be created though its unit could not be read first. Its tags are still in a gap.
+    /// Holds the values of an item that is about to be created though its unit could not be read first. Its tags stay
+    /// in the gap that they are in.
     pub fn hold_until_unit_is_read(&mut self, handle: u32) {
-        let Some(item) = self.item(handle) else { return };
+        let Some(item) = self.item_mut(handle) else { return };
         item.is_held = true;
         self.held.insert(handle, HeldValues { gap_started: true, ..HeldValues::new(self.watermark) });
         self.due.tag_health = true;
@@ -96,17 +98,16 @@ impl SubscriptionState {
             // Without an announcement on a value, some values in the new unit may be stored under the old one.
             if held.last_announced == Time::MIN {
                 let is_affected = |binding: &TagBinding| {
-                    let spec = &binding.spec;
                     binding.has_unit_conflict
-                        || (spec.unit.is_none() && spec.bit.is_none() && spec.field.is_none())
+                        || (binding.spec.unit.is_none() && !binding.spec.is_bit_or_field())
                 };
-                self.withdraw_unconfirmed(Property::Unit, handle, self.watermark, is_affected);
+                self.withdraw_unconfirmed(ConfirmedProperty::Unit, handle, self.watermark, is_affected);
             }
             self.start_unit_gap(handle);
         }
     }
 
-    /// The item's properties have been read, and history knows its unit.
+    /// Stores the item's held values. Call it once its properties have been read and history knows its unit.
     pub fn release_values(&mut self, handle: u32) {
         if self.held.get(&handle).is_some_and(|held| held.overflowed) {
             self.start_unit_gap(handle);
@@ -119,14 +120,15 @@ impl SubscriptionState {
         if std::mem::take(&mut held.unit_changed) {
             // If the SemanticsChanged bit was set several times, the unit may have changed at any of them. Only values
             // from the last one on are surely in the new unit.
-            held.values.retain(|(_, placed)| placed.time >= held.last_announced);
+            held.values.retain(|(_, timing)| timing.time >= held.last_announced);
         }
         // A change that was announced after the read began needs another read.
-        let is_unchecked =
-            |(update, placed): &(Update, Placed)| announces_change(update) && placed.time > held.read_covers;
+        let is_unchecked = |(update, timing): &(Update, SampleTiming)| {
+            announces_change(update) && timing.time > held.checked_until
+        };
         let checked = held.values.iter().position(is_unchecked).unwrap_or(held.values.len());
-        for (update, placed) in held.values.drain(..checked) {
-            self.due.tag_health |= item.store(&update, placed, &mut self.actions).problem_changed;
+        for (update, timing) in held.values.drain(..checked) {
+            self.due.tag_health |= item.store(&update, timing, &mut self.actions).problem_changed;
         }
         if let Some((_, next)) = held.values.front() {
             (held.since, held.gap_started, held.overflowed) = (next.time, false, false);
@@ -140,7 +142,7 @@ impl SubscriptionState {
         self.held.remove(&handle);
     }
 
-    pub(super) fn give_up_waiting_for_units(&mut self) {
+    pub(super) fn start_overdue_unit_gaps(&mut self) {
         let is_overdue = |held: &HeldValues| self.watermark.millis_since(held.since) > MAX_WAIT_MILLIS;
         let overdue: Vec<_> =
             self.held.iter().filter(|(_, held)| is_overdue(held)).map(|(handle, _)| *handle).collect();

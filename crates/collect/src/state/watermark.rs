@@ -73,7 +73,7 @@ impl SubscriptionState {
         if self.first_values_due.take_if(|due| *due < self.watermark).is_some() {
             self.poll_items_without_a_value(now);
         }
-        self.give_up_waiting_for_units();
+        self.start_overdue_unit_gaps();
         let complete = self.complete_until();
         for handle in &self.with_stale_after {
             let bindings = self.items[*handle as usize].iter().flat_map(|item| &item.bindings);
@@ -134,7 +134,8 @@ impl SubscriptionState {
         self.link == Link::Stalled
     }
 
-    /// The server has answered. Its queues hold the changes since the stall, so the last values hold until those.
+    /// Ends a stall, because the server has answered. Its queues hold the changes since the stall began, so each tag's
+    /// last value is valid again until the first of those.
     pub fn end_stall(&mut self, time: Time, now: Instant) {
         if self.link != Link::Stalled {
             return;

@@ -10,7 +10,8 @@ use super::problem::ValueProblem;
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
-/// `None` for a null. `not_utf8` is set if bytes had to be read as Windows-1252.
+/// Converts a scalar or a character array. A null gives `None`. `not_utf8` is set if bytes had to be read as
+/// Windows-1252.
 #[inline]
 pub fn convert(
     variant: &Variant,
@@ -48,7 +49,7 @@ fn convert_other(
     not_utf8: &mut bool,
 ) -> Result<Option<Value>, ValueProblem> {
     let mut of_bytes = |bytes: &[u8]| match siemens_date_and_time(bytes) {
-        Some(moment) => label(&moment.to_string(), spec),
+        Some(moment) => text_value(&moment.to_string(), spec),
         None => {
             let (text, was_transcoded) = decode_text(bytes);
             *not_utf8 |= was_transcoded;
@@ -59,7 +60,7 @@ fn convert_other(
         Variant::String(string) => text_or_number(string.as_ref(), spec)?,
         Variant::LocalizedText(localized) => text_or_number(localized.text.as_ref(), spec)?,
         Variant::ByteString(bytes) if spec.decode == Decode::Text => of_bytes(bytes.as_ref())?,
-        Variant::ByteString(bytes) => label(&bytes.as_base64(), spec)?,
+        Variant::ByteString(bytes) => text_value(&bytes.as_base64(), spec)?,
         Variant::Array(array) if spec.kind == Kind::Text || spec.decode == Decode::Text => {
             let values = || array.values.iter();
             if let Some(bytes) = values().map(as_char).collect::<Option<Vec<_>>>() {
@@ -72,13 +73,13 @@ fn convert_other(
             }
         }
         Variant::Array(_) => return Err(ValueProblem::Array),
-        Variant::QualifiedName(name) => label(name.name.as_ref(), spec)?,
-        Variant::XmlElement(xml) => label(&xml.to_string(), spec)?,
-        Variant::Guid(guid) => label(&guid.to_string(), spec)?,
-        Variant::NodeId(id) => label(&id.to_string(), spec)?,
-        Variant::ExpandedNodeId(id) => label(&id.to_string(), spec)?,
+        Variant::QualifiedName(name) => text_value(name.name.as_ref(), spec)?,
+        Variant::XmlElement(xml) => text_value(&xml.to_string(), spec)?,
+        Variant::Guid(guid) => text_value(&guid.to_string(), spec)?,
+        Variant::NodeId(id) => text_value(&id.to_string(), spec)?,
+        Variant::ExpandedNodeId(id) => text_value(&id.to_string(), spec)?,
         Variant::DateTime(moment) if time_of(**moment).is_some() => {
-            label(&format!("{:?}", moment.as_chrono()), spec)?
+            text_value(&format!("{:?}", moment.as_chrono()), spec)?
         }
         Variant::DateTime(_) | Variant::Empty => return Ok(None),
         Variant::Variant(inner) => return convert(inner, spec, not_utf8),
@@ -98,8 +99,8 @@ fn as_wide_char(element: &Variant) -> Option<u16> {
     if let Variant::UInt16(unit) = element { Some(*unit) } else { None }
 }
 
-/// Text that is never a number, whatever it looks like: base64 may be all digits.
-pub fn label(text: &str, spec: &TagSpec) -> Result<Value, ValueProblem> {
+/// Stores the text as text, even if it looks like a number. Base64, for example, may be all digits.
+pub fn text_value(text: &str, spec: &TagSpec) -> Result<Value, ValueProblem> {
     match text.len() {
         _ if spec.kind.is_numeric() => Err(ValueProblem::Text),
         0..=MAX_TEXT_BYTES => Ok(Value::Text(text.into())),
@@ -116,10 +117,11 @@ fn text_or_number(text: &str, spec: &TagSpec) -> Result<Value, ValueProblem> {
         Kind::State => plain_number(text).filter(is_code),
         Kind::Text => None,
     };
-    number.map_or_else(|| label(text, spec), Ok)
+    number.map_or_else(|| text_value(text, spec), Ok)
 }
 
-/// Such as `12`, ` -0012.50` or `1.5e3`. Not `12,5`, whose comma may also separate thousands, nor `NaN`.
+/// Parses a number such as `12`, ` -0012.50` or `1.5e3`. It refuses `NaN`, and `12,5`, whose comma might also separate
+/// thousands.
 fn plain_number(text: &str) -> Option<Value> {
     let text = text.trim();
     let whole = text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::UInt));

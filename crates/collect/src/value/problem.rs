@@ -26,7 +26,7 @@ pub enum ValueProblem {
 }
 
 impl ValueProblem {
-    pub fn words(self) -> &'static str {
+    pub fn message(self) -> &'static str {
         match self {
             ValueProblem::Array => "its node is an array; give the tag an `index`",
             ValueProblem::Structure => "its node is a structure; give the tag a `field`",

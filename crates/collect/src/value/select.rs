@@ -7,7 +7,7 @@ use tagbridge_model::{Kind, TagSpec};
 use tagbridge_opcua::structure::{Layout, Selected, select_part};
 use tagbridge_opcua::wire::NOT_UTF8;
 
-use super::convert::{convert, label, siemens_dtl};
+use super::convert::{convert, siemens_dtl, text_value};
 use super::problem::ValueProblem;
 
 /// The value and status to store. A value that comes with a bad status is dropped, since it is never shown.
@@ -71,7 +71,8 @@ fn part(
             {
                 return Err(ValueProblem::Structure);
             }
-            return label(&siemens_dtl(&body).ok_or(ValueProblem::InvalidDate)?.to_string(), spec).map(Some);
+            let moment = siemens_dtl(&body).ok_or(ValueProblem::InvalidDate)?;
+            return text_value(&moment.to_string(), spec).map(Some);
         }
     };
     let value = convert(&chosen, spec, not_utf8);

@@ -5,8 +5,8 @@ mod symmetric;
 
 pub use rsa::{Encryption, PrivateKey, PublicKey, Signature};
 pub use symmetric::{AES_BLOCK_BYTES, SIGNATURE_BYTES, SymmetricKeys};
+use tagbridge_core::server::Policy;
 
-const POLICY_PREFIX: &str = "http://opcfoundation.org/UA/SecurityPolicy#";
 pub const NO_SECURITY_URI: &str = "http://opcfoundation.org/UA/SecurityPolicy#None";
 pub const NONCE_BYTES: usize = 32;
 
@@ -21,42 +21,12 @@ impl From<aws_lc_rs::error::Unspecified> for CryptoError {
     }
 }
 
-/// The policies that a secure channel may use, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SecurityPolicy {
-    Aes128Sha256RsaOaep,
-    Basic256Sha256,
-    Aes256Sha256RsaPss,
-}
-
-impl SecurityPolicy {
-    const ALL: [SecurityPolicy; 3] =
-        [Self::Aes128Sha256RsaOaep, Self::Basic256Sha256, Self::Aes256Sha256RsaPss];
-
-    pub fn from_uri(uri: &str) -> Option<SecurityPolicy> {
-        Self::ALL.into_iter().find(|policy| policy.uri() == uri)
-    }
-
-    pub fn uri(self) -> String {
-        let name = ["Aes128_Sha256_RsaOaep", "Basic256Sha256", "Aes256_Sha256_RsaPss"][self as usize];
-        format!("{POLICY_PREFIX}{name}")
-    }
-
-    pub fn signature(self) -> Signature {
-        if self == Self::Aes256Sha256RsaPss { Signature::PssSha256 } else { Signature::Pkcs1Sha256 }
-    }
-
-    pub fn encryption(self) -> Encryption {
-        if self == Self::Aes256Sha256RsaPss { Encryption::OaepSha256 } else { Encryption::OaepSha1 }
-    }
-}
-
 /// How a password is encrypted under a user token policy, which may also name a withdrawn security policy.
 pub fn password_encryption(policy_uri: &str) -> Option<Encryption> {
-    match policy_uri.strip_prefix(POLICY_PREFIX)? {
+    match policy_uri.strip_prefix("http://opcfoundation.org/UA/SecurityPolicy#")? {
         "Basic128Rsa15" => Some(Encryption::Pkcs1),
         "Basic256" => Some(Encryption::OaepSha1),
-        _ => SecurityPolicy::from_uri(policy_uri).map(SecurityPolicy::encryption),
+        _ => Policy::from_uri(policy_uri).map(Encryption::of),
     }
 }
 

@@ -9,6 +9,7 @@ use aws_lc_rs::rsa::{
 };
 use aws_lc_rs::signature::{self, UnparsedPublicKey};
 use rustls::pki_types::PrivateKeyDer;
+use tagbridge_core::server::Policy;
 
 use super::CryptoError;
 
@@ -22,6 +23,10 @@ pub enum Signature {
 }
 
 impl Signature {
+    pub fn of(policy: Policy) -> Signature {
+        if policy == Policy::Aes256Sha256RsaPss { Signature::PssSha256 } else { Signature::Pkcs1Sha256 }
+    }
+
     pub fn uri(self) -> &'static str {
         match self {
             Signature::Pkcs1Sha256 => "http://www.w3.org/2001/04/xmldsig-more#rsa-sha256",
@@ -39,6 +44,10 @@ pub enum Encryption {
 }
 
 impl Encryption {
+    pub fn of(policy: Policy) -> Encryption {
+        if policy == Policy::Aes256Sha256RsaPss { Encryption::OaepSha256 } else { Encryption::OaepSha1 }
+    }
+
     pub fn uri(self) -> &'static str {
         match self {
             Encryption::Pkcs1 => "http://www.w3.org/2001/04/xmlenc#rsa-1_5",
@@ -59,7 +68,7 @@ impl Encryption {
 #[derive(Clone, Debug)]
 pub struct PublicKey {
     encrypting: PublicEncryptingKey,
-    /// As an RSAPublicKey of PKCS #1.
+    /// The same key, encoded as an RSAPublicKey of PKCS #1.
     der: Vec<u8>,
 }
 
@@ -73,7 +82,7 @@ impl PublicKey {
         KEY_BYTES.contains(&key.size()).then_some(key)
     }
 
-    /// In bytes. It is also the length of a signature and of an encrypted block.
+    /// The key's size in bytes. It is also the length of a signature and of an encrypted block.
     pub fn size(&self) -> usize {
         self.encrypting.key_size_bytes()
     }
@@ -128,7 +137,7 @@ impl PrivateKey {
         Some(PrivateKey { signing: Arc::new(signing), decrypting })
     }
 
-    /// In bytes. It is also the length of a signature and of an encrypted block.
+    /// The key's size in bytes. It is also the length of a signature and of an encrypted block.
     pub fn size(&self) -> usize {
         self.signing.public_modulus_len()
     }

@@ -4,8 +4,9 @@ use aws_lc_rs::cipher::{
     AES_128, AES_256, DecryptingKey, DecryptionContext, EncryptingKey, EncryptionContext, UnboundCipherKey,
 };
 use aws_lc_rs::hmac;
+use tagbridge_core::server::Policy;
 
-use super::{CryptoError, SecurityPolicy};
+use super::CryptoError;
 
 pub const AES_BLOCK_BYTES: usize = 16;
 /// The length of an HMAC-SHA256, and also of its key.
@@ -19,11 +20,12 @@ pub struct SymmetricKeys {
 }
 
 impl SymmetricKeys {
-    /// Part 6, 6.7.5. A sender's keys have the receiver's nonce as `secret`, and its own as `seed`.
-    pub fn derive(policy: SecurityPolicy, secret: &[u8], seed: &[u8]) -> Result<SymmetricKeys, CryptoError> {
+    /// Derives the keys as Part 6, 6.7.5 prescribes. For a sender's keys, `secret` is the receiver's nonce and `seed`
+    /// is the sender's own.
+    pub fn derive(policy: Policy, secret: &[u8], seed: &[u8]) -> Result<SymmetricKeys, CryptoError> {
         let (cipher, key_bytes) = match policy {
-            SecurityPolicy::Aes128Sha256RsaOaep => (&AES_128, 16),
-            SecurityPolicy::Basic256Sha256 | SecurityPolicy::Aes256Sha256RsaPss => (&AES_256, 32),
+            Policy::Aes128Sha256RsaOaep => (&AES_128, 16),
+            Policy::Basic256Sha256 | Policy::Aes256Sha256RsaPss => (&AES_256, 32),
         };
         let material = p_sha256(secret, seed, SIGNATURE_BYTES + key_bytes + AES_BLOCK_BYTES);
         let (signing, rest) = material.split_at(SIGNATURE_BYTES);
@@ -44,12 +46,12 @@ impl SymmetricKeys {
         Ok(hmac::verify(&self.signing, data, signature)?)
     }
 
-    /// In place. The length must be a multiple of [`AES_BLOCK_BYTES`].
+    /// Works in place. The length must be a multiple of [`AES_BLOCK_BYTES`].
     pub fn encrypt(&self, data: &mut [u8]) -> Result<(), CryptoError> {
         Ok(self.encrypting.less_safe_encrypt(data, EncryptionContext::Iv128(self.iv.into())).map(drop)?)
     }
 
-    /// In place. The length must be a multiple of [`AES_BLOCK_BYTES`].
+    /// Works in place. The length must be a multiple of [`AES_BLOCK_BYTES`].
     pub fn decrypt(&self, data: &mut [u8]) -> Result<(), CryptoError> {
         Ok(self.decrypting.decrypt(data, DecryptionContext::Iv128(self.iv.into())).map(drop)?)
     }

@@ -16,13 +16,13 @@ use x509_parser::extensions::GeneralName;
 use crate::crypto::PublicKey;
 
 const WARNING_DAYS: i64 = 60;
-const MAX_CHAIN: usize = 8;
+const MAX_ISSUERS: usize = 7;
 
 /// A SHA-256, in lower-case hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(String);
 
-/// Accepts it as any tool prints it: in either case, and with or without separators or a label.
+/// Accepts a fingerprint as any tool prints it: in either case, and with or without separators or a label.
 impl FromStr for Fingerprint {
     type Err = String;
 
@@ -49,7 +49,7 @@ impl std::fmt::Display for Fingerprint {
     }
 }
 
-/// Its text has been made safe to print.
+/// The fields of a certificate that people compare. All text in it is safe to print.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CertificateFacts {
     pub subject: String,
@@ -75,31 +75,29 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// From a chain as OPC UA sends it: one DER after another, the holder's first.
-    pub fn from_chain(mut rest: &[u8]) -> anyhow::Result<Certificate> {
-        let (mut chain, mut facts) = (Vec::new(), None);
-        while chain.is_empty() || (!rest.is_empty() && chain.len() < MAX_CHAIN) {
-            let (after, parsed) = x509_parser::parse_x509_certificate(rest)
-                .or(Err(anyhow::anyhow!("it is not an X.509 certificate")))?;
-            let der = &rest[..rest.len() - after.len()];
-            facts.get_or_insert_with(|| facts_of(&parsed, der));
-            chain.push(CertificateDer::from(der.to_vec()));
+    /// Parses a chain as OPC UA sends it: one DER certificate after another, with the holder's first.
+    pub fn from_chain(chain: &[u8]) -> anyhow::Result<Certificate> {
+        let parse = |bytes| {
+            x509_parser::parse_x509_certificate(bytes)
+                .or(Err(anyhow::anyhow!("it is not an X.509 certificate")))
+        };
+        let (mut rest, own) = parse(chain)?;
+        let der = &chain[..chain.len() - rest.len()];
+        let mut issuers = Vec::new();
+        while !rest.is_empty() && issuers.len() < MAX_ISSUERS {
+            let (after, _) = parse(rest)?;
+            issuers.push(rest[..rest.len() - after.len()].to_vec().into());
             rest = after;
         }
-        Ok(Certificate {
-            der: chain.remove(0),
-            issuers: chain,
-            facts: facts.expect("the loop runs once"),
-            announced_uri: None,
-        })
+        Ok(Certificate { der: der.to_vec().into(), issuers, facts: facts_of(&own, der), announced_uri: None })
     }
 
     pub fn of_endpoint(endpoint: &EndpointDescription) -> anyhow::Result<Certificate> {
-        let announced_uri = Some(shown(endpoint.server.application_uri.as_ref()));
+        let announced_uri = Some(safe_text(endpoint.server.application_uri.as_ref()));
         Ok(Certificate { announced_uri, ..Certificate::from_chain(endpoint.server_certificate.as_ref())? })
     }
 
-    /// Both URIs, in words, if the server's application URI is not the one in its certificate (Part 4, 6.1.3).
+    /// If the server's application URI is not the one in its certificate (Part 4, 6.1.3), returns a message with both.
     pub fn uri_mismatch(&self) -> Option<String> {
         let (announced, named) = (self.announced_uri.as_ref()?, self.facts.application_uri.as_deref());
         // A certificate cannot hold a space in a URI, though some servers have one in theirs.
@@ -113,8 +111,8 @@ impl Certificate {
         PublicKey::of_certificate(&self.der)
     }
 
-    /// As OPC UA sends it: this certificate and then its intermediates. A root is left out, since the receiver
-    /// must already have it in order to trust it.
+    /// The chain as OPC UA sends it: this certificate and then its intermediates. A root is left out, since the
+    /// receiver must already have it in order to trust it.
     pub fn chain(&self) -> Vec<u8> {
         let is_intermediate = |der: &&CertificateDer<'_>| {
             x509_parser::parse_x509_certificate(der)
@@ -124,9 +122,9 @@ impl Certificate {
         chain.flat_map(|der| der.iter().copied()).collect()
     }
 
-    /// PEM or DER.
+    /// Reads a file in PEM or DER.
     pub fn from_file(path: &Path) -> anyhow::Result<Certificate> {
-        Certificate::from_chain(&objects::<CertificateDer>(&std::fs::read(path)?)?.concat())
+        Certificate::from_chain(&der_objects::<CertificateDer>(&std::fs::read(path)?)?.concat())
     }
 
     pub fn expires(&self) -> Time {
@@ -146,7 +144,7 @@ pub(super) fn expiry_warning(expires: Time, whose: &str, remedy: &str, now: Time
 }
 
 /// The DER of each object of one kind in a PEM file. Any other file is DER already.
-pub(super) fn objects<T: PemObject + AsRef<[u8]>>(file: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
+pub(super) fn der_objects<T: PemObject + AsRef<[u8]>>(file: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
     if !file.windows(10).any(|window| window == b"-----BEGIN") {
         return Ok(vec![file.to_vec()]);
     }
@@ -154,7 +152,7 @@ pub(super) fn objects<T: PemObject + AsRef<[u8]>>(file: &[u8]) -> anyhow::Result
     T::pem_slice_iter(file).map(|object| Ok(object?.as_ref().to_vec())).collect()
 }
 
-fn shown(text: &str) -> String {
+fn safe_text(text: &str) -> String {
     excerpt(text, 300)
 }
 
@@ -165,8 +163,8 @@ fn facts_of(parsed: &x509_parser::certificate::X509Certificate<'_>, der: &[u8]) 
         parsed.subject_alternative_name().iter().flatten().flat_map(|names| &names.value.general_names)
     {
         match name {
-            GeneralName::URI(uri) => drop(application_uri.get_or_insert(shown(uri))),
-            GeneralName::DNSName(host) => hosts.push(shown(host)),
+            GeneralName::URI(uri) => drop(application_uri.get_or_insert(safe_text(uri))),
+            GeneralName::DNSName(host) => hosts.push(safe_text(host)),
             GeneralName::IPAddress(bytes) => {
                 let v4 = <[u8; 4]>::try_from(*bytes).map(std::net::IpAddr::from);
                 let address = v4.or(<[u8; 16]>::try_from(*bytes).map(std::net::IpAddr::from));
@@ -176,8 +174,8 @@ fn facts_of(parsed: &x509_parser::certificate::X509Certificate<'_>, der: &[u8]) 
         }
     }
     CertificateFacts {
-        subject: shown(&parsed.subject().to_string()),
-        issuer: shown(&parsed.issuer().to_string()),
+        subject: safe_text(&parsed.subject().to_string()),
+        issuer: safe_text(&parsed.issuer().to_string()),
         application_uri,
         hosts,
         not_before: moment(parsed.validity().not_before.timestamp()),

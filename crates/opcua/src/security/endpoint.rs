@@ -4,14 +4,9 @@ use opcua::types::{EndpointDescription, MessageSecurityMode};
 use tagbridge_core::health::Problem;
 use tagbridge_core::server::{Policy, Security};
 
-use crate::crypto::SecurityPolicy;
-
-fn known_policy(uri: &str) -> Option<Policy> {
-    SecurityPolicy::from_uri(uri).map(|policy| match policy {
-        SecurityPolicy::Aes128Sha256RsaOaep => Policy::Aes128Sha256RsaOaep,
-        SecurityPolicy::Basic256Sha256 => Policy::Basic256Sha256,
-        SecurityPolicy::Aes256Sha256RsaPss => Policy::Aes256Sha256RsaPss,
-    })
+/// Returns `None` for no security, and for a policy that is withdrawn or unknown.
+fn policy(endpoint: &EndpointDescription) -> Option<Policy> {
+    Policy::from_uri(endpoint.security_policy_uri.as_ref())
 }
 
 fn mode_name(mode: MessageSecurityMode) -> &'static str {
@@ -23,8 +18,8 @@ fn mode_name(mode: MessageSecurityMode) -> &'static str {
     }
 }
 
-/// Such as `Basic256Sha256, sign`.
-pub fn describe(endpoint: &EndpointDescription) -> String {
+/// The endpoint's policy and mode in words, such as `Basic256Sha256, sign`.
+pub fn describe_security(endpoint: &EndpointDescription) -> String {
     let policy =
         endpoint.security_policy_uri.as_ref().rsplit('#').next().unwrap_or_default().replace('_', "");
     match endpoint.security_mode {
@@ -34,11 +29,12 @@ pub fn describe(endpoint: &EndpointDescription) -> String {
 }
 
 pub fn is_stronger(one: &EndpointDescription, other: &EndpointDescription) -> bool {
-    known_policy(one.security_policy_uri.as_ref()) > known_policy(other.security_policy_uri.as_ref())
+    policy(one) > policy(other)
 }
 
-/// An endpoint's own URL plays no part: it often names a host that only the server can resolve.
-pub fn choose(
+/// Chooses the endpoint with the strongest policy in the configured mode. The host in an endpoint's own URL is ignored,
+/// because often only the server itself can resolve it.
+pub fn choose_endpoint(
     offered: &[EndpointDescription],
     security: Security,
     weakest: Policy,
@@ -48,7 +44,7 @@ pub fn choose(
         Security::Sign => MessageSecurityMode::Sign,
         Security::SignAndEncrypt => MessageSecurityMode::SignAndEncrypt,
     };
-    let policy = |endpoint: &EndpointDescription| known_policy(endpoint.security_policy_uri.as_ref());
+
     let is_binary = |endpoint: &&EndpointDescription| !endpoint.endpoint_url.as_ref().contains("http");
     let fits = |endpoint: &&EndpointDescription| {
         endpoint.security_mode == mode && (security == Security::None || policy(endpoint) >= Some(weakest))
@@ -56,7 +52,7 @@ pub fn choose(
     let best =
         offered.iter().rev().filter(fits).max_by_key(|endpoint| (is_binary(endpoint), policy(endpoint)));
     best.ok_or_else(|| {
-        let offers: indexmap::IndexSet<_> = offered.iter().map(describe).collect();
+        let offers: indexmap::IndexSet<_> = offered.iter().map(describe_security).collect();
         Problem::new(
             format!("it offers no endpoint with security `{}` and a policy that we accept", mode_name(mode)),
             "Turn on that mode with Basic256Sha256 or better on the server, or set `security` to a mode that it has",
@@ -82,7 +78,9 @@ mod tests {
             security_mode: *mode,
             ..EndpointDescription::default()
         };
-        choose(&offers.iter().map(endpoint).collect::<Vec<_>>(), security, weakest).ok().map(describe)
+        choose_endpoint(&offers.iter().map(endpoint).collect::<Vec<_>>(), security, weakest)
+            .ok()
+            .map(describe_security)
     }
 
     #[test]

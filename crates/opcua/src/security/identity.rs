@@ -27,6 +27,13 @@ pub struct CertifiedKey {
     pub(crate) key: PrivateKey,
 }
 
+/// A key is checked against its certificate when it is read, so equal certificates have equal keys.
+impl PartialEq for CertifiedKey {
+    fn eq(&self, other: &CertifiedKey) -> bool {
+        self.certificate == other.certificate
+    }
+}
+
 impl CertifiedKey {
     pub fn supplied(files: &Identity) -> anyhow::Result<CertifiedKey> {
         CertifiedKey::read(&files.cert_file, &files.key_file.readable_path())
@@ -52,7 +59,7 @@ impl CertifiedKey {
     }
 }
 
-/// PEM or DER, in PKCS #8 or PKCS #1.
+/// Reads a key in PEM or DER, in the format of PKCS #8 or PKCS #1.
 fn read_key(path: &Path) -> anyhow::Result<PrivateKey> {
     let file = std::fs::read(path)?;
     let der = PrivateKeyDer::from_pem_slice(&file).or(PrivateKeyDer::try_from(&file[..])).ok();
@@ -68,8 +75,8 @@ pub struct OwnIdentity {
     pub supplied: Option<Identity>,
 }
 
-/// Several servers' tasks may find at once that there is no certificate yet.
-static MAKING: Mutex<()> = Mutex::new(());
+/// Held while our certificate is created, because several servers' tasks may find at once that there is none yet.
+static CREATION_LOCK: Mutex<()> = Mutex::new(());
 
 impl OwnIdentity {
     pub fn new(data_dir: &Path, site: &str, supplied: Option<Identity>) -> OwnIdentity {
@@ -86,7 +93,7 @@ impl OwnIdentity {
         self.supplied.as_ref().map_or(self.folder.join("certificate.der"), |files| files.cert_file.clone())
     }
 
-    /// `None` if there is none yet. This does not make one.
+    /// Reads our certificate. It returns `None` if there is none yet, and does not create one.
     pub fn certificate(&self) -> Option<Certificate> {
         Certificate::from_file(
             &self.supplied.as_ref().map_or(self.pair_file(), |files| files.cert_file.clone()),
@@ -115,9 +122,11 @@ impl OwnIdentity {
             });
             return identity.map_err(unusable("Correct the files that [opcua] names"));
         }
-        let _alone = MAKING.lock();
-        let made = if self.pair_file().try_exists().unwrap_or(true) { Ok(()) } else { self.make(None, now) };
-        made.and_then(|()| self.read_made())
+        let _guard = CREATION_LOCK.lock();
+        let created =
+            if self.pair_file().try_exists().unwrap_or(true) { Ok(()) } else { self.create(None, now) };
+        created
+            .and_then(|()| self.read_created())
             .map_err(unusable("Restore it from a backup, or run `tagbridge cert renew`"))
     }
 
@@ -129,15 +138,15 @@ impl OwnIdentity {
                 files.cert_file.display()
             );
         }
-        let _alone = MAKING.lock();
+        let _guard = CREATION_LOCK.lock();
         if let Ok(old) = std::fs::read(self.pair_file()) {
             state_files::replace(&self.folder.join("identity.previous.pem"), &old)?;
         }
-        self.make(self.certificate().and_then(|old| old.facts.application_uri), now)?;
-        self.read_made()
+        self.create(self.certificate().and_then(|old| old.facts.application_uri), now)?;
+        self.read_created()
     }
 
-    fn read_made(&self) -> anyhow::Result<CertifiedKey> {
+    fn read_created(&self) -> anyhow::Result<CertifiedKey> {
         let identity = CertifiedKey::read(&self.pair_file(), &self.pair_file())?;
         if std::fs::read(self.public_file()).ok().as_deref() != Some(&identity.certificate.der) {
             state_files::replace(&self.public_file(), &identity.certificate.der)?;
@@ -145,7 +154,7 @@ impl OwnIdentity {
         Ok(identity)
     }
 
-    fn make(&self, uri: Option<String>, now: Time) -> anyhow::Result<()> {
+    fn create(&self, uri: Option<String>, now: Time) -> anyhow::Result<()> {
         let uri = uri.unwrap_or_else(|| format!("urn:tagbridge:{}:{:08x}", self.site, rand::random::<u32>()));
         let host = nix::unistd::gethostname()?;
         let (certificate, key) =

@@ -6,30 +6,16 @@ use opcua::types::{
 };
 use tagbridge_core::files::SecretFile;
 use tagbridge_core::health::Problem;
-use tagbridge_core::server::Login;
+use tagbridge_core::server::{Login, Policy};
 
 use super::{Certificate, CertifiedKey};
-use crate::crypto::{CryptoError, NO_SECURITY_URI, PrivateKey, SecurityPolicy, password_encryption};
+use crate::crypto::{CryptoError, NO_SECURITY_URI, PrivateKey, Signature, password_encryption};
 
+#[derive(PartialEq)]
 pub enum Credentials {
     Anonymous,
     Password { username: String, password: String },
     Certificate(Box<CertifiedKey>),
-}
-
-/// Whether trying again would send the same thing.
-impl PartialEq for Credentials {
-    fn eq(&self, other: &Credentials) -> bool {
-        use Credentials::{Anonymous, Certificate, Password};
-        match (self, other) {
-            (Anonymous, Anonymous) => true,
-            (Password { username: a, password: b }, Password { username, password }) => {
-                (a, b) == (username, password)
-            }
-            (Certificate(one), Certificate(other)) => one.certificate == other.certificate,
-            _ => false,
-        }
-    }
 }
 
 impl Credentials {
@@ -71,15 +57,18 @@ impl Credentials {
         let offered =
             endpoint.user_identity_tokens.iter().flatten().filter(|policy| policy.token_type == kind);
         let best = offered.rev().max_by_key(|policy| {
-            (security_of(policy, endpoint), password_encryption(uri_in_force(policy, endpoint)).is_some())
+            (
+                token_security(policy, endpoint),
+                password_encryption(token_security_uri(policy, endpoint)).is_some(),
+            )
         });
         let best = best.ok_or_else(|| Problem::new(format!("it takes no {what}"), remedy))?;
         let encrypted = endpoint.security_mode == MessageSecurityMode::SignAndEncrypt;
         let safe = match self {
             Credentials::Anonymous => true,
             // A withdrawn policy is accepted only inside an encrypted channel.
-            Credentials::Password { .. } => encrypted || security_of(best, endpoint).is_some(),
-            Credentials::Certificate(_) if security_of(best, endpoint).is_none() => {
+            Credentials::Password { .. } => encrypted || token_security(best, endpoint).is_some(),
+            Credentials::Certificate(_) if token_security(best, endpoint).is_none() => {
                 return Err(Problem::new(
                     "it takes a user certificate only under a withdrawn security policy",
                     "On the server, set the user token policy to Basic256Sha256 or better",
@@ -93,7 +82,8 @@ impl Credentials {
         })
     }
 
-    /// `server` is the server's trusted certificate, and `nonce` its latest nonce.
+    /// Builds the user identity token and its signature. `server` is the server's trusted certificate, and `nonce` is
+    /// its latest nonce.
     pub fn token(
         &self,
         endpoint: &EndpointDescription,
@@ -108,7 +98,8 @@ impl Credentials {
         match (self, server) {
             (Credentials::Password { username, password }, Some(server)) => {
                 let (password, algorithm) =
-                    protected(password, uri_in_force(policy, endpoint), server, nonce).ok_or_else(failed)?;
+                    encrypt_password(password, token_security_uri(policy, endpoint), server, nonce)
+                        .ok_or_else(failed)?;
                 let token = UserNameIdentityToken {
                     policy_id,
                     user_name: username.as_str().into(),
@@ -118,7 +109,7 @@ impl Credentials {
                 Ok((ExtensionObject::new(token), SignatureData::null()))
             }
             (Credentials::Certificate(user), Some(server)) => {
-                let proof = security_of(policy, endpoint)
+                let proof = token_security(policy, endpoint)
                     .and_then(|security| proof_of_key(&user.key, security, &server.der, nonce).ok());
                 let token =
                     X509IdentityToken { policy_id, certificate_data: user.certificate.der.to_vec().into() };
@@ -130,7 +121,7 @@ impl Credentials {
 }
 
 /// The password as the token carries it, and the URI of the algorithm that encrypts it (Part 4, 7.41.2.2).
-fn protected(
+fn encrypt_password(
     password: &str,
     policy_uri: &str,
     server: &Certificate,
@@ -149,22 +140,23 @@ fn protected(
 /// Proves that we hold `key`, by signing the server's certificate and nonce (Part 4, 5.7.3).
 pub(crate) fn proof_of_key(
     key: &PrivateKey,
-    policy: SecurityPolicy,
+    policy: Policy,
     server_certificate: &[u8],
     nonce: &ByteString,
 ) -> Result<SignatureData, CryptoError> {
-    let signature = key.sign(policy.signature(), &[server_certificate, nonce.as_ref()].concat())?;
-    Ok(SignatureData { algorithm: policy.signature().uri().into(), signature: signature.into() })
+    let algorithm = Signature::of(policy);
+    let signature = key.sign(algorithm, &[server_certificate, nonce.as_ref()].concat())?;
+    Ok(SignatureData { algorithm: algorithm.uri().into(), signature: signature.into() })
 }
 
-/// A token policy that names no security has the channel's.
-fn uri_in_force<'a>(policy: &'a UserTokenPolicy, endpoint: &'a EndpointDescription) -> &'a str {
+/// The URI of the security policy that protects the token. A token policy that names none uses that of the channel.
+fn token_security_uri<'a>(policy: &'a UserTokenPolicy, endpoint: &'a EndpointDescription) -> &'a str {
     let own = &policy.security_policy_uri;
     if own.is_empty() { endpoint.security_policy_uri.as_ref() } else { own.as_ref() }
 }
 
-fn security_of(policy: &UserTokenPolicy, endpoint: &EndpointDescription) -> Option<SecurityPolicy> {
-    SecurityPolicy::from_uri(uri_in_force(policy, endpoint))
+fn token_security(policy: &UserTokenPolicy, endpoint: &EndpointDescription) -> Option<Policy> {
+    Policy::from_uri(token_security_uri(policy, endpoint))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ mod login;
 mod trust;
 
 pub use certificate::{Certificate, CertificateFacts, Fingerprint};
-pub use endpoint::{choose, describe, is_stronger};
+pub use endpoint::{choose_endpoint, describe_security, is_stronger};
 pub use identity::{CertifiedKey, OwnIdentity, self_signed};
 pub use login::Credentials;
 pub(crate) use login::proof_of_key;

@@ -15,7 +15,7 @@ use webpki::{
 };
 use x509_parser::prelude::FromDer;
 
-use super::certificate::{expiry_warning, objects};
+use super::certificate::{der_objects, expiry_warning};
 use super::{Certificate, Fingerprint};
 use crate::state_files::StateFile;
 
@@ -44,8 +44,8 @@ pub enum Trust {
 pub struct Authority {
     certificates: Vec<Certificate>,
     lists: Vec<CertRevocationList<'static>>,
-    /// When the first of the lists is due to be replaced.
-    lists_due: Option<Time>,
+    /// The earliest `nextUpdate` of the revocation lists.
+    next_crl_update: Option<Time>,
 }
 
 impl Authority {
@@ -58,35 +58,35 @@ impl Authority {
     }
 
     fn read(ca_file: &Path, crl_files: &[std::path::PathBuf]) -> anyhow::Result<Authority> {
-        let mut authority = Authority { certificates: Vec::new(), lists: Vec::new(), lists_due: None };
+        let mut authority = Authority { certificates: Vec::new(), lists: Vec::new(), next_crl_update: None };
         let mut read_certificates = || {
             let file = std::fs::read(ca_file)?;
-            for der in objects::<CertificateDer>(&file)? {
+            for der in der_objects::<CertificateDer>(&file)? {
                 authority.certificates.push(Certificate::from_chain(&der)?);
             }
             ensure!(!authority.certificates.is_empty(), "it holds no certificate");
             // A PEM bundle may carry its lists too.
-            let lists = objects::<CertificateRevocationListDer>(&file)?;
-            lists.iter().filter(|der| **der != file).try_for_each(|der| authority.add_list(der))
+            let lists = der_objects::<CertificateRevocationListDer>(&file)?;
+            lists.iter().filter(|der| **der != file).try_for_each(|der| authority.add_crl(der))
         };
         read_certificates().with_context(|| ca_file.display().to_string())?;
         for path in crl_files {
             let mut read_lists = || {
-                let lists = objects::<CertificateRevocationListDer>(&std::fs::read(path)?)?;
+                let lists = der_objects::<CertificateRevocationListDer>(&std::fs::read(path)?)?;
                 ensure!(!lists.is_empty(), "it holds no revocation list");
-                lists.iter().try_for_each(|der| authority.add_list(der))
+                lists.iter().try_for_each(|der| authority.add_crl(der))
             };
             read_lists().with_context(|| path.display().to_string())?;
         }
         Ok(authority)
     }
 
-    fn add_list(&mut self, der: &[u8]) -> anyhow::Result<()> {
+    fn add_crl(&mut self, der: &[u8]) -> anyhow::Result<()> {
         let list = OwnedCertRevocationList::from_der(der).context("it is no version 2 revocation list")?;
         self.lists.push(list.into());
         let (_, parsed) = x509_parser::revocation_list::CertificateRevocationList::from_der(der)?;
         let due = parsed.next_update().map(|due| Time::from_millis(due.timestamp().saturating_mul(1000)));
-        self.lists_due = self.lists_due.into_iter().chain(due).min();
+        self.next_crl_update = self.next_crl_update.into_iter().chain(due).min();
         Ok(())
     }
 
@@ -94,21 +94,23 @@ impl Authority {
         let remedy = "Get the new one from the plant's authority";
         let expiring =
             |ca: &Certificate| ca.expiry_warning("a certificate of the plant's authority", remedy, now);
-        let overdue = self.lists_due.filter(|due| *due < now);
+        let overdue = self.next_crl_update.filter(|due| *due < now);
         let overdue = overdue.and_then(|due| expiry_warning(due, "a revocation list", remedy, now));
         self.certificates.iter().filter_map(expiring).chain(overdue).collect()
     }
 
-    /// Once there are lists, each issuer on the path must have one. An overdue list still counts, with a warning:
-    /// an unattended appliance would otherwise stop collecting on the day that the list falls due.
+    /// Verifies the certificate's chain. If any revocation list is configured, each issuer in the chain must have one.
+    /// An overdue list is still accepted, with a warning, because an unattended appliance would otherwise stop
+    /// collecting on the day that the list falls due.
     fn verify(&self, certificate: &Certificate, now: Time) -> Result<(), webpki::Error> {
         let is_root = |ca: &&Certificate| ca.facts.issuer == ca.facts.subject;
         let has_root = self.certificates.iter().any(|ca| is_root(&ca));
         // If the root is there, an issuing authority is not a trust anchor, so that its own revocation is checked.
-        let (anchors, below): (Vec<_>, Vec<_>) =
+        let (anchors, intermediates): (Vec<_>, Vec<_>) =
             self.certificates.iter().partition(|ca| is_root(ca) || !has_root);
         let anchors = anchors.iter().map(|ca| webpki::anchor_from_trusted_cert(&ca.der));
-        let issuers: Vec<_> = below.iter().map(|ca| &ca.der).chain(&certificate.issuers).cloned().collect();
+        let issuers: Vec<_> =
+            intermediates.iter().map(|ca| &ca.der).chain(&certificate.issuers).cloned().collect();
         let lists: Vec<_> = self.lists.iter().collect();
         let revocation = RevocationOptionsBuilder::new(&lists).ok().map(RevocationOptionsBuilder::build);
         EndEntityCert::try_from(&certificate.der)?

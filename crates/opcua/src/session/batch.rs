@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use opcua::types::StatusCode;
 
-/// For a server that states no limit.
-const USUAL: usize = 500;
-const LARGEST: usize = 1000;
+/// The limit for a server that states none.
+const DEFAULT_LIMIT: usize = 500;
+const MAX_LIMIT: usize = 1000;
 
 /// The first request is small, because a controller may take 20 ms for each item and do nothing else meanwhile.
-const FIRST: usize = 25;
-/// Requests are sized to take about this long, but are not made smaller than `SMALLEST` for that reason.
+const FIRST_SIZE: usize = 25;
+/// Requests are sized to take about this long, but are not made smaller than `MIN_PACED_SIZE` for that reason.
 const TARGET_TIME: Duration = Duration::from_secs(2);
-const SMALLEST: usize = 10;
+const MIN_PACED_SIZE: usize = 10;
 
 #[derive(Debug)]
 pub struct BatchSize {
@@ -25,8 +25,8 @@ pub struct BatchSize {
 
 impl BatchSize {
     pub fn new(stated: Option<usize>) -> BatchSize {
-        let limit = stated.map_or(USUAL, |stated| stated.clamp(1, LARGEST));
-        BatchSize { limit: limit.into(), paced: FIRST.into() }
+        let limit = stated.map_or(DEFAULT_LIMIT, |stated| stated.clamp(1, MAX_LIMIT));
+        BatchSize { limit: limit.into(), paced: FIRST_SIZE.into() }
     }
 
     pub fn get(&self) -> usize {
@@ -37,19 +37,21 @@ impl BatchSize {
         self.limit.load(Ordering::Relaxed)
     }
 
-    /// Sizes the next request by how long one for `count` things took. It grows at most fourfold.
-    pub fn answered(&self, count: usize, took: Duration) {
+    /// Sets the size of the next request from how long one with `count` operations took. The size grows at most
+    /// fourfold.
+    pub fn record_duration(&self, count: usize, took: Duration) {
         let fitting = (count as f64 * TARGET_TIME.div_duration_f64(took)) as usize;
         if took > TARGET_TIME {
-            self.paced.fetch_min(fitting.max(SMALLEST), Ordering::Relaxed);
+            self.paced.fetch_min(fitting.max(MIN_PACED_SIZE), Ordering::Relaxed);
         } else {
             self.paced.fetch_max(fitting.min(4 * count), Ordering::Relaxed);
         }
     }
 
-    /// After a request for `tried` things was refused: whether a smaller one is worth sending.
-    pub fn shrinks(&self, tried: usize, refusal: StatusCode) -> bool {
-        let too_much = [
+    /// Call this when a request with `tried` operations was refused. If the refusal means that the request was too
+    /// large, it halves the limit and returns true, so that the caller sends a smaller one.
+    pub fn shrink_after_refusal(&self, tried: usize, refusal: StatusCode) -> bool {
+        let too_large = [
             StatusCode::BadTooManyOperations,
             StatusCode::BadRequestTooLarge,
             StatusCode::BadResponseTooLarge,
@@ -57,7 +59,7 @@ impl BatchSize {
             StatusCode::BadTcpMessageTooLarge,
             StatusCode::BadOutOfMemory,
         ];
-        let shrinks = tried > 1 && too_much.contains(&refusal);
+        let shrinks = tried > 1 && too_large.contains(&refusal);
         if shrinks {
             self.limit.fetch_min(tried / 2, Ordering::Relaxed);
         }
@@ -67,7 +69,7 @@ impl BatchSize {
 
 /// The pause after a request. It is as long as the request took, up to a second, so that the server has time for other
 /// clients.
-pub fn rest_after(worked: Duration) -> Duration {
+pub fn pause_after(worked: Duration) -> Duration {
     worked.clamp(Duration::from_millis(5), Duration::from_secs(1))
 }
 
@@ -81,7 +83,7 @@ mod tests {
             let size = BatchSize::new(None);
             [(); 4].map(|()| {
                 let count = size.get();
-                size.answered(count, Duration::from_micros(micros_each * count as u64));
+                size.record_duration(count, Duration::from_micros(micros_each * count as u64));
                 count
             })
         };
@@ -95,7 +97,7 @@ mod tests {
     fn a_batch_halves_on_refusal_down_to_one() {
         let size = BatchSize::new(None);
         let mut tried = Vec::new();
-        while size.shrinks(size.limit(), StatusCode::BadTooManyOperations) {
+        while size.shrink_after_refusal(size.limit(), StatusCode::BadTooManyOperations) {
             tried.push(size.limit());
         }
         assert_eq!(tried, [250, 125, 62, 31, 15, 7, 3, 1]);
@@ -104,7 +106,7 @@ mod tests {
     #[test]
     fn a_stated_limit_holds_and_another_refusal_changes_nothing() {
         let size = BatchSize::new(Some(100));
-        assert!(!size.shrinks(100, StatusCode::BadUserAccessDenied));
-        assert_eq!((size.limit(), BatchSize::new(Some(1 << 30)).limit()), (100, LARGEST));
+        assert!(!size.shrink_after_refusal(100, StatusCode::BadUserAccessDenied));
+        assert_eq!((size.limit(), BatchSize::new(Some(1 << 30)).limit()), (100, MAX_LIMIT));
     }
 }

@@ -61,8 +61,8 @@ impl Layouts {
         .boxed()
     }
 
-    /// `stated` is the supertype that the type's definition names. Its reference is preferred, since some servers
-    /// name Structure in every definition.
+    /// Returns the layout of the type's supertype. `stated` is the supertype that the type's definition names. The
+    /// HasSubtype reference is preferred to it, since some servers name Structure in every definition.
     async fn supertype_of(
         &mut self,
         session: &Session,

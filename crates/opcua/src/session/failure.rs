@@ -16,7 +16,8 @@ pub enum Step {
     Security,
     TheirCertificate,
     OurCertificate,
-    /// Only the server's refusal of the credentials, each of which may count towards locking the account.
+    /// A failure at this step is always the server's refusal of the credentials, which may count towards locking the
+    /// account.
     Login,
     Session,
 }
@@ -80,6 +81,12 @@ impl From<&RequestError> for Problem {
 impl From<RequestError> for Problem {
     fn from(fault: RequestError) -> Problem {
         (&fault).into()
+    }
+}
+
+impl From<ConnectError> for Problem {
+    fn from(error: ConnectError) -> Problem {
+        error.problem
     }
 }
 

@@ -2,21 +2,21 @@
 
 use opcua::types::EndpointDescription;
 use tagbridge_core::health::Problem;
-use tagbridge_core::server::Security;
+use tagbridge_core::server::{Policy, Security};
 
 use super::discovery::Discovered;
 use super::failure::{ConnectError, Step};
 use super::pending::{NegotiatedSecurity, PendingSession};
 use super::target::{Attempt, ServerTarget};
 use crate::blocking;
-use crate::crypto::{PublicKey, SecurityPolicy};
+use crate::crypto::PublicKey;
 use crate::security::{self, Certificate, Credentials, Trust};
 use crate::wire::{Channel, ChannelSecurity};
 
 impl ServerTarget {
     pub async fn open_channel(&self, attempt: Attempt) -> Result<PendingSession, ConnectError> {
         let discovered = self.discover(attempt).await?;
-        let endpoint = self.choose(&discovered.endpoints)?.clone();
+        let endpoint = self.choose_endpoint(&discovered.endpoints)?.clone();
         let url = discovered.session_url(&endpoint).to_owned();
         let Discovered { mut channel, url: discovery_url, .. } = discovered;
         let secured = self.server.security != Security::None;
@@ -27,9 +27,10 @@ impl ServerTarget {
         let credentials =
             Credentials::load(&self.server.login).map_err(|problem| Step::Security.failed(problem))?;
         credentials.policy(&endpoint).map_err(|problem| Step::Security.failed(problem))?;
-        let trusted = (secured || credentials != Credentials::Anonymous).then(|| self.trusted(&endpoint));
+        let trusted =
+            (secured || credentials != Credentials::Anonymous).then(|| self.trusted_certificate(&endpoint));
         let trusted = trusted.transpose().map_err(|problem| Step::TheirCertificate.failed(problem))?;
-        let policy = SecurityPolicy::from_uri(endpoint.security_policy_uri.as_ref());
+        let policy = Policy::from_uri(endpoint.security_policy_uri.as_ref());
         let (mut application_uri, mut security) = (format!("urn:tagbridge:{}", self.own.site), None);
         if let Some((policy, (server, _, server_key))) = policy.zip(trusted.as_ref()).filter(|_| secured) {
             let (own, now) = (self.own.clone(), self.clock.now());
@@ -46,7 +47,11 @@ impl ServerTarget {
             });
             application_uri = ours.certificate.facts.application_uri.unwrap_or_default();
         }
-        assert_eq!(secured, security.is_some(), "`choose` gives a secured server only a known policy");
+        assert_eq!(
+            secured,
+            security.is_some(),
+            "`choose_endpoint` gives a secured server only a known policy"
+        );
         if needs_new_channel {
             let (transport, announced) = self.transport(Attempt::Second).await?;
             let hello_url = if self.server.reverse_connect.is_some() { &announced } else { &url };
@@ -57,12 +62,15 @@ impl ServerTarget {
             })?;
         }
         let certificate = trusted.map(|(certificate, trust, _)| (certificate, trust));
-        let negotiated = NegotiatedSecurity { security: security::describe(&endpoint), certificate };
+        let negotiated = NegotiatedSecurity { security: security::describe_security(&endpoint), certificate };
         let url = if self.server.reverse_connect.is_some() { self.url().to_owned() } else { url };
         Ok(PendingSession { channel, negotiated, endpoint, credentials, security, url, application_uri })
     }
 
-    fn trusted(&self, endpoint: &EndpointDescription) -> Result<(Certificate, Trust, PublicKey), Problem> {
+    fn trusted_certificate(
+        &self,
+        endpoint: &EndpointDescription,
+    ) -> Result<(Certificate, Trust, PublicKey), Problem> {
         let certificate = Certificate::of_endpoint(endpoint).map_err(|cause| {
             Problem::new("its certificate cannot be read", "Give the server a new certificate").because(cause)
         })?;

@@ -14,7 +14,7 @@ mod target;
 
 use std::time::Duration;
 
-pub use batch::{BatchSize, rest_after};
+pub use batch::{BatchSize, pause_after};
 pub use data_types::Layouts;
 pub use failure::{ConnectError, Step};
 pub use namespaces::{NamespacePins, Namespaces};
@@ -25,7 +25,7 @@ use opcua::types::{
 pub use paths::{NodeName, PathEnd};
 pub use pending::{NegotiatedSecurity, PendingSession, ResumeToken};
 use results::read_request;
-pub use results::{ends_session, is_temporary, read_start_time, unless_refused, value_as};
+pub use results::{ends_session, is_temporary, read_start_time, split_refusal, unless_refused, value_as};
 use tagbridge_core::series::Time;
 pub use target::{Attempt, ServerTarget};
 use tokio::time::{Instant, sleep};
@@ -64,11 +64,12 @@ pub struct ClockReading {
 /// The references of one node.
 pub struct Browsed {
     pub references: Vec<ReferenceDescription>,
-    /// Set if the server could not give them all just now.
+    /// This is set if the server could not give all of them, for a temporary reason.
     pub refusal: Option<StatusCode>,
 }
 
 impl Session {
+    /// Starts using an activated session, and reads the server's operation limits.
     pub async fn begin(channel: Channel) -> Result<Session, RequestError> {
         let [reads, browses, item_calls] = [None; 3].map(BatchSize::new);
         let mut session = Session { channel, limits: ServerLimits::default(), reads, browses, item_calls };
@@ -82,7 +83,7 @@ impl Session {
         ];
         let stated = session.read(&stated.map(NodeId::from), AttributeId::Value).await?;
         let limit =
-            |at: usize| value_as::<u32>(&stated[at]).filter(|most| *most > 0).map(|most| most as usize);
+            |at: usize| value_as::<u32>(&stated[at]).filter(|limit| *limit > 0).map(|limit| limit as usize);
         [session.reads, session.browses, session.item_calls] = [0, 1, 2].map(limit).map(BatchSize::new);
         session.limits = ServerLimits {
             items_per_call: limit(2),
@@ -93,14 +94,15 @@ impl Session {
         Ok(session)
     }
 
+    /// Closes the session and its channel. Returns whether the server confirmed that the session is closed.
     pub async fn close(&self) -> bool {
         let closed = pending::close_session(&self.channel).await;
         self.channel.close().await;
         closed
     }
 
-    /// One result for each of `all`, from as many requests as it takes. When the server refuses a whole
-    /// request, each of its operations gets that status.
+    /// Returns one result for each operation in `all`, using as many requests as needed. When the server refuses a
+    /// whole request, each of its operations gets that status.
     async fn batched<T: Sync, U: Send, R: Service>(
         &self,
         size: &BatchSize,
@@ -109,21 +111,23 @@ impl Session {
         results: impl Fn(R::Response) -> Option<Vec<U>>,
         refused: impl Fn(StatusCode) -> U,
     ) -> Result<Vec<U>, RequestError> {
-        let (mut done, mut rest) = (Vec::with_capacity(all.len()), Duration::ZERO);
+        let (mut done, mut pause) = (Vec::with_capacity(all.len()), Duration::ZERO);
         while !all.is_empty() {
-            if !rest.is_zero() {
-                sleep(rest).await;
+            if !pause.is_zero() {
+                sleep(pause).await;
             }
             let (batch, start) = (&all[..size.get().min(all.len())], Instant::now());
             let outcome = self.channel.call(request(batch)).await.map(&results);
-            rest = rest_after(start.elapsed());
+            pause = pause_after(start.elapsed());
             match outcome {
                 Ok(Some(results)) if results.len() == batch.len() => {
-                    size.answered(batch.len(), start.elapsed());
+                    size.record_duration(batch.len(), start.elapsed());
                     done.extend(results);
                 }
                 Ok(_) => return Err(RequestError::malformed("an answer has the wrong number of results")),
-                Err(RequestError::Refused(status)) if size.shrinks(batch.len(), status) => continue,
+                Err(RequestError::Refused(status)) if size.shrink_after_refusal(batch.len(), status) => {
+                    continue;
+                }
                 Err(RequestError::Refused(status)) if !ends_session(status) => {
                     done.extend(batch.iter().map(|_| refused(status)))
                 }
@@ -142,18 +146,19 @@ impl Session {
         let refused = |status| DataValue { status: Some(status), ..DataValue::null() };
         let request = |nodes: &[NodeId]| read_request(nodes, attribute);
         let mut values = self.batched(&self.reads, nodes, request, |read| read.results, refused).await?;
-        // A value that cannot be decoded hides those after it in its response, so they are read again without it.
-        let mut hidden_before = nodes.len();
+        // After a value that cannot be decoded, the rest of its response cannot be decoded either. Those nodes are read
+        // again without it, for as long as that makes progress.
+        let mut previous_count = nodes.len();
         loop {
-            let hidden: Vec<_> =
+            let not_reached: Vec<_> =
                 (0..nodes.len()).filter(|at| values[*at].status().bits() == NOT_REACHED).collect();
-            if hidden.is_empty() || hidden.len() >= hidden_before {
+            if not_reached.is_empty() || not_reached.len() >= previous_count {
                 return Ok(values);
             }
-            hidden_before = hidden.len();
-            let again: Vec<_> = hidden.iter().map(|at| nodes[*at].clone()).collect();
+            previous_count = not_reached.len();
+            let again: Vec<_> = not_reached.iter().map(|at| nodes[*at].clone()).collect();
             let again = self.batched(&self.reads, &again, request, |read| read.results, refused).await?;
-            hidden.into_iter().zip(again).for_each(|(at, value)| values[at] = value);
+            not_reached.into_iter().zip(again).for_each(|(at, value)| values[at] = value);
         }
     }
 
@@ -167,7 +172,7 @@ impl Session {
 
     pub async fn read_clock(&self) -> Result<Option<ClockReading>, RequestError> {
         let node = [VariableId::Server_ServerStatus_CurrentTime.into()];
-        let answer = self.channel.ask(read_request(&node, AttributeId::Value)).await?;
+        let answer = self.channel.call_raw(read_request(&node, AttributeId::Value)).await?;
         let read = answer.decode::<ReadRequest>()?;
         // The header's timestamp is preferred, since some servers update the variable only once a second.
         let stated = read.results.iter().flatten().find_map(value_as).and_then(wire::time_of);
@@ -239,7 +244,7 @@ impl Session {
                     .await?;
             }
             if all.len() < nodes.len() {
-                sleep(rest_after(start.elapsed())).await;
+                sleep(pause_after(start.elapsed())).await;
             }
         }
         Ok(all)
@@ -261,7 +266,7 @@ impl Session {
             };
             let start = Instant::now();
             page = self.channel.call(request).await?.results.into_iter().flatten().next().unwrap_or_default();
-            sleep(rest_after(start.elapsed())).await;
+            sleep(pause_after(start.elapsed())).await;
         }
         Err(RequestError::malformed("a node's list of references does not end"))
     }

@@ -39,7 +39,7 @@ pub struct NodeName {
     pub from_objects: bool,
 }
 
-/// As `tagbridge browse` shows it.
+/// A browse name as `tagbridge browse` shows it.
 fn name_of(browse_name: &QualifiedName) -> String {
     server_text(browse_name.name.as_ref(), MAX_NAME)
 }
@@ -109,7 +109,7 @@ impl Session {
                     .browse(children, ReferenceTypeId::HierarchicalReferences, BrowseDirection::Inverse)
                     .await?;
                 for (child, references) in children.iter().zip(browsed) {
-                    let Some(parent) = references.into_iter().filter(is_local).min_by_key(preference) else {
+                    let Some(parent) = references.into_iter().filter(is_local).min_by_key(parent_rank) else {
                         continue;
                     };
                     level.insert(parent.node_id.node_id.clone());
@@ -130,9 +130,10 @@ impl Session {
     }
 }
 
-/// Of several parents, the one that owns the node is preferred to a folder that lists it, and that to one that
-/// only passes on its events. The name then decides, so that the choice is the same each time.
-fn preference(parent: &ReferenceDescription) -> (u8, String) {
+/// Ranks the parents of a node, with the lowest first. A parent that owns the node comes before a folder that only
+/// lists it, and that comes before a notifier of its events. The name breaks a tie, so that the choice is the same each
+/// time.
+fn parent_rank(parent: &ReferenceDescription) -> (u8, String) {
     let rank = match parent.reference_type_id.as_reference_type_id() {
         Ok(ReferenceTypeId::HasEventSource | ReferenceTypeId::HasNotifier) => 2,
         Ok(ReferenceTypeId::Organizes) => 1,

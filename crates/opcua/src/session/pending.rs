@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use opcua::types::{
     ActivateSessionRequest, ApplicationDescription, ApplicationType, ByteString, CloseSessionRequest,
-    CreateSessionRequest, EndpointDescription, NodeId, SignatureData,
+    CreateSessionRequest, CreateSessionResponse, EndpointDescription, NodeId, SignatureData,
 };
 use serde::{Deserialize, Serialize};
 use tagbridge_core::health::Problem;
@@ -13,7 +13,7 @@ use tagbridge_core::series::Time;
 use super::failure::{ConnectError, Step};
 use super::results::read_start_time;
 use super::target::ServerTarget;
-use crate::crypto::{CryptoError, random_nonce};
+use crate::crypto::{CryptoError, Signature, random_nonce};
 use crate::security::{self, Certificate, Credentials, Trust, proof_of_key};
 use crate::wire::{Channel, ChannelSecurity};
 
@@ -31,9 +31,9 @@ pub struct ResumeToken {
 }
 
 impl ResumeToken {
-    /// Some servers count their tokens up from a small number, and so give ours to another client after a restart.
-    /// Without signatures nothing would stop us from taking that client's session away. Such a token may be
-    /// used only once a new session has shown that the server has not restarted.
+    /// Some servers number their authentication tokens from a small value, and so give our old token to another client
+    /// after a restart. On a channel without signatures, resuming with it would take over that client's session. Such a
+    /// token may be used only after a new session has shown that the server has not restarted.
     pub fn may_be_reissued(&self) -> bool {
         self.server_started.is_some()
     }
@@ -66,7 +66,7 @@ pub struct PendingSession {
 
 impl PendingSession {
     pub async fn log_in(&mut self, target: &ServerTarget) -> Result<ResumeToken, ConnectError> {
-        let client_nonce = random_nonce().map_err(invalid)?;
+        let client_nonce = random_nonce().map_err(crypto_failed)?;
         let request = CreateSessionRequest {
             client_description: ApplicationDescription {
                 application_uri: self.application_uri.as_str().into(),
@@ -92,33 +92,42 @@ impl PendingSession {
             .call(request)
             .await
             .map_err(|fault| ConnectError::of_session(&fault, &target.own))?;
-        self.channel.token = created.authentication_token;
-        let activating = async {
-            if let Some(ChannelSecurity { policy, our_chain, server_key, .. }) = &self.security {
-                let verify = |ours: &[u8]| {
-                    let signature = created.server_signature.signature.as_ref();
-                    server_key.verify(policy.signature(), &[ours, &client_nonce].concat(), signature)
-                };
-                // The standard has the server sign our certificate alone, but older servers sign the whole chain.
-                let ours = Certificate::from_chain(our_chain).or(Err(invalid(CryptoError)))?;
-                verify(&ours.der).or_else(|_| verify(our_chain)).map_err(invalid)?;
-                // The list of endpoints from discovery was not signed. Comparing it with this one shows whether an
-                // attacker removed the stronger endpoints.
-                let signed = created.server_endpoints.unwrap_or_default();
-                if target.choose(&signed).is_ok_and(|best| security::is_stronger(best, &self.endpoint)) {
-                    let what = "its list of endpoints was weakened on the way";
-                    return Err(
-                        Step::Security.failed(Problem::new(what, "Find what alters traffic to this server"))
-                    );
-                }
-            }
-            self.activate(&created.server_nonce, target).await
+        self.channel.token = created.authentication_token.clone();
+        let activated = match self.verify_server(&created, &client_nonce, target) {
+            Ok(()) => self.activate(&created.server_nonce, target).await,
+            Err(error) => Err(error),
         };
-        let activated = activating.await;
         if activated.is_err() {
             let _ = close_session(&self.channel).await;
         }
         activated
+    }
+
+    /// On a secured channel, checks the server's signature and its list of endpoints in the CreateSession response.
+    fn verify_server(
+        &self,
+        created: &CreateSessionResponse,
+        client_nonce: &[u8],
+        target: &ServerTarget,
+    ) -> Result<(), ConnectError> {
+        let Some(ChannelSecurity { policy, our_chain, server_key, .. }) = &self.security else {
+            return Ok(());
+        };
+        let verify = |ours: &[u8]| {
+            let signature = created.server_signature.signature.as_ref();
+            server_key.verify(Signature::of(*policy), &[ours, client_nonce].concat(), signature)
+        };
+        // The standard has the server sign our certificate alone, but older servers sign the whole chain.
+        let ours = Certificate::from_chain(our_chain).or(Err(crypto_failed(CryptoError)))?;
+        verify(&ours.der).or_else(|_| verify(our_chain)).map_err(crypto_failed)?;
+        // The list of endpoints from discovery was not signed. Comparing it with this one shows whether an
+        // attacker removed the stronger endpoints.
+        let signed = created.server_endpoints.as_deref().unwrap_or_default();
+        if target.choose_endpoint(signed).is_ok_and(|best| security::is_stronger(best, &self.endpoint)) {
+            let what = "its list of endpoints was weakened on the way";
+            return Err(Step::Security.failed(Problem::new(what, "Find what alters traffic to this server")));
+        }
+        Ok(())
     }
 
     /// Closes the session. The channel is closed too, since not every server accepts a second session on it.
@@ -149,7 +158,7 @@ impl PendingSession {
             proof_of_key(&keys.our_key, keys.policy, &keys.server_certificate, nonce)
         });
         let request = ActivateSessionRequest {
-            client_signature: client_signature.map_err(invalid)?,
+            client_signature: client_signature.map_err(crypto_failed)?,
             user_identity_token,
             user_token_signature,
             ..Default::default()
@@ -171,11 +180,11 @@ impl PendingSession {
     }
 }
 
-fn invalid(cause: CryptoError) -> ConnectError {
+fn crypto_failed(cause: CryptoError) -> ConnectError {
     Step::Session.request_failed(&cause.into())
 }
 
-/// Also deletes its subscriptions. Returns whether the server has confirmed.
+/// Closes the session and deletes its subscriptions. Returns whether the server confirmed that.
 pub(super) async fn close_session(channel: &Channel) -> bool {
     let closing = channel.call(CloseSessionRequest { delete_subscriptions: true, ..Default::default() });
     matches!(tokio::time::timeout(Duration::from_secs(2), closing).await, Ok(Ok(_)))

@@ -23,7 +23,8 @@ impl Session {
         Ok(self.published_checked(nodes).await?.0)
     }
 
-    /// Also says of each variable whether the server refused to give its unit. An absent unit then means nothing.
+    /// Like [`Self::published`], but also says for each variable whether the server refused to give its unit. If it
+    /// did, an absent unit does not mean that the variable has none.
     pub async fn published_checked(
         &self,
         nodes: &[NodeId],
@@ -80,13 +81,13 @@ impl Session {
         let mut published = vec![Published::default(); nodes.len()];
         for ((at, name), value) in places.into_iter().zip(self.read(&ids, AttributeId::Value).await?) {
             unit_refused[at] |= name == "EngineeringUnits" && value.status().is_bad();
-            take(&mut published[at], name, &value);
+            apply_property(&mut published[at], name, &value);
         }
         Ok((published, unit_refused))
     }
 }
 
-fn take(found: &mut Published, property: &str, value: &DataValue) {
+fn apply_property(found: &mut Published, property: &str, value: &DataValue) {
     match property {
         "EngineeringUnits" => {
             found.unit = value_as(value).and_then(|unit: EUInformation| {

@@ -1,4 +1,4 @@
-//! Small requests, and the reading of results, that need only a channel.
+//! Builds Read requests, and interprets a server's results and refusals.
 
 use opcua::types::{
     AttributeId, DataValue, NodeId, ReadRequest, ReadValueId, StatusCode, TimestampsToReturn, TryFromVariant,
@@ -71,10 +71,15 @@ pub fn ends_session(status: StatusCode) -> bool {
     .contains(&wire::without_flags(status))
 }
 
+/// Separates the refusal of one request, which becomes the inner error, from an error that ends the session.
+pub fn split_refusal<T>(outcome: Result<T, RequestError>) -> Result<Result<T, StatusCode>, RequestError> {
+    match outcome {
+        Err(RequestError::Refused(status)) if !ends_session(status) => Ok(Err(status)),
+        other => other.map(Ok),
+    }
+}
+
 /// Turns the refusal of an optional request into `None`.
 pub fn unless_refused<T>(outcome: Result<T, RequestError>) -> Result<Option<T>, RequestError> {
-    match outcome {
-        Err(RequestError::Refused(status)) if !ends_session(status) => Ok(None),
-        other => other.map(Some),
-    }
+    split_refusal(outcome).map(Result::ok)
 }

@@ -57,7 +57,8 @@ impl ServerTarget {
         })
     }
 
-    /// Also returns the URL to send in the Hello message.
+    /// Opens the TCP connection, or waits for the server's Reverse Connect. It also returns the URL to send in the
+    /// Hello message.
     pub(super) async fn transport(&self, attempt: Attempt) -> Result<(Transport, String), ConnectError> {
         let addresses = wire::resolve(self.url()).await.map_err(|cause| {
             let problem = Problem::new(
@@ -66,18 +67,18 @@ impl ServerTarget {
             );
             Step::Name.failed(problem.because(format!("{}: {cause}", self.url())))
         })?;
-        let unreached = |what, remedy| {
+        let unreachable = |what, remedy| {
             move |fault| {
                 Step::Tcp.failed(Problem::new(what, remedy).because(format!("{}: {fault}", self.url())))
             }
         };
         match self.listener()? {
-            Some(listener) => listener.accept(&addresses, attempt.time_limit()).await.map_err(unreached(
+            Some(listener) => listener.accept(&addresses, attempt.time_limit()).await.map_err(unreachable(
                 "it has not dialled in",
                 "Point its Reverse Connect at this computer; `url` must have the address it calls from and its own port",
             )),
             None => Ok((
-                wire::dial(&addresses).await.map_err(unreached(
+                wire::connect(&addresses).await.map_err(unreachable(
                     "it cannot be reached",
                     "Check that it is running, and that `url` and the firewall are right",
                 ))?,
@@ -86,15 +87,15 @@ impl ServerTarget {
         }
     }
 
-    pub fn choose<'a>(
+    pub fn choose_endpoint<'a>(
         &self,
         offered: &'a [EndpointDescription],
     ) -> Result<&'a EndpointDescription, ConnectError> {
-        let chosen = security::choose(offered, self.server.security, self.server.min_policy);
+        let chosen = security::choose_endpoint(offered, self.server.security, self.server.min_policy);
         chosen.map_err(|problem| Step::Security.failed(problem))
     }
 
-    /// Reads the pins and the authority's files anew each time.
+    /// Checks whether the certificate is trusted. The pins and the authority's files are read again each time.
     pub fn check_trust(&self, certificate: &Certificate) -> Result<Trust, Problem> {
         let (host, _) = wire::host_of(self.url()).unwrap_or_default();
         let (pins, authority) = (self.files.load(), Authority::load(&self.server)?);

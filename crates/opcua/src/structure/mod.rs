@@ -22,7 +22,7 @@ pub(crate) const VARIANT: u8 = 24;
 /// How the values of a data type are encoded.
 #[derive(Debug, PartialEq)]
 pub enum Layout {
-    /// By its number in Part 6, 5.1.2.
+    /// A built-in type, by its number in Part 6, 5.1.2.
     BuiltIn(u8),
     /// With the code and name of each value, if the server defines them.
     Enumeration(Vec<(i64, String)>),
@@ -34,7 +34,7 @@ pub enum Layout {
 #[derive(Debug, PartialEq)]
 pub struct Structure {
     pub(crate) kind: StructureType,
-    /// With those that it inherits first.
+    /// All its fields, with the inherited ones first.
     pub(crate) fields: Vec<Field>,
     /// The id that its values are sent under. It is null if the server does not say.
     pub(crate) encoding_id: NodeId,
@@ -44,13 +44,13 @@ pub struct Structure {
 pub struct Field {
     pub(crate) name: String,
     pub(crate) layout: Arc<Layout>,
-    /// 0 for a scalar.
+    /// The number of array dimensions, which is 0 for a scalar.
     pub(crate) dimensions: usize,
     pub(crate) optional: bool,
 }
 
 impl Layout {
-    /// `None` for an abstract type, whose values each say what they are.
+    /// The name of the type. It is `None` for an abstract type, whose values each carry their own type.
     pub fn name(&self) -> Option<String> {
         match self {
             _ if self.is_structure() => Some("Structure".into()),

@@ -35,7 +35,7 @@ pub fn select_part<'a>(
     }
     let Some(layout @ Layout::Structure(structure)) = layout else { return Err(SelectError::NoDefinition) };
     check_against_definition(object, &body, layout, structure)?;
-    selector.within(structure, &mut FieldReader::new(&body))
+    selector.select_field(structure, &mut FieldReader::new(&body))
 }
 
 pub(super) fn body_of(object: &ExtensionObject) -> Cow<'_, [u8]> {
@@ -48,8 +48,8 @@ pub(super) fn body_of(object: &ExtensionObject) -> Cow<'_, [u8]> {
     if matches!(written, Some(Ok(()))) { encoded.into() } else { Cow::default() }
 }
 
-/// Fields are found by counting bytes, so a definition that lacks a field would give each later field another's
-/// value. Such a definition does not end where the bytes do.
+/// Checks that the definition accounts for exactly the bytes of the body. Fields are found by counting bytes, so if the
+/// definition lacked a field, each later field would get the value of another.
 pub(super) fn check_against_definition(
     object: &ExtensionObject,
     body: &[u8],
@@ -126,7 +126,8 @@ impl Selector<'_> {
         self.element_of(element.ok_or(SelectError::NoSuchElement)?)
     }
 
-    fn within<'a>(
+    /// Reads through a structure to the field that is to be selected, and selects the rest within it.
+    fn select_field<'a>(
         &mut self,
         structure: &'a Structure,
         reader: &mut FieldReader<'_>,
@@ -155,7 +156,7 @@ impl Selector<'_> {
                         Some(layout),
                     );
                 }
-                (Some(_), Layout::Structure(inner)) => return self.within(inner, reader),
+                (Some(_), Layout::Structure(inner)) => return self.select_field(inner, reader),
                 (Some(_), layout) => reader.scalar(layout)?,
                 (None, layout) => reader.array(layout, count)?,
             };

@@ -59,7 +59,7 @@ impl RawResponse {
 /// Where a response is delivered. It is unbounded, but never holds more than one for each request.
 pub type Replies = mpsc::UnboundedSender<Result<RawResponse, RequestError>>;
 
-/// Dropping it closes the connection.
+/// A handle on an open secure channel. Dropping it closes the connection.
 pub struct Channel {
     requests: mpsc::UnboundedSender<(RequestMessage, Replies)>,
     state: Arc<SharedState>,
@@ -118,14 +118,14 @@ impl Channel {
             opening: None,
             renew_at: Instant::now(),
         };
-        channel_task.ask_for_token(SecurityTokenRequestType::Issue)?;
+        channel_task.request_token(SecurityTokenRequestType::Issue)?;
         let (requests, mut queue) = mpsc::unbounded_channel();
         while channel_task.opening.is_some() {
-            channel_task.step(&mut queue).await?;
+            channel_task.run_once(&mut queue).await?;
         }
         let task = tokio::spawn(async move {
             let fault = loop {
-                if let Err(fault) = channel_task.step(&mut queue).await {
+                if let Err(fault) = channel_task.run_once(&mut queue).await {
                     break fault;
                 }
             };
@@ -140,17 +140,18 @@ impl Channel {
         })
     }
 
-    /// Sends without waiting. Responses reach `replies` in the order in which they arrive.
-    pub fn post<R: Service>(&self, mut request: R, replies: Replies) {
+    /// Sends a request without waiting for its response. Responses reach `replies` in the order in which they arrive.
+    pub fn send<R: Service>(&self, mut request: R, replies: Replies) {
         *request.header() = self.state.header(&self.token);
         // If the task has ended, `replies` is dropped and `ended` says why.
         let _ = self.requests.send((request.into(), replies));
     }
 
-    pub async fn ask<R: Service>(&self, request: R) -> Result<RawResponse, RequestError> {
+    /// Sends a request, and returns its response without decoding it.
+    pub async fn call_raw<R: Service>(&self, request: R) -> Result<RawResponse, RequestError> {
         let (replies, mut answers) = mpsc::unbounded_channel();
         let _pending = self.pending.clone();
-        self.post(request, replies);
+        self.send(request, replies);
         match timeout(REQUEST_TIMEOUT, answers.recv()).await {
             Ok(Some(answer)) => answer,
             Ok(None) => Err(self.ended().await),
@@ -158,8 +159,9 @@ impl Channel {
         }
     }
 
+    /// Sends a request, and returns its decoded response.
     pub async fn call<R: Service>(&self, request: R) -> Result<R::Response, RequestError> {
-        self.ask(request).await?.decode::<R>()
+        self.call_raw(request).await?.decode::<R>()
     }
 
     /// Waits until the connection is gone.
@@ -172,7 +174,7 @@ impl Channel {
             .unwrap_or_else(|| RequestError::malformed("a reply could not be processed"))
     }
 
-    /// How many calls of [`Channel::ask`] are waiting for their answers.
+    /// How many calls of [`Channel::call_raw`] are waiting for their answers.
     pub fn pending_requests(&self) -> usize {
         Arc::strong_count(&self.pending) - 1
     }
@@ -184,7 +186,8 @@ impl Channel {
 
     /// Sends CloseSecureChannel. It has no response; the server closes the connection.
     pub async fn close(&self) {
-        let _ = timeout(Duration::from_millis(200), self.ask(CloseSecureChannelRequest::default())).await;
+        let _ =
+            timeout(Duration::from_millis(200), self.call_raw(CloseSecureChannelRequest::default())).await;
     }
 }
 
@@ -211,7 +214,7 @@ struct PendingRequest {
 }
 
 impl ChannelTask {
-    async fn step(
+    async fn run_once(
         &mut self,
         queue: &mut mpsc::UnboundedReceiver<(RequestMessage, Replies)>,
     ) -> Result<(), RequestError> {
@@ -221,7 +224,7 @@ impl ChannelTask {
             Some((request, replies)) = queue.recv() => self.send(&request, replies),
             () = sleep_until(self.renew_at) => match self.opening {
                 Some(_) => Err(RequestError::TimedOut),
-                None => self.ask_for_token(SecurityTokenRequestType::Renew),
+                None => self.request_token(SecurityTokenRequestType::Renew),
             },
             frame = self.transport.frames.next() => {
                 let chunk = self.codec.decode(frame?)?;
@@ -246,7 +249,7 @@ impl ChannelTask {
         Ok(())
     }
 
-    fn ask_for_token(&mut self, request_type: SecurityTokenRequestType) -> Result<(), RequestError> {
+    fn request_token(&mut self, request_type: SecurityTokenRequestType) -> Result<(), RequestError> {
         let request = OpenSecureChannelRequest {
             request_header: self.state.header(&NodeId::null()),
             client_protocol_version: 0,

@@ -5,6 +5,7 @@ use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use bytes::{BufMut, Bytes, BytesMut};
 use opcua::core::{Message, RequestMessage};
 use opcua::types::{BinaryEncodable, ByteString, MessageSecurityMode, OpenSecureChannelResponse, StatusCode};
+use tagbridge_core::server::Policy;
 
 use super::RequestError;
 use super::limits::context;
@@ -12,8 +13,8 @@ use super::service::is_allowed;
 use super::transport::SendLimits;
 use super::values::Decoder;
 use crate::crypto::{
-    AES_BLOCK_BYTES, CryptoError, NO_SECURITY_URI, NONCE_BYTES, PrivateKey, PublicKey, SIGNATURE_BYTES,
-    SecurityPolicy, SymmetricKeys, random_nonce,
+    AES_BLOCK_BYTES, CryptoError, Encryption, NO_SECURITY_URI, NONCE_BYTES, PrivateKey, PublicKey,
+    SIGNATURE_BYTES, Signature, SymmetricKeys, random_nonce,
 };
 
 /// The message type, the chunk type, the length and the channel's id.
@@ -28,7 +29,7 @@ const MAX_RSA_BLOCKS: usize = 8;
 /// How a channel is secured. The server's certificate has already been found trustworthy.
 #[derive(Clone)]
 pub struct ChannelSecurity {
-    pub policy: SecurityPolicy,
+    pub policy: Policy,
     pub mode: MessageSecurityMode,
     /// Our certificate followed by its intermediates, as DER.
     pub our_chain: Vec<u8>,
@@ -45,7 +46,8 @@ pub(crate) struct ChunkCodec {
     /// The nonce of our latest request for a token.
     nonce: [u8; NONCE_BYTES],
     sending_keys: Option<SymmetricKeys>,
-    /// By token id, oldest first. After a renewal the server may use the old token until it sees the new one.
+    /// The keys for each token id, oldest first. After a renewal the server may use the old token until it sees the new
+    /// one.
     receiving_keys: Vec<(u32, SymmetricKeys)>,
     last_sent: u32,
     last_received: Option<u32>,
@@ -139,7 +141,7 @@ impl ChunkCodec {
         Ok(())
     }
 
-    /// With a length of 0, for [`set_length`] to fill in.
+    /// Builds a message header whose length is 0, for [`set_length`] to fill in.
     fn message_header(&self, message_type: &[u8; 3], chunk_type: u8) -> Vec<u8> {
         [&message_type[..], &[chunk_type], &[0; 4], &self.channel_id.to_le_bytes()].concat()
     }
@@ -169,7 +171,7 @@ impl ChunkCodec {
         Ok(chunk)
     }
 
-    /// A request for a token is encrypted with RSA, also if the channel only signs.
+    /// Encodes an OpenSecureChannel request. It is encrypted with RSA even if the channel only signs.
     fn encode_asymmetric(&mut self, id: u32, body: &[u8]) -> Result<Vec<u8>, CryptoError> {
         let mut chunk = self.message_header(b"OPN", b'F');
         let security_header = match &self.security {
@@ -189,12 +191,12 @@ impl ChunkCodec {
             set_length(&mut chunk, 0);
             return Ok(chunk);
         };
-        let block = server_key.block_capacity(policy.encryption());
+        let block = server_key.block_capacity(Encryption::of(*policy));
         pad(&mut chunk, start, our_key.size(), block, server_key.size() > 256);
         let plain_length = chunk.len() - start;
         set_length(&mut chunk, (plain_length + our_key.size()) / block * server_key.size() - plain_length);
-        chunk.extend(our_key.sign(policy.signature(), &chunk)?);
-        let encrypted = server_key.encrypt(policy.encryption(), &chunk.split_off(start))?;
+        chunk.extend(our_key.sign(Signature::of(*policy), &chunk)?);
+        let encrypted = server_key.encrypt(Encryption::of(*policy), &chunk.split_off(start))?;
         Ok([chunk, encrypted].concat())
     }
 
@@ -252,10 +254,10 @@ impl ChunkCodec {
         {
             return Err(RequestError::malformed("the reply that opens the channel is not encrypted for us"));
         }
-        let plain = [&frame[..start], &our_key.decrypt(policy.encryption(), encrypted)?].concat();
+        let plain = [&frame[..start], &our_key.decrypt(Encryption::of(*policy), encrypted)?].concat();
         let end =
             plain.len().checked_sub(server_key.size()).filter(|end| *end >= start).ok_or(CryptoError)?;
-        server_key.verify(policy.signature(), &plain[..end], &plain[end..])?;
+        server_key.verify(Signature::of(*policy), &plain[..end], &plain[end..])?;
         Ok(Bytes::from(plain).slice(start..end))
     }
 }
@@ -279,8 +281,9 @@ fn too_short() -> RequestError {
     RequestError::malformed("a chunk is too short")
 }
 
-/// Sequence numbers rise by one, and wrap to below 1,024. Unsigned numbers prove nothing, so on an unsecured
-/// channel a skip is accepted; a subscription's own sequence numbers then show what was lost.
+/// Whether a chunk's sequence number may follow the previous one. Numbers rise by one, and wrap to below 1,024. On an
+/// unsecured channel a skip is accepted, because numbers that are not signed give no protection anyway. A
+/// subscription's own sequence numbers then show what was lost.
 fn is_next(previous: Option<u32>, number: u32, signed: bool) -> bool {
     previous.is_none_or(|previous| {
         let wrapped = previous >= u32::MAX - 1024 && number < 1024;

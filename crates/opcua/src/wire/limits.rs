@@ -17,7 +17,7 @@ pub const MAX_ARRAY_LENGTH: usize = 1_000_000;
 
 static NO_NAMESPACES: LazyLock<NamespaceMap> = LazyLock::new(NamespaceMap::new);
 
-/// For an input of `length` bytes.
+/// The library's decoding options for an input of `length` bytes.
 pub fn options(length: usize) -> DecodingOptions {
     DecodingOptions {
         max_message_size: MAX_MESSAGE_BYTES,

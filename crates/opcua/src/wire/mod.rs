@@ -3,20 +3,20 @@
 
 mod channel;
 pub(crate) mod chunks;
-mod dial;
 mod limits;
 pub(crate) mod responses;
 mod service;
+mod tcp;
 pub(crate) mod transport;
 mod values;
 
 pub use channel::{Channel, RawResponse};
 pub use chunks::ChannelSecurity;
-pub use dial::{Listener, dial, host_of, resolve};
 pub use limits::{context, shallow_context};
 use opcua::types::{DateTime, StatusCode};
 pub use service::Service;
 use tagbridge_core::series::{Status, Time};
+pub use tcp::{Listener, connect, host_of, resolve};
 pub use transport::Transport;
 pub use values::{Decoded, Decoder, NOT_UTF8, Undecodable, decode_text};
 
@@ -70,6 +70,7 @@ pub fn without_flags(status: StatusCode) -> StatusCode {
     StatusCode::from(status.bits() & 0xffff_0000 & !NOT_UTF8)
 }
 
+/// The name of a status code, such as `BadTimeout`.
 pub fn name(status: StatusCode) -> String {
     super::status_name(Status(status.bits()))
 }

@@ -33,8 +33,8 @@ impl From<Undecodable> for RequestError {
     }
 }
 
-/// A controller's text: up to the first NUL, and read as Windows-1252 if it is not UTF-8. The flag is true in
-/// that case.
+/// Decodes a controller's text up to the first NUL. Text that is not UTF-8 is read as Windows-1252, and the flag is
+/// then true.
 pub fn decode_text(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     transcode(bytes.split(|byte| *byte == 0).next().unwrap_or_default())
 }
@@ -144,7 +144,7 @@ impl<'a> Decoder<'a> {
         Ok(self.bytes()?.map(|bytes| bytes.to_vec().into()).unwrap_or_default())
     }
 
-    /// See [`decode_text`].
+    /// Reads a String, and decodes it with [`decode_text`].
     pub fn string(&mut self) -> Decoded<UAString> {
         let Some((text, not_utf8)) = self.bytes()?.map(decode_text) else { return Ok(UAString::null()) };
         self.not_utf8 |= not_utf8;
@@ -259,7 +259,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// `Variant::Empty` for a value that is dropped; [`Decoder::status_of_value`] then says why.
+    /// Returns `Variant::Empty` for a value that had to be dropped. [`Decoder::status_of_value`] then says why.
     #[inline]
     pub fn variant(&mut self) -> Decoded<Variant> {
         match self.byte()? {
@@ -308,7 +308,7 @@ impl<'a> Decoder<'a> {
         dropped.map_or(sent & !NOT_UTF8 | if not_utf8 { NOT_UTF8 } else { 0 }, |status| status.bits())
     }
 
-    /// Part 6, 5.2.2.17.
+    /// Reads a DataValue (Part 6, 5.2.2.17).
     pub fn data_value(&mut self) -> Decoded<DataValue> {
         let mask = self.byte()?;
         let value = self.when(mask & 0x01 != 0, Self::variant)?;

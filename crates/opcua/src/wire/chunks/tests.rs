@@ -41,7 +41,7 @@ fn secured() -> ChunkCodec {
     static OWN: std::sync::LazyLock<CertifiedKey> = std::sync::LazyLock::new(CertifiedKey::for_test);
     let der = OWN.certificate.der.to_vec();
     let security = ChannelSecurity {
-        policy: SecurityPolicy::Basic256Sha256,
+        policy: Policy::Basic256Sha256,
         mode: MessageSecurityMode::SignAndEncrypt,
         our_chain: der.clone(),
         our_key: OWN.key.clone(),

@@ -7,12 +7,12 @@ use tagbridge_history::alarms::Span;
 
 use super::fields::{EventKind, ReceivedEvent};
 
-/// Further events are dropped, and their time is an `overflow` gap.
+/// Events beyond this many are dropped, and their time becomes an `overflow` gap.
 const MAX_WAITING: usize = 20_000;
 
 #[derive(Default)]
-pub struct Inbox {
-    received: Received,
+pub struct EventBuffer {
+    received: BufferedEvents,
     /// Some events since the end of `received.listening` were lost.
     overflowed: bool,
     last_reason: Option<GapReason>,
@@ -23,7 +23,7 @@ pub struct Inbox {
 }
 
 #[derive(Default)]
-pub struct Received {
+pub struct BufferedEvents {
     pub events: Vec<ReceivedEvent>,
     /// The periods of listening that have ended, each with the reason.
     pub ended: Vec<Span>,
@@ -33,7 +33,7 @@ pub struct Received {
     pub clock_steps: Vec<ClockStep>,
 }
 
-impl Inbox {
+impl EventBuffer {
     pub fn listen(&mut self, now: Time) {
         (self.received.listening, self.overflowed, self.last_reason) =
             (Some(Window::new(now, now)), false, None);
@@ -43,7 +43,8 @@ impl Inbox {
         self.received.listening
     }
 
-    /// Ends the present period. If there is none, the gap that is under way has this reason from `now` on.
+    /// Ends the present period of listening, with the reason for the gap that follows. If a gap is already under way,
+    /// it has this reason from `now` on.
     pub fn interrupt(&mut self, now: Time, reason: GapReason) {
         let listened = self.received.listening.take();
         if self.last_reason.replace(reason) != Some(reason) {
@@ -53,7 +54,7 @@ impl Inbox {
 
     /// Corrects what is waiting for a step of the clock, and has the writer do the same to what is stored.
     pub fn follow_clock_step(&mut self, step: ClockStep) {
-        let Received { events, ended, clock_steps, .. } = &mut self.received;
+        let BufferedEvents { events, ended, clock_steps, .. } = &mut self.received;
         events.iter_mut().for_each(|it| it.event.time = step.corrected(it.event.time));
         let corrected =
             |&(window, reason): &Span| step.corrected_parts(window).map(move |part| (part, reason));
@@ -95,8 +96,8 @@ impl Inbox {
         }
     }
 
-    pub fn take(&mut self) -> Received {
-        let emptied = Received { listening: self.received.listening, ..Received::default() };
+    pub fn take(&mut self) -> BufferedEvents {
+        let emptied = BufferedEvents { listening: self.received.listening, ..BufferedEvents::default() };
         std::mem::replace(&mut self.received, emptied)
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::{RequestError, Transport};
 
-/// Short, so that an attempt begun during an outage does not outlast it by much.
+/// This is short, so that an attempt that began during an outage does not delay the reconnection once it is over.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -26,8 +26,8 @@ pub async fn resolve(url: &str) -> io::Result<Vec<SocketAddr>> {
     Ok(timeout(RESOLVE_TIMEOUT, tokio::net::lookup_host(host)).await??.collect())
 }
 
-/// Tries each address in turn.
-pub async fn dial(addresses: &[SocketAddr]) -> Result<Transport, RequestError> {
+/// Connects to the first of the addresses that answers.
+pub async fn connect(addresses: &[SocketAddr]) -> Result<Transport, RequestError> {
     let mut fault = RequestError::TimedOut;
     for address in addresses {
         match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {

@@ -9,25 +9,25 @@
 use tagbridge_core::series::{Sample, Time, Window};
 
 /// A part of the gap, with its samples. The first of them may be older than that part.
-pub type Piece = (Window, Vec<Sample>);
+pub type FilledPart = (Window, Vec<Sample>);
 
-pub struct Filling {
+pub struct GapFiller {
     gap: Window,
     /// When the server last started.
-    started: Time,
+    server_started: Time,
     /// The latest value so far, whose end is not yet known.
-    carried: Option<Sample>,
+    latest: Option<Sample>,
     /// History has a value at or after the gap's end.
     passed_end: bool,
 }
 
-impl Filling {
-    pub fn new(gap: Window, started: Time) -> Filling {
-        Filling { gap, started, carried: None, passed_end: false }
+impl GapFiller {
+    pub fn new(gap: Window, server_started: Time) -> GapFiller {
+        GapFiller { gap, server_started, latest: None, passed_end: false }
     }
 
-    /// The gap, and the moment at which collection resumed.
-    fn reach(&self) -> Window {
+    /// The gap, extended by the millisecond in which collection resumed.
+    fn fillable(&self) -> Window {
         Window::new(self.gap.start(), self.gap.end().plus_millis(1))
     }
 
@@ -36,43 +36,45 @@ impl Filling {
     }
 
     /// Takes the next page of samples, in any order, and returns the parts of the gap whose value is now known.
-    pub fn page(&mut self, samples: impl IntoIterator<Item = Sample>) -> Vec<Piece> {
-        let (mut pieces, mut samples) = (Vec::new(), Vec::from_iter(samples));
+    pub fn add_page(&mut self, samples: impl IntoIterator<Item = Sample>) -> Vec<FilledPart> {
+        let (mut parts, mut samples) = (Vec::new(), Vec::from_iter(samples));
         samples.sort_by_key(|sample| sample.time);
         for next in samples {
-            if self.passed_end || self.carried.as_ref().is_some_and(|last| next.time <= last.time) {
+            if self.passed_end || self.latest.as_ref().is_some_and(|last| next.time <= last.time) {
                 continue;
             }
             self.passed_end = next.time >= self.gap.end();
             let until = next.time;
-            if let Some(last) = std::mem::replace(&mut self.carried, (!self.passed_end).then_some(next)) {
-                self.hold(last, until, &mut pieces);
+            if let Some(last) = std::mem::replace(&mut self.latest, (!self.passed_end).then_some(next)) {
+                self.hold(last, until, &mut parts);
             }
         }
-        pieces
+        parts
     }
 
     /// Call this at the end of the server's history. `resumed_with` says whether the first live value after the gap
     /// equals a given sample.
-    pub fn finish(mut self, resumed_with: impl FnOnce(&Sample) -> bool) -> Vec<Piece> {
-        let mut pieces = Vec::new();
-        if let Some(last) = self.carried.take() {
-            let until = if resumed_with(&last) { self.reach().end() } else { last.time.plus_millis(1) };
-            self.hold(last, until, &mut pieces);
+    pub fn finish(mut self, resumed_with: impl FnOnce(&Sample) -> bool) -> Vec<FilledPart> {
+        let mut parts = Vec::new();
+        if let Some(last) = self.latest.take() {
+            let until = if resumed_with(&last) { self.fillable().end() } else { last.time.plus_millis(1) };
+            self.hold(last, until, &mut parts);
         }
-        pieces
+        parts
     }
 
-    fn hold(&self, sample: Sample, until: Time, pieces: &mut Vec<Piece>) {
-        let restarted = sample.time.max(self.gap.start()) < self.started && self.started <= until;
+    /// Adds the part in which `sample` held, which lasts up to `until` unless the server restarted before then.
+    fn hold(&self, sample: Sample, until: Time, parts: &mut Vec<FilledPart>) {
+        let restarted =
+            sample.time.max(self.gap.start()) < self.server_started && self.server_started <= until;
         let until = if restarted { sample.time.plus_millis(1) } else { until };
-        let Some(during) = Window::new(sample.time, until).overlap(self.reach()) else { return };
-        match pieces.last_mut() {
+        let Some(during) = Window::new(sample.time, until).overlap(self.fillable()) else { return };
+        match parts.last_mut() {
             Some((window, samples)) if window.end() == during.start() => {
                 *window = Window::new(window.start(), during.end());
                 samples.push(sample);
             }
-            _ => pieces.push((during, vec![sample])),
+            _ => parts.push((during, vec![sample])),
         }
     }
 }
@@ -88,14 +90,14 @@ mod tests {
     }
 
     /// What is filled of the gap from 100 to 200, when each sample comes in a page of its own.
-    fn covered(times: &[i64], started: i64, resumed_with: i64) -> Vec<(i64, i64)> {
-        let mut filling = Filling::new(
+    fn covered(times: &[i64], server_started: i64, resumed_with: i64) -> Vec<(i64, i64)> {
+        let mut filler = GapFiller::new(
             Window::new(Time::from_millis(100), Time::from_millis(200)),
-            Time::from_millis(started),
+            Time::from_millis(server_started),
         );
-        let mut pieces: Vec<_> = times.iter().flat_map(|time| filling.page([sample(*time)])).collect();
-        pieces.extend(filling.finish(|last| last.value == sample(resumed_with).value));
-        pieces.iter().map(|(window, _)| (window.start().millis(), window.end().millis())).collect()
+        let mut parts: Vec<_> = times.iter().flat_map(|time| filler.add_page([sample(*time)])).collect();
+        parts.extend(filler.finish(|last| last.value == sample(resumed_with).value));
+        parts.iter().map(|(window, _)| (window.start().millis(), window.end().millis())).collect()
     }
 
     #[test]
@@ -111,10 +113,10 @@ mod tests {
 
     #[test]
     fn a_page_that_is_out_of_order_loses_no_change() {
-        let mut filling =
-            Filling::new(Window::new(Time::from_millis(100), Time::from_millis(200)), Time::MIN);
-        filling.page([sample(50)]);
-        assert_eq!(filling.page([250, 170, 120].map(sample))[0].1, [50, 120, 170].map(sample));
+        let mut filler =
+            GapFiller::new(Window::new(Time::from_millis(100), Time::from_millis(200)), Time::MIN);
+        filler.add_page([sample(50)]);
+        assert_eq!(filler.add_page([250, 170, 120].map(sample))[0].1, [50, 120, 170].map(sample));
     }
 
     #[test]
