@@ -110,7 +110,7 @@ mod tests {
     };
     use proptest::option::of;
     use proptest::prelude::*;
-    use tagbridge_opcua::wire::{NOT_UTF8, context, shallow_context};
+    use tagbridge_opcua::wire::{NOT_UTF8, context};
 
     use super::*;
 
@@ -150,7 +150,7 @@ mod tests {
             let monitored_items = Some(sent.iter().cloned().map(item).collect());
             let data = ExtensionObject::new(DataChangeNotification { monitored_items, diagnostic_infos: None });
             let bytes = NotificationMessage { notification_data: Some(vec![data]), ..Default::default() }.encode_to_vec(&context(0));
-            let message = NotificationMessage::decode(&mut &bytes[..], &shallow_context(bytes.len())).unwrap();
+            let message = NotificationMessage::decode(&mut &bytes[..], &context(bytes.len())).unwrap();
             let Some(Ok(Notification::Changes(changes))) = notifications(&message).next() else { panic!("no changes") };
             let expected: Vec<_> = sent.into_iter().map(|(handle, value)| Ok((handle, Update::from(value)))).collect();
             prop_assert_eq!(changes.collect::<Vec<_>>(), expected);

@@ -7,9 +7,7 @@ use std::io::Read;
 use std::sync::LazyLock;
 
 use opcua::types::type_loader::{ByteStringBody, TypeLoader, TypeLoaderCollection, TypeLoaderPriority};
-use opcua::types::{
-    Context, DecodingOptions, DynEncodable, EncodingResult, Error, GeneratedTypeLoader, NamespaceMap, NodeId,
-};
+use opcua::types::{Context, DecodingOptions, DynEncodable, EncodingResult, Error, NamespaceMap, NodeId};
 
 pub const MAX_CHUNK_BYTES: usize = 65_535;
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -29,26 +27,15 @@ pub fn options(length: usize) -> DecodingOptions {
     }
 }
 
-/// Decodes the standard's structures, and leaves a vendor's as bytes.
+/// The library's context for an input of `length` bytes. It leaves the body of every ExtensionObject as bytes, for the
+/// caller to decode if it needs it.
 pub fn context(length: usize) -> Context<'static> {
-    static STANDARD: LazyLock<TypeLoaderCollection> = LazyLock::new(|| {
-        let mut loaders = only_bytes();
-        loaders.add_type_loader(GeneratedTypeLoader);
+    static LOADERS: LazyLock<TypeLoaderCollection> = LazyLock::new(|| {
+        let mut loaders = TypeLoaderCollection::new_empty();
+        loaders.add_type_loader(AsBytes);
         loaders
     });
-    Context::new(&NO_NAMESPACES, &STANDARD, options(length))
-}
-
-/// Leaves every structure as bytes, for the caller to decode.
-pub fn shallow_context(length: usize) -> Context<'static> {
-    static SHALLOW: LazyLock<TypeLoaderCollection> = LazyLock::new(only_bytes);
-    Context::new(&NO_NAMESPACES, &SHALLOW, options(length))
-}
-
-fn only_bytes() -> TypeLoaderCollection {
-    let mut loaders = TypeLoaderCollection::new_empty();
-    loaders.add_type_loader(AsBytes);
-    loaders
+    Context::new(&NO_NAMESPACES, &LOADERS, options(length))
 }
 
 struct AsBytes;

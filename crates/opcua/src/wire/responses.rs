@@ -4,7 +4,7 @@
 use opcua::types::type_loader::ByteStringBody;
 use opcua::types::{self as ua, BinaryDecodable, DataValue, ExtensionObject, ObjectId, StatusCode};
 
-use super::limits::{context, shallow_context};
+use super::limits::context;
 use super::values::{Decoded, Decoder, NOT_UTF8, Undecodable};
 
 /// In a Read response, the status of each value after one that cannot be decoded. It is a bad status that the
@@ -16,21 +16,29 @@ pub trait Response: Sized + Send {
 }
 
 macro_rules! decoded_by_library {
-    ($context:ident: $($response:ident),*) => {
+    ($($response:ident),*) => {
         $(impl Response for ua::$response {
             fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self> {
-                let context = $context(decoder.rest.len());
+                let context = context(decoder.rest.len());
                 BinaryDecodable::decode(&mut decoder.rest, &context).or(Err(Undecodable))
             }
         })*
     };
 }
 
-decoded_by_library!(context: OpenSecureChannelResponse, CloseSecureChannelResponse, ActivateSessionResponse,
-    CloseSessionResponse, CreateSubscriptionResponse, ModifySubscriptionResponse, DeleteSubscriptionsResponse,
-    CreateMonitoredItemsResponse, DeleteMonitoredItemsResponse);
+decoded_by_library!(
+    OpenSecureChannelResponse,
+    CloseSecureChannelResponse,
+    ActivateSessionResponse,
+    CloseSessionResponse,
+    CreateSubscriptionResponse,
+    ModifySubscriptionResponse,
+    DeleteSubscriptionsResponse,
+    CreateMonitoredItemsResponse,
+    DeleteMonitoredItemsResponse
+);
 // Their notifications stay bytes, for the collector to read one value at a time.
-decoded_by_library!(shallow_context: PublishResponse, RepublishResponse);
+decoded_by_library!(PublishResponse, RepublishResponse);
 
 /// For a response that is a header and one list. The diagnostics after the list are never asked for.
 macro_rules! list_response {
