@@ -1,7 +1,8 @@
 //! Checks a call's arguments against the tool's schema, with messages that let an agent correct them.
 //!
-//! A model cannot correct what its host does to a call, so the habits of real MCP hosts are accepted: a value sent
-//! as a string of JSON, an empty string or a `null` for an optional argument, and a few fields of the host's own.
+//! A language model cannot correct what its MCP host does to a call. So this module accepts what real hosts send: a
+//! value as a string of JSON, an empty string or a `null` for an optional argument, and a few fields that the host
+//! adds.
 
 use std::borrow::Cow;
 
@@ -13,14 +14,14 @@ use tagbridge_core::text::{backticked, shortened};
 use super::schema::{self, Object};
 use super::{ToolError, ToolErrorKind};
 
-/// For arguments whose schema sets no bound of its own.
+/// These two limits apply to an argument whose schema sets no limit of its own.
 const MAX_TEXT_CHARS: u64 = 1_000;
 const MAX_LIST_ITEMS: u64 = 200;
 
 /// n8n adds these to the arguments of every call.
 const HOST_FIELDS: [&str; 4] = ["toolCallId", "sessionId", "action", "chatInput"];
 
-/// Returns the arguments as the schema wants them, or says what does not fit.
+/// Returns the arguments converted to the schema's types, or an error that says which one is wrong.
 pub fn checked(schema: &Object, given: &Value) -> Result<Object, ToolError> {
     match &*unquoted("object", given) {
         Value::Null => check_object("", schema, &Object::new()),
@@ -29,8 +30,8 @@ pub fn checked(schema: &Object, given: &Value) -> Result<Object, ToolError> {
     }
 }
 
-/// Reads a string as the JSON that it spells, unless the schema's type is `string`. So `"20"` becomes 20 for an
-/// integer, and stays `"20"` for a search query.
+/// Parses a string as JSON, unless the schema's type is `string`. So `"20"` becomes 20 for an integer, and stays `"20"`
+/// for a search query.
 fn unquoted<'a>(schema_type: &str, value: &'a Value) -> Cow<'a, Value> {
     let text = value.as_str().filter(|_| schema_type != "string");
     text.and_then(|text| serde_json::from_str(text).ok()).map_or(Cow::Borrowed(value), Cow::Owned)

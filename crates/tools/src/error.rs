@@ -1,8 +1,9 @@
-//! Why a call got no result.
+//! The error that a tool call returns.
 
 use std::time::Duration;
 
-/// What the caller should do next. A hidden asset is `NotFound`, like one that does not exist.
+/// The kind of an error tells the caller what to do next. A hidden asset gives `NotFound`, like one that does not
+/// exist.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ToolErrorKind {
     /// Correct the arguments.
@@ -52,7 +53,7 @@ impl ToolError {
         )
     }
 
-    /// `problem`, followed by the choices that are most like what was typed.
+    /// Makes an error whose message is `problem`, followed by the choices that are most similar to `typed`.
     pub fn with_choices<'a>(
         kind: ToolErrorKind,
         problem: impl std::fmt::Display,
@@ -77,8 +78,9 @@ impl From<tagbridge_history::Error> for ToolError {
     }
 }
 
-/// The arithmetic fails only if history cannot be read, or if formulas need too much work.
-pub fn unreadable(cause: anyhow::Error) -> ToolError {
+/// Converts the error of a `HistoryQuery`. A query fails only if history cannot be read, or if its formulas need more
+/// work than one call may do.
+pub fn query_error(cause: anyhow::Error) -> ToolError {
     match cause.downcast::<tagbridge_analysis::TooMuchWork>() {
         Ok(refusal) => ToolError::invalid(refusal.0),
         Err(cause) => ToolError::unavailable("History could not be read", cause),

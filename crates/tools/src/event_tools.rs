@@ -28,7 +28,7 @@ pub struct EventPage {
     pub events: Vec<EventOutput>,
     /// Events after the cursor had expired.
     pub missed: bool,
-    // It always has a cursor.
+    // Unlike other results, a complete page also has a cursor.
     #[serde(flatten)]
     pub completeness: Completeness,
 }
@@ -112,12 +112,12 @@ fn data(context: &Context, event: &Event, asset_id: Option<&str>) -> Value {
         json!({ "tag": tag, "unit": unit, "level": level, "limit": limit, "start": start, "peak": value, "peak_at": peak_at })
     };
     match &event.what {
-        EventData::ExcursionStarted(passed) | EventData::ExcursionWorsened(passed) => excursion(passed),
-        EventData::ExcursionEnded(passed) => {
-            let mut data = excursion(passed);
+        EventData::ExcursionStarted(so_far) | EventData::ExcursionWorsened(so_far) => excursion(so_far),
+        EventData::ExcursionEnded(so_far) => {
+            let mut data = excursion(so_far);
             data["end"] = context.stamp(event.time).into();
-            data["seconds"] = json!(Seconds(event.time.millis_since(passed.start)));
-            data["levels"] = json!(LevelOutput::list(context, &passed.levels));
+            data["seconds"] = json!(Seconds(event.time.millis_since(so_far.start)));
+            data["levels"] = json!(LevelOutput::list(context, &so_far.levels));
             data
         }
         EventData::StateChanged { tag, from, to, reason, after_gap } => {

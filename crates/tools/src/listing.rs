@@ -1,4 +1,4 @@
-//! Capped lists, and saying what a cap left out.
+//! Limits the length of the lists in a result, and tells the caller what was left out.
 
 use std::str::FromStr;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::ToolError;
 
-// Flattened into every result.
+// These fields are flattened into every result.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Completeness {
     pub complete: bool,
@@ -43,13 +43,14 @@ impl Completeness {
         });
     }
 
-    /// `what` is the rest of a list, such as `12 more assets`.
+    /// Sets the cursor of the next page. `what` describes the rest of the list, such as `12 more assets`.
     pub fn continue_at(&mut self, cursor: String, what: impl std::fmt::Display) {
         self.leave_out(format!("{what}: repeat the call with `cursor`."));
         self.cursor = Some(cursor);
     }
 
-    /// Keeps the first `most`, and says how to get the others.
+    /// Keeps the first `most` items. If there were more, it adds a sentence such as `3 more gaps: ask for a shorter
+    /// window.`, in which `gaps` is `plural` and the advice is `remedy`.
     pub fn cap<T>(&mut self, items: &mut Vec<T>, most: usize, plural: &str, remedy: &str) {
         if items.len() > most {
             self.leave_out(format!("{} more {plural}: {remedy}.", items.len() - most));
@@ -68,7 +69,7 @@ pub(crate) fn time_cursor<N: FromStr>(cursor: &str) -> Result<(i64, N), ToolErro
     Ok((millis.parse().map_err(|_| bad_cursor())?, number.parse().map_err(|_| bad_cursor())?))
 }
 
-/// Up to `most` items from where `cursor` points.
+/// Returns up to `most` items. `cursor` is the number of items that earlier pages have listed.
 pub fn page<T>(
     items: impl IntoIterator<Item = T>,
     cursor: Option<&str>,

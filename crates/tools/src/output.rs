@@ -81,8 +81,8 @@ pub fn full_name(tag: &Tag) -> String {
     format!("{}/{}", tag.asset_id, tag.name)
 }
 
-/// The first few names, and how many more there are.
-pub fn some_of(tags: &[&Tag]) -> String {
+/// Lists the full names of the first five tags, and says how many more there are.
+pub fn tag_list(tags: &[&Tag]) -> String {
     const NAMED: usize = 5;
     let names = tags.iter().take(NAMED).map(|tag| full_name(tag)).collect::<Vec<_>>().join(", ");
     if tags.len() > NAMED { format!("{names} and {} more", tags.len() - NAMED) } else { names }

@@ -55,7 +55,8 @@ fn forbid_other_fields(schema: &mut Schema) {
     }
 }
 
-/// An optional argument is simply left out, and more model providers accept a plain `type`.
+/// Removes `null` from an argument's types. An optional argument is simply left out, and more model providers accept a
+/// single `type` than a list of types.
 fn drop_null(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     if let Some(Value::Array(choices)) = schema.get_mut("enum") {

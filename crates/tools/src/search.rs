@@ -13,7 +13,7 @@ enum Field {
     Label,
     Type,
     Tag,
-    Prose,
+    Description,
 }
 
 impl Field {
@@ -22,36 +22,37 @@ impl Field {
             Field::Label => 1.0,
             Field::Type => 0.8,
             Field::Tag => 0.6,
-            Field::Prose => 0.5,
+            Field::Description => 0.5,
         }
     }
 }
 
 /// The weight of a word from a parent asset, so that "line 2 pump" finds the pumps on Line 2.
-const ABOVE: f32 = 0.4;
+const PARENT_WEIGHT: f32 = 0.4;
 
 pub struct Search {
     words: HashMap<String, Vec<(AssetIx, Field)>>,
-    /// Whole ids, names, aliases and raw tag names, with their words run together.
+    /// Whole ids, names, aliases and raw tag names. The key is their words joined together, such as `p2301`.
     phrases: HashMap<String, Vec<(AssetIx, Option<TagIx>)>>,
     asset_count: usize,
 }
 
 pub struct AssetMatch<'a> {
     pub asset: &'a Asset,
-    /// The tag whose raw name the query is.
+    /// It is set if the query is the raw name of one of the asset's tags.
     pub tag: Option<TagIx>,
     score: f32,
 }
 
-/// Runs of letters and runs of digits, in lower case and without accents.
+/// Splits text into runs of letters and runs of digits, in lower case and without accents. `P-2301a` gives `p`, `2301`
+/// and `a`.
 fn words(text: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
     let mut last = ' ';
     for c in text.nfkd().filter(|c| !is_combining_mark(*c)) {
         if c.is_alphanumeric() {
-            let goes_on = last.is_alphanumeric() && last.is_numeric() == c.is_numeric();
-            match words.last_mut().filter(|_| goes_on) {
+            let continues_word = last.is_alphanumeric() && last.is_numeric() == c.is_numeric();
+            match words.last_mut().filter(|_| continues_word) {
                 Some(word) => word.extend(c.to_lowercase()),
                 None => words.push(c.to_lowercase().collect()),
             }
@@ -72,7 +73,7 @@ fn raw_name(tag: &Tag) -> Option<&str> {
 }
 
 /// How well a word of the model matches a typed one, from 0 to 1. Numbers must match exactly.
-fn likeness(typed: &str, word: &str) -> f32 {
+fn similarity(typed: &str, word: &str) -> f32 {
     let (length, is_number) = (typed.chars().count(), typed.starts_with(char::is_numeric));
     if is_number {
         let same = typed.trim_start_matches('0') == word.trim_start_matches('0');
@@ -84,7 +85,7 @@ fn likeness(typed: &str, word: &str) -> f32 {
             0.0
         };
     }
-    let slips = (length / 4).min(2);
+    let max_edits = (length / 4).min(2);
     if typed == word {
         1.0
     } else if typed.strip_suffix('s') == Some(word) {
@@ -93,9 +94,9 @@ fn likeness(typed: &str, word: &str) -> f32 {
         0.8
     } else if (length >= 4 || !typed.is_ascii()) && word.contains(typed) {
         0.6
-    } else if slips > 0
-        && typed.len().abs_diff(word.len()) <= slips
-        && strsim::osa_distance(typed, word) <= slips
+    } else if max_edits > 0
+        && typed.len().abs_diff(word.len()) <= max_edits
+        && strsim::osa_distance(typed, word) <= max_edits
     {
         0.55
     } else {
@@ -114,8 +115,9 @@ impl Search {
                 search.add(asset.ix, Field::Label, label);
             }
             asset.type_name.iter().for_each(|name| search.add(asset.ix, Field::Type, name));
-            for prose in asset.description.iter().chain(asset.properties.iter().map(|(_, value)| value)) {
-                search.add(asset.ix, Field::Prose, prose);
+            for description in asset.description.iter().chain(asset.properties.iter().map(|(_, value)| value))
+            {
+                search.add(asset.ix, Field::Description, description);
             }
             for tag in model.tags_of(asset.ix) {
                 search.add(asset.ix, Field::Tag, &tag.name);
@@ -130,9 +132,9 @@ impl Search {
 
     fn add(&mut self, asset: AssetIx, field: Field, text: &str) {
         for word in words(text) {
-            let places = self.words.entry(word).or_default();
-            if places.last() != Some(&(asset, field)) {
-                places.push((asset, field));
+            let occurrences = self.words.entry(word).or_default();
+            if occurrences.last() != Some(&(asset, field)) {
+                occurrences.push((asset, field));
             }
         }
     }
@@ -141,67 +143,67 @@ impl Search {
         self.phrases.entry(words(text).concat()).or_insert_with(|| Vec::with_capacity(1)).push((asset, tag));
     }
 
-    /// Returns the assets of `among` that match the query, best first. `among` must be in the model's order. Nothing outside
-    /// `among` bears on the result, so it tells nothing of hidden assets.
+    /// Returns the assets of `among` that match the query, best first. `among` must be in the model's order. Assets
+    /// outside `among` do not affect the result, so it reveals nothing about hidden assets.
     pub fn find<'a>(&self, query: &str, among: impl IntoIterator<Item = &'a Asset>) -> Vec<AssetMatch<'a>> {
         let among: Vec<&Asset> = among.into_iter().collect();
         // A whole node id is found by its identifier.
         let query = query.split_once(";s=").map_or(query, |(_, identifier)| identifier);
         let mut typed = words(query);
-        let whole =
+        let exact_matches =
             self.phrases.get(&typed.concat()).filter(|_| !typed.is_empty()).map_or(&[][..], Vec::as_slice);
         typed.truncate(MAX_WORDS);
 
-        let mut tallies = vec![Tally::default(); among.len()];
+        let mut scores = vec![AssetScore::default(); among.len()];
         for word in &typed {
-            self.tally(word, &among, &mut tallies);
+            self.score_word(word, &among, &mut scores);
         }
-        for (asset, tag) in whole {
+        for (asset, tag) in exact_matches {
             if let Ok(at) = among.binary_search_by_key(asset, |asset| asset.ix) {
                 let bonus = if tag.is_some() { 20.0 } else { 40.0 };
-                tallies[at] = Tally { matched: typed.len(), is_own: true, score: bonus, tag: *tag };
+                scores[at] = AssetScore { matched: typed.len(), is_own: true, score: bonus, tag: *tag };
             }
         }
         // Words that match nothing, such as "the", are ignored, as long as half of the query matches.
-        let best = tallies.iter().filter(|tally| tally.is_own).map(|tally| tally.matched).max().unwrap_or(0);
-        let fitting = among.into_iter().zip(tallies);
+        let best = scores.iter().filter(|score| score.is_own).map(|score| score.matched).max().unwrap_or(0);
+        let fitting = among.into_iter().zip(scores);
         let fitting =
-            fitting.filter(|(_, tally)| tally.is_own && tally.matched == best && 2 * best >= typed.len());
+            fitting.filter(|(_, score)| score.is_own && score.matched == best && 2 * best >= typed.len());
         let mut found: Vec<_> =
-            fitting.map(|(asset, Tally { score, tag, .. })| AssetMatch { asset, tag, score }).collect();
+            fitting.map(|(asset, AssetScore { score, tag, .. })| AssetMatch { asset, tag, score }).collect();
         found.sort_by(|a, b| b.score.total_cmp(&a.score));
         found
     }
 
-    fn tally(&self, typed: &str, among: &[&Asset], tallies: &mut [Tally]) {
+    fn score_word(&self, typed: &str, among: &[&Asset], scores: &mut [AssetScore]) {
         let mut own = vec![0.0_f32; self.asset_count];
         let mut as_label = own.clone();
-        for (word, places) in &self.words {
-            let likeness = likeness(typed, word);
-            for (asset, field) in places.iter().take_while(|_| likeness > 0.0) {
-                own[asset.index()] = own[asset.index()].max(likeness * field.weight());
+        for (word, occurrences) in &self.words {
+            let similarity = similarity(typed, word);
+            for (asset, field) in occurrences.iter().take_while(|_| similarity > 0.0) {
+                own[asset.index()] = own[asset.index()].max(similarity * field.weight());
                 if *field == Field::Label {
-                    as_label[asset.index()] = as_label[asset.index()].max(likeness);
+                    as_label[asset.index()] = as_label[asset.index()].max(similarity);
                 }
             }
         }
-        let mut handed_down = vec![0.0_f32; self.asset_count];
-        for (asset, tally) in among.iter().zip(tallies) {
+        let mut inherited = vec![0.0_f32; self.asset_count];
+        for (asset, total) in among.iter().zip(scores) {
             let at = asset.ix.index();
-            let above = asset.parent.map_or(0.0, |parent| handed_down[parent.index()]);
-            handed_down[at] = above.max(as_label[at]);
-            let score = own[at].max(above * ABOVE);
-            tally.score += score;
-            tally.matched += usize::from(score > 0.0);
-            tally.is_own |= own[at] > 0.0;
+            let from_parent = asset.parent.map_or(0.0, |parent| inherited[parent.index()]);
+            inherited[at] = from_parent.max(as_label[at]);
+            let score = own[at].max(from_parent * PARENT_WEIGHT);
+            total.score += score;
+            total.matched += usize::from(score > 0.0);
+            total.is_own |= own[at] > 0.0;
         }
     }
 }
 
 #[derive(Clone, Default)]
-struct Tally {
+struct AssetScore {
     matched: usize,
-    /// Whether the asset itself has a word of the query, and not just one above it.
+    /// Whether a word of the query matches the asset itself, and not only one of its ancestors.
     is_own: bool,
     score: f32,
     tag: Option<TagIx>,

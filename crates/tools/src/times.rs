@@ -10,10 +10,11 @@ use crate::ToolError;
 
 pub const TIME_FORMS: &str = "RFC 3339, plant-local time with no offset, `now`, or a time ago such as `-8h`";
 
-/// 1970 to 2200: wide enough for any plant, and far from where calendars overflow.
+/// Times must lie between 1970 and 2200. That is wide enough for any plant, and far from the range in which date
+/// arithmetic overflows.
 const VALID_MILLIS: std::ops::Range<i64> = 0..7_258_118_400_000;
 
-/// The error says what is wrong, without naming the argument.
+/// Parses a time in one of the [`TIME_FORMS`]. The error says what is wrong, without naming the argument.
 pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {
     let text = text.trim();
     let lower = text.to_ascii_lowercase();
@@ -29,7 +30,7 @@ pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String
     } else if let Ok(moment) = text.parse::<Timestamp>() {
         moment.into()
     } else {
-        // jiff would pass over a bracketed zone here, and the time would silently be read as the plant's.
+        // jiff would ignore a zone in brackets here, and the time would silently be read as plant time.
         let local: civil::DateTime =
             text.parse().ok().filter(|_| !text.contains('[')).ok_or_else(unreadable)?;
         Time::from_local(local, zone).map_err(|cause| cause.to_string())?
@@ -40,7 +41,7 @@ pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String
     }
 }
 
-/// The milliseconds of a length of time, such as `90s`, that was given as `argument`.
+/// Parses a duration such as `90s` into milliseconds. `argument` is the argument's name, for the error message.
 pub(crate) fn parse_millis(argument: &str, text: &str) -> Result<i64, ToolError> {
     let length = if text.trim() == "0" { Some(std::time::Duration::ZERO) } else { parse_duration(text) };
     length.and_then(|length| i64::try_from(length.as_millis()).ok()).ok_or_else(|| {

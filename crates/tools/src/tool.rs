@@ -24,7 +24,7 @@ pub enum Risk {
 pub trait Tool {
     const NAME: &'static str;
     const TITLE: &'static str;
-    /// Opens with its risk class, says when not to use it, and states its limits.
+    /// The description starts with the tool's risk class, says when not to use the tool, and states its limits.
     const DESCRIPTION: &'static str;
     const RISK: Risk = Risk::ReadOnly;
     /// Doc comments become the schema's descriptions. Its bounds (`range`, `length`) are enforced.
@@ -38,7 +38,7 @@ pub trait Tool {
         true
     }
 
-    /// Which tags the enumeration of its `tag` argument lists.
+    /// Whether this tag's name belongs in the `enum` of the tool's `tag` argument.
     fn takes_tag(_tag: &Tag) -> bool {
         true
     }
@@ -55,7 +55,7 @@ pub struct Spec {
     pub output_schema: Arc<Object>,
 }
 
-/// A [`Tool`] with its types erased. Schemas are made on first use, which a command may never reach.
+/// A [`Tool`] with its types erased. Its schemas are generated on first use, because most commands never need them.
 pub struct Entry {
     pub name: &'static str,
     title: &'static str,
@@ -92,7 +92,7 @@ impl Entry {
         required.is_some_and(|names| names.iter().any(|name| name == argument))
     }
 
-    /// With `tag` as an enumeration of `tag_names`, if there are any.
+    /// Describes the tool for one caller. If `tag_names` is not empty, it becomes the `enum` of the `tag` argument.
     pub fn spec(&self, tag_names: Vec<&str>) -> Spec {
         let mut input_schema = self.input_schema().clone();
         if !tag_names.is_empty() {

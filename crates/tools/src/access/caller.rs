@@ -52,17 +52,17 @@ impl Caller {
         Caller::agent(format!("partner:{name}"))
     }
 
-    /// The relay itself, fetching events for its webhook. No token yields this caller.
+    /// The relay itself, fetching events for its webhook. No token can authenticate as this caller.
     pub fn webhook() -> Caller {
         Caller::agent("relay:webhook")
     }
 
-    /// The relay itself, fetching drafts for the CMMS. No token yields this caller.
+    /// The relay itself, fetching drafts for the CMMS. No token can authenticate as this caller.
     pub fn cmms() -> Caller {
         Caller::agent("relay:cmms")
     }
 
-    /// The relay itself, fetching history for the archive. No token yields this caller.
+    /// The relay itself, fetching history for the archive. No token can authenticate as this caller.
     pub fn archive() -> Caller {
         Caller::agent("relay:archive")
     }
@@ -104,7 +104,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn being_local_does_not_survive_the_wire() {
+    fn a_deserialised_caller_is_never_local() {
         let sent = serde_json::to_string(&Caller::local("root")).unwrap();
         for text in [sent.as_str(), r#"{"agent":"local","local":true}"#] {
             assert!(!serde_json::from_str::<Caller>(text).unwrap().is_local());

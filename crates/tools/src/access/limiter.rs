@@ -65,7 +65,7 @@ struct Waiter {
     wake: Arc<Condvar>,
 }
 
-fn rate_of(limits: &Limits) -> DefaultKeyedRateLimiter<String> {
+fn rate_limiter(limits: &Limits) -> DefaultKeyedRateLimiter<String> {
     let at_least_one = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
     let quota =
         Quota::per_second(at_least_one(limits.calls_per_second)).allow_burst(at_least_one(limits.burst));
@@ -76,7 +76,7 @@ impl Limiter {
     pub fn new(limits: &Limits) -> Limiter {
         Limiter(Arc::new(Mutex::new(State {
             limits: limits.clone(),
-            rate: rate_of(limits),
+            rate: rate_limiter(limits),
             running: HashMap::new(),
             waiting: VecDeque::new(),
             admitted: HashSet::new(),
@@ -87,7 +87,7 @@ impl Limiter {
     pub fn reload(&self, limits: &Limits) {
         let mut state = self.0.lock();
         if state.limits != *limits {
-            (state.limits, state.rate) = (limits.clone(), rate_of(limits));
+            (state.limits, state.rate) = (limits.clone(), rate_limiter(limits));
             state.admit_waiters();
         }
     }
@@ -103,7 +103,7 @@ impl Limiter {
             let retry_after = refused.wait_time_from(state.rate.clock().now());
             return Err(Busy::TooOften { per_second: state.limits.calls_per_second, retry_after });
         }
-        // A caller with no call waiting may join even a full queue, so that a flood from others cannot lock it out.
+        // A caller with no call waiting may join even a full queue, so that many calls from others cannot lock it out.
         let ahead = state.waiting.iter().filter(|waiter| waiter.owner == owner).count();
         let room = if ahead == 0 { MAX_WAITING + MAX_WAITING / 2 } else { MAX_WAITING };
         if ahead >= MAX_WAITING_PER_CALLER || state.waiting.len() >= room {
@@ -179,8 +179,9 @@ mod tests {
     #[test]
     fn a_newcomer_goes_before_a_busy_callers_backlog() {
         let limiter = Limiter::new(&Limits { concurrent: 2, concurrent_per_caller: 2, ..Limits::default() });
-        let (looping, other, order) =
-            (Caller::token("looping"), Caller::token("other"), Mutex::new(Vec::new()));
+        let looping = Caller::token("looping");
+        let other = Caller::token("other");
+        let order = Mutex::new(Vec::new());
         let (first, _second) = (limiter.admit(&looping).unwrap(), limiter.admit(&looping).unwrap());
         std::thread::scope(|threads| {
             for (waiting, caller) in [&looping, &looping, &other].into_iter().enumerate() {

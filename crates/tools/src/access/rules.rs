@@ -8,10 +8,10 @@ use tagbridge_model::{AssetIx, Model};
 
 use super::Caller;
 
-/// What a rule grants to `relay:archive`, so that history may leave in bulk. It is not a tool.
+/// The permission that lets `relay:archive` fetch history in bulk. It is not a tool.
 pub const ARCHIVE_PERMISSION: &str = "export_history";
 
-/// What `tools = ["*"]` does not grant: whatever is not a read of plant data.
+/// The permissions that a rule must name, because `tools = ["*"]` grants only reads of plant data.
 pub const NAMED_ONLY: [&str; 11] = [
     "audit",
     "metrics",
@@ -76,14 +76,14 @@ impl Visible {
         Visible::of(pairs.filter(|range| !range.is_empty()).collect(), self.everything && other.everything)
     }
 
-    /// Granted by `assets = ["*"]`, which also covers what belongs to no asset.
+    /// Whether a rule has `assets = ["*"]`, which also covers what belongs to no asset.
     pub fn is_everything(&self) -> bool {
         self.everything
     }
 }
 
 fn applies(rule: &Rule, caller: &Caller) -> bool {
-    // Other firms and outgoing posts get nothing from a rule that was written with the firm's own agents in mind.
+    // `agent = "*"` is meant for the firm's own agents, so it does not match partners or the relay's own callers.
     let any = rule.agent == "*" && !caller.is_partner() && !caller.is_relay();
     (any || rule.agent == caller.agent)
         && rule.user.as_ref().is_none_or(|user| caller.user.as_ref() == Some(user))

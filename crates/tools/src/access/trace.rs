@@ -19,7 +19,7 @@ fn is_hex(text: &str, digits: usize) -> bool {
 }
 
 impl TraceId {
-    /// A random one, for a call that brought none.
+    /// Makes a random id, for a call that came without one.
     pub fn new() -> TraceId {
         TraceId(NonZeroU128::new(rand::random()).unwrap_or(NonZeroU128::MIN))
     }
@@ -49,7 +49,7 @@ impl TraceId {
         TraceId::from_traceparent(headers.get("traceparent")?.to_str().ok()?)
     }
 
-    /// A `traceparent` value that carries this trace on, from a new span.
+    /// Returns a `traceparent` value with this trace id and a new span id.
     pub fn traceparent(self) -> String {
         format!("00-{self}-{:016x}-01", rand::random::<u64>().max(1))
     }

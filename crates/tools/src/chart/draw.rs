@@ -11,8 +11,8 @@ use tagbridge_core::text::{printable, shortened};
 use super::panel::{Line, Panel, Point};
 use super::{Chart, FONT, WIDTH};
 
-const INK: RGBColor = RGBColor(0x22, 0x2b, 0x35);
-const FAINT: RGBColor = RGBColor(0x5f, 0x6b, 0x78);
+const TEXT_COLOUR: RGBColor = RGBColor(0x22, 0x2b, 0x35);
+const SECONDARY_COLOUR: RGBColor = RGBColor(0x5f, 0x6b, 0x78);
 const GRID: RGBColor = RGBColor(0xe6, 0xe9, 0xed);
 const GAP: RGBColor = RGBColor(0xdc, 0xdf, 0xe3);
 /// The colours of a panel's lines, in turn.
@@ -30,16 +30,16 @@ const INNER_LIMIT: RGBColor = RGBColor(0xb8, 0x6e, 0x00);
 const OUTER_LIMIT: RGBColor = RGBColor(0xc2, 0x25, 0x25);
 
 /// The room for the title above each panel, and for the time axis below the last.
-const ABOVE: i32 = 48;
-const BELOW: i32 = 58;
+const TITLE_HEIGHT: i32 = 48;
+const TIME_AXIS_HEIGHT: i32 = 58;
 const RIGHT: i32 = WIDTH as i32 - 40;
 const LEGEND_COLUMNS: usize = 3;
 const LEGEND_ROW: i32 = 18;
 /// The approximate width of a letter in the labels.
 const LETTER_WIDTH: i32 = 8;
 
-/// The heights at the plot's lower and upper edge, and the labelled ones between.
-struct Heights {
+/// The vertical axis: its values at the lower and upper edge of the plot, and its labelled ticks.
+struct ValueAxis {
     low: f64,
     high: f64,
     ticks: Vec<(f64, String)>,
@@ -49,7 +49,7 @@ struct Plot<'a, B: DrawingBackend> {
     chart: &'a Chart,
     panel: &'a Panel,
     area: &'a DrawingArea<B, Shift>,
-    heights: Heights,
+    axis: ValueAxis,
     left: i32,
     top: i32,
     bottom: i32,
@@ -61,26 +61,25 @@ impl Chart {
     }
 
     pub(super) fn height(&self) -> u32 {
-        (self.panels.iter().map(|panel| panel.header_height() + self.panel_height()).sum::<i32>() + BELOW)
-            as u32
+        (self.panels.iter().map(|panel| panel.header_height() + self.panel_height()).sum::<i32>()
+            + TIME_AXIS_HEIGHT) as u32
     }
 
     pub(super) fn draw<B: DrawingBackend<ErrorType: 'static>>(
         &self,
         area: &DrawingArea<B, Shift>,
     ) -> Result<()> {
-        let heights = |panel: &Panel| {
-            if panel.states.is_empty() { panel.number_heights() } else { panel.state_heights() }
+        let axis_of = |panel: &Panel| {
+            if panel.states.is_empty() { panel.number_axis() } else { panel.state_axis() }
         };
-        let heights: Vec<Heights> = self.panels.iter().map(heights).collect();
-        let labels =
-            heights.iter().flat_map(|heights| &heights.ticks).map(|(_, label)| label.chars().count());
+        let axes: Vec<ValueAxis> = self.panels.iter().map(axis_of).collect();
+        let labels = axes.iter().flat_map(|axis| &axis.ticks).map(|(_, label)| label.chars().count());
         let (left, mut bottom) = (24 + LETTER_WIDTH * labels.max().unwrap_or(0).max(3) as i32, 0);
         area.fill(&WHITE)?;
-        for (at, (panel, heights)) in self.panels.iter().zip(heights).enumerate() {
+        for (at, (panel, axis)) in self.panels.iter().zip(axes).enumerate() {
             let top = bottom + panel.header_height();
             bottom = top + self.panel_height();
-            let plot = Plot { chart: self, panel, area, heights, left, top, bottom };
+            let plot = Plot { chart: self, panel, area, axis, left, top, bottom };
             plot.header()?;
             plot.axes(at + 1 == self.panels.len())?;
             plot.gaps()?;
@@ -94,25 +93,25 @@ impl Chart {
 }
 
 impl Panel {
-    /// Of the title, and of the legend if there are several lines.
+    /// Returns the height of the title, and of the legend if there are several lines.
     fn header_height(&self) -> i32 {
         let legend_rows = if self.lines.len() > 1 { self.lines.len().div_ceil(LEGEND_COLUMNS) } else { 0 };
-        ABOVE + LEGEND_ROW * legend_rows as i32
+        TITLE_HEIGHT + LEGEND_ROW * legend_rows as i32
     }
 
-    fn state_heights(&self) -> Heights {
+    fn state_axis(&self) -> ValueAxis {
         let ticks = self.states.iter().enumerate().step_by(self.states.len().div_ceil(20));
         let ticks = ticks.map(|(n, name)| (n as f64, shortened(name, 18).into_owned())).collect();
-        Heights { low: -0.5, high: self.states.len() as f64 - 0.5, ticks }
+        ValueAxis { low: -0.5, high: self.states.len() as f64 - 0.5, ticks }
     }
 
-    fn number_heights(&self) -> Heights {
+    fn number_axis(&self) -> ValueAxis {
         let values = self.lines.iter().flat_map(|line| &line.points).flat_map(|point| [point.min, point.max]);
         let all =
             values.chain(self.limits.iter().flat_map(|(_, steps)| steps.iter().map(|(_, limit)| *limit)));
         let span =
             all.map(|x| x.clamp(-1e300, 1e300)).map(|x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let Some((low, high)) = span else { return Heights { low: 0.0, high: 1.0, ticks: Vec::new() } };
+        let Some((low, high)) = span else { return ValueAxis { low: 0.0, high: 1.0, ticks: Vec::new() } };
         let size = low.abs().max(high.abs());
         let margin =
             if high - low > (size * 1e-12).max(1e-300) { (high - low) * 0.08 } else { (size * 0.1).max(0.5) };
@@ -129,7 +128,7 @@ impl Panel {
             _ => format!("{x:.3e}"),
         };
         let ticks = ((low / step).ceil() as i64..=(high / step).floor() as i64).map(|n| n as f64 * step);
-        Heights { low, high, ticks: ticks.map(|x| (x, label(x))).collect() }
+        ValueAxis { low, high, ticks: ticks.map(|x| (x, label(x))).collect() }
     }
 }
 
@@ -140,7 +139,7 @@ impl<B: DrawingBackend<ErrorType: 'static>> Plot<'_, B> {
     }
 
     fn y(&self, height: f64) -> i32 {
-        let share = (height - self.heights.low) / (self.heights.high - self.heights.low);
+        let share = (height - self.axis.low) / (self.axis.high - self.axis.low);
         self.bottom - (share.clamp(0.0, 1.0) * f64::from(self.bottom - self.top)).round() as i32
     }
 
@@ -154,21 +153,28 @@ impl<B: DrawingBackend<ErrorType: 'static>> Plot<'_, B> {
     }
 
     fn header(&self) -> Result<()> {
-        let (Panel { title, unit, lines, .. }, top) = (self.panel, self.top - self.panel.header_height());
+        let Panel { title, unit, lines, .. } = self.panel;
+        let top = self.top - self.panel.header_height();
         let unit = unit.as_ref().map(|unit| format!(" ({})", shortened(unit, 16))).unwrap_or_default();
-        self.text(&format!("{}{unit}", shortened(title, 40)), (self.left, top + 22), HPos::Left, 20, INK)?;
+        self.text(
+            &format!("{}{unit}", shortened(title, 40)),
+            (self.left, top + 22),
+            HPos::Left,
+            20,
+            TEXT_COLOUR,
+        )?;
         let key = match (self.panel.is_bucketed, self.panel.states.is_empty()) {
             (false, _) => None,
             (true, true) => Some("line: mean, band: min to max"),
             (true, false) => Some("band: lowest to highest code"),
         };
         let key = Vec::from_iter(key.into_iter().chain(self.panel.gaps.first().map(|_| "grey: gap")));
-        self.text(&key.join(", "), (RIGHT, top + 24), HPos::Right, 14, FAINT)?;
+        self.text(&key.join(", "), (RIGHT, top + 24), HPos::Right, 14, SECONDARY_COLOUR)?;
         for (at, (line, colour)) in
             lines.iter().zip(LINES.into_iter().cycle()).enumerate().filter(|_| lines.len() > 1)
         {
             let x = self.left + (at % LEGEND_COLUMNS) as i32 * (RIGHT - self.left) / LEGEND_COLUMNS as i32;
-            let y = top + ABOVE + (at / LEGEND_COLUMNS) as i32 * LEGEND_ROW;
+            let y = top + TITLE_HEIGHT + (at / LEGEND_COLUMNS) as i32 * LEGEND_ROW;
             self.area.draw(&Rectangle::new([(x, y - 2), (x + 14, y + 1)], colour.filled()))?;
             self.text(&shortened(&line.name, 38), (x + 20, y), HPos::Left, 14, colour)?;
         }
@@ -177,9 +183,9 @@ impl<B: DrawingBackend<ErrorType: 'static>> Plot<'_, B> {
 
     fn axes(&self, with_times: bool) -> Result<()> {
         let Chart { zone, window, .. } = self.chart;
-        for (height, label) in &self.heights.ticks {
+        for (height, label) in &self.axis.ticks {
             self.line([(self.left, self.y(*height)), (RIGHT, self.y(*height))], GRID)?;
-            self.text(label, (self.left - 8, self.y(*height)), HPos::Right, 15, INK)?;
+            self.text(label, (self.left - 8, self.y(*height)), HPos::Right, 15, TEXT_COLOUR)?;
         }
         let (width, spans) = calendar::long_buckets(zone, *window, 10, 0);
         let pattern = match width {
@@ -200,15 +206,27 @@ impl<B: DrawingBackend<ErrorType: 'static>> Plot<'_, B> {
             };
             self.line([(self.x(tick), self.top), (self.x(tick), self.bottom + 4)], GRID)?;
             if with_times {
-                self.text(&shown(tick, pattern), (self.x(tick), self.bottom + 16), HPos::Center, 15, INK)?;
+                self.text(
+                    &shown(tick, pattern),
+                    (self.x(tick), self.bottom + 16),
+                    HPos::Center,
+                    15,
+                    TEXT_COLOUR,
+                )?;
             }
         }
         let (start, end) = (shown(window.start(), "%F %T"), shown(window.end(), "%F %T"));
         let caption = format!("{start} to {end}, {}", zone.iana_name().unwrap_or("plant time"));
         if with_times {
-            self.text(&caption, ((self.left + RIGHT) / 2, self.bottom + 42), HPos::Center, 14, FAINT)?;
+            self.text(
+                &caption,
+                ((self.left + RIGHT) / 2, self.bottom + 42),
+                HPos::Center,
+                14,
+                SECONDARY_COLOUR,
+            )?;
         }
-        self.line([(self.left, self.top), (self.left, self.bottom), (RIGHT, self.bottom)], FAINT)
+        self.line([(self.left, self.top), (self.left, self.bottom), (RIGHT, self.bottom)], SECONDARY_COLOUR)
     }
 
     fn gaps(&self) -> Result<()> {
@@ -218,7 +236,7 @@ impl<B: DrawingBackend<ErrorType: 'static>> Plot<'_, B> {
             self.area
                 .draw(&Rectangle::new([(from, self.top), (to.max(from + 1), self.bottom)], GAP.filled()))?;
             if to - from > LETTER_WIDTH * reason.len() as i32 {
-                self.text(reason, ((from + to) / 2, self.bottom - 12), HPos::Center, 14, FAINT)?;
+                self.text(reason, ((from + to) / 2, self.bottom - 12), HPos::Center, 14, SECONDARY_COLOUR)?;
             }
         }
         Ok(())
@@ -244,7 +262,8 @@ impl<B: DrawingBackend<ErrorType: 'static>> Plot<'_, B> {
                 points
                     .extend((!self.panel.is_bucketed || n == run.len() - 1).then_some((to.max(from + 1), y)));
             }
-            // Two thin lines, because the bitmap back end gives a wide one spikes at its sharp corners.
+            // The line is drawn as two thin ones, because the bitmap back end draws spikes at the sharp corners of a
+            // wide line.
             let lower: Vec<_> = points.iter().map(|(x, y)| (*x, y + 1)).collect();
             self.line(points, colour)?;
             self.line(lower, colour)?;

@@ -45,7 +45,7 @@ impl Chart {
     }
 }
 
-/// An appliance has no fonts of its own.
+/// The font is built in, because an appliance may have none installed.
 fn register_font() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {

@@ -22,7 +22,8 @@ impl<'a> Context<'a> {
         self.model.assets().iter().filter(|asset| self.sees(asset.ix))
     }
 
-    /// The asset that a caller named. A hidden asset gets the same error as one that does not exist.
+    /// Finds the asset that a caller named, and adds it to the call's audit record. A hidden asset gets the same error
+    /// as one that does not exist.
     pub fn asset(&mut self, id: &str) -> Result<&'a Asset, ToolError> {
         if let Some(asset) = self.model.find_asset(id) {
             self.record_named(asset);
@@ -55,10 +56,10 @@ impl<'a> Context<'a> {
         self.model.find_tag(asset.ix, name).ok_or_else(|| {
             let mut problem = format!("{} has no tag {}", asset.id, backticked(name));
             let below = self.model.tags_below(asset.ix).iter();
-            let holders = below.filter(|tag| tag.name.eq_ignore_ascii_case(name) && self.sees(tag.asset));
-            let holders: Vec<&str> = holders.map(|tag| &*tag.asset_id).take(8).collect();
-            if !holders.is_empty() {
-                problem += &format!(", though assets below it do: {}", holders.join(", "));
+            let owners = below.filter(|tag| tag.name.eq_ignore_ascii_case(name) && self.sees(tag.asset));
+            let owners: Vec<&str> = owners.map(|tag| &*tag.asset_id).take(8).collect();
+            if !owners.is_empty() {
+                problem += &format!(", though assets below it do: {}", owners.join(", "));
             }
             let names = self.model.tags_of(asset.ix).iter().map(|tag| &*tag.name);
             ToolError::with_choices(ToolErrorKind::NotFound, problem, name, names)
@@ -79,7 +80,8 @@ impl<'a> Context<'a> {
         self.model.find_asset(id).is_some_and(|asset| !self.sees(asset.ix))
     }
 
-    /// Tests whether the caller may see a stored record with an asset id, which may be a former or a removed one.
+    /// Returns a function that tests whether the caller may see a stored record, given the record's asset id. That id
+    /// may have been renamed or removed from the model since.
     pub(crate) fn id_filter(&self) -> impl Fn(&str) -> bool {
         let renames = Renames::of(self.model);
         move |id| {
@@ -88,7 +90,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The id that an asset has now, if it has been renamed. Otherwise the same id.
+    /// Returns the present id of an asset that has been renamed. Any other id is returned unchanged.
     pub(crate) fn current_id(&self, id: String) -> String {
         Renames::of(self.model).get(&id).map_or(id, |asset| asset.id.to_string())
     }
@@ -151,8 +153,8 @@ impl<'a> Context<'a> {
         self.model.former_names(tag)
     }
 
-    /// The asset's only state tag, else its tag `state`, else `status`. A tag that only gives another's reasons does
-    /// not count.
+    /// Returns the asset's state tag if it has exactly one, or else its tag named `state`, or else the one named
+    /// `status`. A tag that is another tag's `reason_tag` is not counted as a state tag.
     pub fn main_state_tag(&self, asset: &Asset) -> Option<&'a Tag> {
         let named = |name| self.find_tag(asset, name).filter(|tag| !tag.kind.is_numeric());
         let is_state = |tag: &&Tag| tag.kind == Kind::State && !self.model.gives_reasons(tag);

@@ -7,29 +7,30 @@ use tagbridge_history::{InForce, Reader};
 use tagbridge_model::Tag;
 
 use super::Context;
-use crate::error::{ToolError, unreadable};
-use crate::output::some_of;
+use crate::error::{ToolError, query_error};
+use crate::output::tag_list;
 
-/// What is in force at the end of a walk, and since when.
-struct LastPiece {
+/// Keeps the last sample or gap of a walk through history, and the time at which it began.
+struct LastValue {
     in_force: InForce,
     since: Time,
 }
 
-impl Walker for LastPiece {
+impl Walker for LastValue {
     fn hold(&mut self, sample: &Sample, during: Window) {
-        *self = LastPiece { in_force: InForce::Sample(sample.clone()), since: during.start() };
+        *self = LastValue { in_force: InForce::Sample(sample.clone()), since: during.start() };
     }
 
     fn gap(&mut self, gap: Gap) {
         let in_force = InForce::Gap { reason: gap.reason, since: None };
         if self.in_force != in_force {
-            *self = LastPiece { in_force, since: gap.window.start() };
+            *self = LastValue { in_force, since: gap.window.start() };
         }
     }
 }
 
-/// Walks history, and takes the tag's latest value for the last moments, which history does not cover yet.
+/// Walks history. For the time after the tag's watermark, which history does not cover yet, it uses the tag's latest
+/// value.
 fn walk_to_present(
     reader: &mut Reader,
     tag: &Tag,
@@ -63,10 +64,11 @@ fn walk_to_present(
 }
 
 impl Context<'_> {
-    /// For a calculated tag, the time in the result means nothing: see [`Context::last_change`].
+    /// Returns the sample or gap that holds at `at`. For a calculated tag, the time in the result is not meaningful:
+    /// use [`Context::last_change`].
     pub fn in_force(&mut self, tag: &Tag, at: Time) -> Result<InForce, ToolError> {
         Ok(match tag.formula() {
-            Some(_) => self.last_piece(tag, at, 0)?.in_force,
+            Some(_) => self.last_value(tag, at, 0)?.in_force,
             None if at >= self.now => self.reader.current(tag)?,
             None => self.reader.at(tag, at)?,
         })
@@ -75,7 +77,7 @@ impl Context<'_> {
     /// When a calculated tag took the value that it has at `at`, if that was within the day before.
     pub fn last_change(&mut self, tag: &Tag, at: Time) -> Result<Option<Time>, ToolError> {
         for look_back in [MINUTE, HOUR, DAY] {
-            let since = self.last_piece(tag, at, look_back)?.since;
+            let since = self.last_value(tag, at, look_back)?.since;
             if since > at.plus_millis(-look_back) {
                 return Ok(Some(since));
             }
@@ -83,7 +85,7 @@ impl Context<'_> {
         Ok(None)
     }
 
-    fn last_piece(&mut self, tag: &Tag, at: Time, look_back: i64) -> Result<LastPiece, ToolError> {
+    fn last_value(&mut self, tag: &Tag, at: Time, look_back: i64) -> Result<LastValue, ToolError> {
         let Context { model, reader, visible, now, .. } = self;
         let walk =
             |tag: &Tag, window, walker: &mut dyn Walker| walk_to_present(reader, tag, *now, window, walker);
@@ -91,12 +93,13 @@ impl Context<'_> {
         query.work = WorkBudget::ONE_CALL;
         let window = Window::new(at.plus_millis(-look_back), at.plus_millis(1));
         let in_force = InForce::Gap { reason: GapReason::NotCollected, since: None };
-        let mut last = LastPiece { in_force, since: window.start() };
-        query.walk(tag, window, &mut last).map_err(unreadable)?;
+        let mut last = LastValue { in_force, since: window.start() };
+        query.walk(tag, window, &mut last).map_err(query_error)?;
         Ok(last)
     }
 
-    /// For a calculated tag, it is the time from which all its inputs have history.
+    /// Returns the time at which the tag's history begins. For a calculated tag, that is the time from which all its
+    /// inputs have history.
     pub fn history_from(&mut self, tag: &Tag) -> Result<Option<Time>, ToolError> {
         if tag.formula().is_none() {
             return Ok(self.reader.history_from(tag)?);
@@ -119,7 +122,8 @@ impl Context<'_> {
         tag.inputs().iter().all(|input| self.sees(self.model.tag(*input).asset))
     }
 
-    /// Why a calculated tag can have no value, if its formula or that of an input conflicts with a server.
+    /// Explains why a calculated tag has no value, if its formula or that of an input conflicts with what a server has
+    /// published.
     pub fn formula_conflict(&self, tag: &Tag) -> Option<String> {
         let inputs = tag.inputs().iter().map(|input| self.model.tag(*input));
         let conflict = std::iter::once(tag).chain(inputs).find_map(Tag::formula_conflict);
@@ -132,7 +136,7 @@ impl Context<'_> {
         let on_hidden = (!hidden.is_empty()).then(|| {
             format!(
                 "The values of {} are calculated from data that you may not see, so they are unknown.",
-                some_of(&hidden)
+                tag_list(&hidden)
             )
         });
         on_hidden.into_iter().chain(tags.iter().find_map(|tag| self.formula_conflict(tag))).collect()

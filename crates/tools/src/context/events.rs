@@ -29,7 +29,7 @@ impl Context<'_> {
         self.stores.events.newest()
     }
 
-    /// Up to `most` of the events that the caller may see, from the oldest if there is no cursor.
+    /// Returns up to `most` of the events that the caller may see. Without a cursor, it starts at the oldest.
     pub(crate) fn events_after(
         &self,
         after: Option<Cursor>,

@@ -10,7 +10,7 @@ use super::{Context, MAX_THREADS, Scope};
 use crate::{Longest, ToolError};
 
 impl<'a> Context<'a> {
-    /// These tags, and the visible ones that their limits, reasons and formulas come from.
+    /// Returns these tags, and the visible tags that their limits, reasons and formulas refer to.
     pub(crate) fn with_references(&self, tags: &[&'a Tag]) -> Vec<&'a Tag> {
         let references = tags.iter().flat_map(|tag| tag.references()).map(|other| self.model.tag(other));
         let named: Vec<&Tag> = tags.iter().copied().chain(references).collect();
@@ -20,7 +20,7 @@ impl<'a> Context<'a> {
         named.iter().copied().chain(inputs).filter(|tag| self.sees(tag.asset)).collect()
     }
 
-    /// The window, cut to the watermark of these tags and of those that their limits and reasons come from.
+    /// Like [`Context::window`], but the watermark also covers the tags that these tags' limits and reasons refer to.
     pub fn window_for(
         &self,
         start: &str,
@@ -31,7 +31,7 @@ impl<'a> Context<'a> {
         self.window(start, end, longest, &self.with_references(tags))
     }
 
-    /// History as this caller may see it, for questions about these tags.
+    /// Returns a query that reads only what this caller may see, up to the watermark of these tags.
     pub fn query(&self, tags: &[&'a Tag]) -> HistoryQuery<'_> {
         let known_until = self.complete_until(self.with_references(tags));
         self.query_until(known_until).with_threads(*MAX_THREADS, move || self.query_until(known_until))
@@ -59,13 +59,13 @@ impl<'a> Context<'a> {
         self.query(tags).with_hourly_summaries(self.summaries_until())
     }
 
-    /// Hourly summaries stand in for samples only before this time.
+    /// Hourly summaries are used in place of samples only before this time.
     pub fn summaries_until(&self) -> Time {
         self.reader.summaries_until()
     }
 
     /// Runs `read`, and also returns the ids of all assets whose history it read.
-    pub(crate) fn recording_reads<T>(&mut self, read: impl FnOnce(&Self) -> T) -> (T, Vec<&'a str>) {
+    pub(crate) fn with_assets_read<T>(&mut self, read: impl FnOnce(&Self) -> T) -> (T, Vec<&'a str>) {
         self.assets_read = Some(Default::default());
         let result = read(self);
         let assets = self.assets_read.take().unwrap_or_default().into_inner();
@@ -81,12 +81,13 @@ impl<'a> Context<'a> {
         &self.stores.history
     }
 
-    /// It reads stored samples only. [`Context::query`] also calculates formulas.
+    /// The reader gives stored samples only. Use [`Context::query`] for calculated tags.
     pub(crate) fn reader(&mut self) -> &mut Reader {
         &mut self.reader
     }
 
-    /// Runs `read` with a query for the alarms of a scope, oldest first and with a limit of 0 events.
+    /// Runs `read` with a query for the alarms of a scope. The query is oldest first and has a `limit` of 0, which
+    /// `read` must raise if it wants a list of events.
     pub(crate) fn read_alarms<T>(
         &self,
         scope: &Scope<'_>,

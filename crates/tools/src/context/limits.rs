@@ -7,11 +7,11 @@ use tagbridge_history::InForce;
 use tagbridge_model::{Limit, Tag, TagIx};
 
 use super::Context;
-use crate::output::some_of;
+use crate::output::tag_list;
 use crate::{GapOutput, LimitsOutput, ToolError};
 
 impl Context<'_> {
-    pub fn shown_gap(&self, gap: &Gap) -> GapOutput {
+    pub fn gap_output(&self, gap: &Gap) -> GapOutput {
         GapOutput {
             start: self.stamp(gap.window.start()),
             end: self.stamp(gap.window.end()),
@@ -19,8 +19,12 @@ impl Context<'_> {
         }
     }
 
-    /// A notice, if today's limits of any of these tags are younger than `since`.
-    pub fn limits_changed<'t>(&self, tags: impl IntoIterator<Item = &'t Tag>, since: Time) -> Option<String> {
+    /// Returns a note if the limits of any of these tags were changed after `since`.
+    pub fn note_on_changed_limits<'t>(
+        &self,
+        tags: impl IntoIterator<Item = &'t Tag>,
+        since: Time,
+    ) -> Option<String> {
         let changed = tags.into_iter().filter_map(|tag| Some((self.reader.limits_changed_at(tag)?, tag)));
         let changed: Vec<_> = changed.filter(|(at, _)| *at > since).collect();
         let (at, tag) = changed.iter().max_by_key(|(at, _)| *at)?;
@@ -38,7 +42,7 @@ impl Context<'_> {
     }
 
     /// A tag's limits, under the keys that the model uses. A tag of a hidden asset is not named.
-    pub fn shown_limits(&self, tag: &Tag) -> LimitsOutput {
+    pub fn limits_output(&self, tag: &Tag) -> LimitsOutput {
         let mut shown = serde_json::Map::new();
         let mut put = |key: &str, value: Value| drop(shown.insert(key.into(), value));
         let reference = |other: TagIx, key: &str, value: Value| match self.model.tag(other) {
@@ -74,19 +78,19 @@ impl Context<'_> {
 
     /// Notes for an answer that uses these tags' limits: whether they have changed, or depend on hidden data.
     pub fn notes_on_limits(&self, query: &HistoryQuery, tags: &[&Tag], window: Window) -> Vec<String> {
-        let mut notes = Vec::from_iter(self.limits_changed(tags.iter().copied(), window.start()));
+        let mut notes = Vec::from_iter(self.note_on_changed_limits(tags.iter().copied(), window.start()));
         notes.extend(self.notes_on_calculated_tags(tags));
         let hidden: Vec<&Tag> = tags.iter().copied().filter(|tag| query.hides_limits_of(tag)).collect();
         if !hidden.is_empty() {
             notes.push(format!(
                 "The limits of {} depend on data that you may not see, so they are unknown.",
-                some_of(&hidden)
+                tag_list(&hidden)
             ));
         }
         notes
     }
 
-    /// What is in force for a tag at one moment, and how that stands against its limits.
+    /// Returns the sample or gap that holds at `at`, and its state with respect to the tag's limits.
     pub fn value_and_limit_state(
         &mut self,
         tag: &Tag,

@@ -1,7 +1,7 @@
-//! The plant as one call may see it.
+//! `Context`: the model and the stores, restricted to what the caller of one call may see.
 //!
-//! The model is private to this module, and its methods hand out only the assets and tags that the caller may see.
-//! Every read of history takes a tag, so a tool cannot read a hidden one.
+//! The model is private to this module, and its methods return only the assets and tags that the caller may see. Every
+//! read of history takes a tag, so a tool cannot read a hidden one.
 
 mod assets;
 mod calculated_tags;
@@ -30,7 +30,8 @@ use crate::chart::Chart;
 use crate::outbox::Outbox;
 use crate::{Stores, ToolError};
 
-/// How the error for an unknown asset or type begins. From this a relay knows that a question does not concern a site.
+/// The first words of the error for an unknown asset or type. A relay that calls every site uses them to recognise the
+/// sites that do not have the asset.
 pub const NO_SUCH_ASSET: &str = "There is no asset";
 
 /// How many threads one call may use. More than four would slow other callers for little gain.
@@ -40,7 +41,7 @@ static MAX_THREADS: LazyLock<usize> =
 pub struct Context<'a> {
     pub now: Time,
     pub origin: &'a Origin,
-    /// A picture to go with the result.
+    /// A tool sets this to return a chart with its result.
     pub chart: Option<Chart>,
     model: &'a Model,
     plant: &'a Plant,
@@ -131,8 +132,9 @@ impl<'a> Context<'a> {
         filter.set_asset(self.model, id, with_areas);
     }
 
-    /// Hides, for the rest of the call, what a rule for `tool` does not grant to the partner too. If that rule does not
-    /// cover `asset`, it changes nothing and returns the names of the partners whose rules do.
+    /// For the rest of the call, only the assets that `tool` is granted on for both the caller and the partner stay
+    /// visible. If the partner has no such rule for `asset`, nothing changes, and the error lists the partners that
+    /// have one.
     pub(crate) fn restrict_to_partner(
         &mut self,
         partner: &str,

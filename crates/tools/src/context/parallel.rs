@@ -24,7 +24,7 @@ impl Context<'_> {
         mut take: impl FnMut(&'t Tag, T),
     ) -> Result<Vec<S>, ToolError> {
         let threads = tags.len().div_ceil(BATCH).clamp(1, *MAX_THREADS);
-        // It stops early if `deliver` returns false.
+        // This is one thread's work. It stops early if `deliver` returns false.
         let work = |thread: usize, deliver: &mut dyn FnMut(Vec<T>) -> bool| {
             let (mut state, mut query) = (new_state(), self.query(tags));
             query.work = query.work.shared_by(threads);

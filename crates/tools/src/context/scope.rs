@@ -6,7 +6,8 @@ use tagbridge_model::{Asset, AssetIx, Tag};
 use super::NO_SUCH_ASSET;
 use crate::{ToolError, ToolErrorKind};
 
-/// An asset and all below it, or all that the caller may see. Both lists are in the model's order.
+/// An asset and its descendants or, if `root` is `None`, all assets that the caller may see. Both lists are in the
+/// model's order.
 pub struct Scope<'a> {
     pub root: Option<&'a Asset>,
     pub assets: Vec<&'a Asset>,

@@ -25,7 +25,8 @@ impl Context<'_> {
         self.named_window(("start", start), ("end", end), longest, tags)
     }
 
-    /// As [`Context::window`], for arguments of other names.
+    /// Like [`Context::window`], for arguments that are not named `start` and `end`. Each pair is an argument's name
+    /// and its value.
     pub fn named_window(
         &self,
         (start_name, start): (&str, &str),

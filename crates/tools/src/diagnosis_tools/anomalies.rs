@@ -1,4 +1,4 @@
-//! `find_anomalies`.
+//! `find_anomalies`: the times at which an asset's tags stopped moving together as they did in a baseline.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -11,8 +11,8 @@ use tagbridge_core::series::{Gaps, Window};
 use tagbridge_model::{Kind, Tag};
 
 use super::baseline::{StateTags, given_baseline, notes_on_time};
-use super::{level_unit, note_on, shown_length, shown_score, tags_in, to_decimals};
-use crate::error::unreadable;
+use super::{duration_text, level_unit, note_on_tags, rounded_score, tags_in, to_decimals};
+use crate::error::query_error;
 use crate::history_tools::{Seconds, SharedGap, SharedGaps};
 use crate::output::Rows;
 use crate::{Completeness, Context, Longest, Number, Scope, Tool, ToolError, page};
@@ -97,7 +97,7 @@ impl Tool for FindAnomalies {
             resolution_seconds: Seconds(found.step_millis),
             anomalies: anomalies.into_iter().map(|anomaly| AnomalyOutput::new(context, anomaly)).collect(),
             tags_used: found.used,
-            gaps: found.gaps.shown(context, &mut completeness),
+            gaps: found.gaps.into_output(context, &mut completeness),
             notes: found.notes,
             completeness,
         })
@@ -157,7 +157,7 @@ pub(super) fn search<'a>(
         let share = own.len() as f64 / tags.len() as f64;
         let mut take_gaps = |tag: &'a Tag, found: &Gaps| gaps.add(tag, found);
         results
-            .push(query.anomalies(own, *state, &mut comparison, share, &mut take_gaps).map_err(unreadable)?);
+            .push(query.anomalies(own, *state, &mut comparison, share, &mut take_gaps).map_err(query_error)?);
     }
     let step_millis = results.iter().filter(|group| group.used > 0).map(|group| group.step_millis).max();
     let used = results.iter().map(|group| group.used).sum();
@@ -166,24 +166,30 @@ pub(super) fn search<'a>(
     if used == 0 {
         notes.push("No tag could be compared, so this answer says nothing about the equipment.".to_owned());
     }
-    let lead = format!(
+    let prefix = format!(
         "Left out, for lack of good data in the window or of {MIN_BASELINE_CELLS} intervals of it in the baseline"
     );
-    notes
-        .extend(note_on(&lead, &Vec::from_iter(results.iter().flat_map(|group| group.lacking_data.clone()))));
+    notes.extend(note_on_tags(
+        &prefix,
+        &Vec::from_iter(results.iter().flat_map(|group| group.lacking_data.clone())),
+    ));
     notes.extend(notes_on_time(context, &comparison));
-    let lead = "These tags drifted or changed level in the baseline, so a slow change in them may be missed";
-    notes.extend(note_on(lead, &Vec::from_iter(results.iter().flat_map(|group| group.drifting.clone()))));
+    let prefix =
+        "These tags drifted or changed level in the baseline, so a slow change in them may be missed";
+    notes.extend(note_on_tags(
+        prefix,
+        &Vec::from_iter(results.iter().flat_map(|group| group.drifting.clone())),
+    ));
     if let Some(millis) = results.iter().filter_map(|group| group.baseline_cut_to).min() {
         notes.push(format!(
             "To resolve so short a window, as little as the last {} of the baseline was used.",
-            shown_length(millis)
+            duration_text(millis)
         ));
     }
     if let Some(millis @ 1..) = results.iter().map(|group| group.paused_millis).max() {
         notes.push(format!(
             "No tag changed its value for {} in all, as when a logger pauses. That time was left out.",
-            shown_length(millis)
+            duration_text(millis)
         ));
     }
     if groups.len() > 1 {
@@ -225,7 +231,7 @@ impl AnomalyOutput {
         AnomalyOutput {
             start: context.stamp(anomaly.window.start()),
             end: context.stamp(anomaly.window.end()),
-            score: shown_score(anomaly.score),
+            score: rounded_score(anomaly.score),
             tags: anomaly.tags.iter().map(show).collect(),
         }
     }

@@ -4,10 +4,12 @@ use tagbridge_analysis::diagnosis::{Basis, Comparison, tells_running};
 use tagbridge_core::series::Window;
 use tagbridge_model::{AssetIx, Tag};
 
-use super::note_on;
+use super::note_on_tags;
 use crate::{Context, Longest, ToolError};
 
-/// `None` asks for the default. With one end given, the baseline is as long as the window, or reaches up to it.
+/// Parses `baseline_start` and `baseline_end`, and returns `None` if neither is given. If only one is given, the
+/// baseline is as long as the window, except that a baseline which starts before the window ends at the window's start
+/// at the latest.
 pub(super) fn given_baseline(
     context: &Context,
     ends: [Option<&str>; 2],
@@ -49,7 +51,7 @@ impl<'a> StateTags<'a> {
     }
 }
 
-/// Says which time was compared, where that was not simply the window with the baseline.
+/// Returns notes on which time was compared, if that was not simply the whole window with the whole baseline.
 pub(super) fn notes_on_time(context: &Context, comparison: &Comparison) -> Vec<String> {
     let bases = [
         (Basis::Running, "Stops, and the minutes after each start, were left out, as told by"),
@@ -64,9 +66,9 @@ pub(super) fn notes_on_time(context: &Context, comparison: &Comparison) -> Vec<S
              the equipment started or stopped, as told by",
         ),
     ];
-    let note = |(basis, lead): (Basis, &str)| {
-        note_on(
-            lead,
+    let note = |(basis, prefix): (Basis, &str)| {
+        note_on_tags(
+            prefix,
             &Vec::from_iter(comparison.state_tags(basis).filter_map(|state| context.visible_tag(state))),
         )
     };

@@ -1,4 +1,4 @@
-//! `find_changes`.
+//! `find_changes`: the tags whose behaviour in a window differs from a baseline.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,8 @@ use tagbridge_core::series::Window;
 use tagbridge_model::{Kind, Tag};
 
 use super::baseline::{StateTags, given_baseline, notes_on_time};
-use super::{frozen, level_unit, note_on, rounded, shown_length, shown_score};
-use crate::error::unreadable;
+use super::{duration_text, frozen, level_unit, note_on_tags, rounded_score, to_significant_digits};
+use crate::error::query_error;
 use crate::history_tools::{SharedGap, SharedGaps};
 use crate::output::{Rows, full_name};
 use crate::{Completeness, Context, Longest, Number, Tool, ToolError, page};
@@ -109,8 +109,8 @@ impl Tool for FindChanges {
             },
         )?;
         parts.into_iter().for_each(|part| search.comparison.merge(part.comparison));
-        let (baseline, tags_compared) =
-            (search.comparison.baseline(), tags.len() - search.not_compared.len());
+        let baseline = search.comparison.baseline();
+        let tags_compared = tags.len() - search.not_compared.len();
         let (changes, notes) = search.finish(context, arguments.order.unwrap_or(Order::Score));
         let (changes, mut completeness) = page(changes, arguments.cursor.as_deref(), MAX_CHANGES, "changes")?;
         Ok(Output {
@@ -120,7 +120,7 @@ impl Tool for FindChanges {
             baseline_end: context.stamp(baseline.end()),
             changes,
             tags_compared,
-            gaps: gaps.shown(context, &mut completeness),
+            gaps: gaps.into_output(context, &mut completeness),
             notes,
             completeness,
         })
@@ -167,7 +167,7 @@ impl<'a> ChangeSearch<'a> {
         query: &mut HistoryQuery,
         tag: &Tag,
     ) -> Result<Compared, ToolError> {
-        query.compare(tag, self.states.of(context, tag), &mut self.comparison).map_err(unreadable)
+        query.compare(tag, self.states.of(context, tag), &mut self.comparison).map_err(query_error)
     }
 
     fn add(&mut self, tag: &'a Tag, compared: &Compared) {
@@ -185,10 +185,10 @@ impl<'a> ChangeSearch<'a> {
             usize::from(tag.kind == Kind::Analog && compared.verdict != Verdict::TooLittleData);
     }
 
-    /// The changes in order, and the notes that go with them.
+    /// Returns the changes in the given order, and the notes that go with them.
     pub fn finish(mut self, context: &Context, order: Order) -> (Vec<ChangeOutput>, Vec<String>) {
-        let lead = "Not compared, for lack of good data in the window or its baseline";
-        let mut notes = Vec::from_iter(note_on(lead, &self.not_compared));
+        let prefix = "Not compared, for lack of good data in the window or its baseline";
+        let mut notes = Vec::from_iter(note_on_tags(prefix, &self.not_compared));
         notes.extend(notes_on_time(context, &self.comparison));
         let flat = |(tag, change): &(&'a Tag, Change)| {
             (change.kind == ChangeKind::Flat).then_some((*tag, change.onset, change.until))
@@ -204,11 +204,14 @@ impl<'a> ChangeSearch<'a> {
         if let Some(longest) =
             self.short_baselines.iter().map(|(_, millis)| *millis).max().filter(|_| !self.changed.is_empty())
         {
-            let lead = format!(
+            let prefix = format!(
                 "The baseline has at most {} of good data for these tags, so slower normal variation may show as a change",
-                shown_length(longest)
+                duration_text(longest)
             );
-            notes.extend(note_on(&lead, &Vec::from_iter(self.short_baselines.iter().map(|(tag, _)| *tag))));
+            notes.extend(note_on_tags(
+                &prefix,
+                &Vec::from_iter(self.short_baselines.iter().map(|(tag, _)| *tag)),
+            ));
         }
         notes.extend(self.note_on_sensitivity());
         (
@@ -217,7 +220,8 @@ impl<'a> ChangeSearch<'a> {
         )
     }
 
-    /// A consequence is often larger than its cause, so the top of a list by score may not be where it began.
+    /// Names the earliest changes if they are not first in the list. An effect is often larger than its cause, so the
+    /// highest score may not show where a problem began.
     fn note_on_earliest(&self, context: &Context) -> Option<String> {
         let mut by_onset = Vec::from_iter(self.changed.iter().enumerate());
         by_onset.sort_by_key(|(_, (_, change))| change.onset);
@@ -231,7 +235,8 @@ impl<'a> ChangeSearch<'a> {
         })
     }
 
-    /// Says how large a change would have had to be: always if none was found, and else for tags that came close.
+    /// Says how large a change would have had to be in order to be listed. If some changes were found, it describes
+    /// only the tags that came close to being listed.
     fn note_on_sensitivity(&mut self) -> Option<String> {
         let moved = |own: &Sensitivity| (own.furthest - own.baseline_mean).abs() / own.baseline_stddev;
         let nothing_found = self.changed.is_empty();
@@ -244,11 +249,10 @@ impl<'a> ChangeSearch<'a> {
                     .log10()
                     .clamp(0.0, 12.0)
                     .ceil() as usize;
-            let [mean, furthest] = [own.baseline_mean, own.furthest].map(|x| rounded(x, digits));
-            let (unit, threshold) = (
-                level_unit(tag).map(|unit| format!(" {unit}")).unwrap_or_default(),
-                rounded(own.threshold, 2),
-            );
+            let [mean, furthest] =
+                [own.baseline_mean, own.furthest].map(|x| to_significant_digits(x, digits));
+            let unit = level_unit(tag).map(|unit| format!(" {unit}")).unwrap_or_default();
+            let threshold = to_significant_digits(own.threshold, 2);
             format!(
                 "{} went from {mean} to {furthest}{unit}, and needed to stay {threshold} away",
                 full_name(tag)
@@ -286,7 +290,7 @@ impl ChangeOutput {
             later_level,
             shares,
             onset: context.stamp(change.onset),
-            score: shown_score(change.score),
+            score: rounded_score(change.score),
         }
     }
 }

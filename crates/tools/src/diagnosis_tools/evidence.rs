@@ -11,12 +11,12 @@ use super::signals::{self, FindingOutput};
 use crate::output::Rows;
 use crate::{Completeness, Context, Longest, Scope, ToolError};
 
-/// A larger scope is left to the tools themselves, so that a report on a whole area stays quick.
+/// A scope with more tags is not diagnosed, so that a report on a whole area stays quick.
 const MAX_TAGS: usize = 300;
 const MAX_ANOMALIES: usize = 5;
 const MAX_FINDINGS: usize = 15;
 
-// A list that was not looked for is absent.
+// A list is left out if its search was not run.
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Diagnosis {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,7 +28,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// Also returns what a reader must know about the two lists.
+    /// Runs both searches, and also returns their notes.
     pub fn of<'a>(
         context: &Context<'a>,
         scope: &Scope<'a>,

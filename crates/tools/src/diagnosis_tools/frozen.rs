@@ -1,20 +1,20 @@
-//! Tells a data source that paused from sensors that are stuck.
+//! Distinguishes a data source that paused from sensors that are stuck.
 //!
-//! When a logger or gateway pauses, all of its tags hold their last values at once. Listing each as a stuck
-//! sensor would send a technician to instruments that are healthy.
+//! When a logger or gateway pauses, all of its tags hold their last values at once. Listing each as a stuck sensor
+//! would send a technician to instruments that are healthy.
 
 use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
 use crate::Context;
-use crate::output::some_of;
+use crate::output::tag_list;
 
 const MIN_TAGS: usize = 3;
 const MAX_NOTES: usize = 3;
 
-/// Removes the findings of tags that stood still together, and returns notes in their place. Those that are still
-/// frozen at the window's end stay listed too, unless they are most of the `analog_tags` that were examined.
-/// `frozen` gives a finding's tag, start and end if it is a flat line.
+/// Removes the findings of tags that were constant during the same time, and returns notes in their place. Tags that
+/// are still constant at the window's end keep their findings too, unless they are at least three quarters of the
+/// `analog_tags` that were examined. If a finding is about a constant value, `frozen` returns its tag, start and end.
 pub(super) fn replace_with_notes<'a, T>(
     context: &Context,
     findings: &mut Vec<T>,
@@ -30,7 +30,8 @@ pub(super) fn replace_with_notes<'a, T>(
     flat.sort_by_key(|(time, ..)| time.start());
     let (mut notes, mut keep, mut rest) = (Vec::new(), vec![true; findings.len()], &flat[..]);
     while let [(first, ..), ..] = rest {
-        // Tags are sampled at slightly different times, and a coarse one may have been still a little earlier.
+        // Tags are sampled at slightly different times, and one with a coarse resolution may have become constant a
+        // little earlier.
         let tolerance = (first.millis() / 5).min(60_000);
         let near = |a: Time, b: Time| a.millis_since(b).abs() <= tolerance;
         let (began, later) =
@@ -47,7 +48,7 @@ pub(super) fn replace_with_notes<'a, T>(
         notes.push(format!(
             "{} stood still together from {} to {}. That points to their common source, such as a logger, gateway \
              or I/O card, and not to the sensors.",
-            some_of(&Vec::from_iter(together.iter().map(|(_, tag, _)| *tag))),
+            tag_list(&Vec::from_iter(together.iter().map(|(_, tag, _)| *tag))),
             context.stamp(first.start()),
             context.stamp(end)
         ));

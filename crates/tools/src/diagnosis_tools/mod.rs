@@ -13,7 +13,7 @@ use tagbridge_analysis::calendar::DAY;
 use tagbridge_core::series::Window;
 use tagbridge_model::{Kind, Tag};
 
-use crate::output::{some_of, unit_of};
+use crate::output::{tag_list, unit_of};
 use crate::{Entry, Scope, ToolError};
 
 pub(super) fn tools() -> Vec<Entry> {
@@ -29,7 +29,8 @@ pub(super) fn tools() -> Vec<Entry> {
 /// The most tags that `find_anomalies` and `check_signals` take in one call.
 const MAX_TAGS: usize = 2000;
 
-/// The most tags times days that `find_related` and `check_signals` take, which bounds the time of a call.
+/// The limit on the number of tags multiplied by the window's days, for `find_related` and `check_signals`. It bounds
+/// the time that a call takes.
 const MAX_TAG_DAYS: f64 = 50_000.0;
 
 /// The most tags for a window of this length, but no more than `most`.
@@ -65,13 +66,13 @@ fn level_unit(tag: &Tag) -> Option<String> {
     }
 }
 
-/// `lead` followed by the names of the tags, if there are any.
-fn note_on(lead: &str, tags: &[&Tag]) -> Option<String> {
-    (!tags.is_empty()).then(|| format!("{lead}: {}.", some_of(tags)))
+/// Returns `prefix` followed by the names of the tags, or `None` if there are no tags.
+fn note_on_tags(prefix: &str, tags: &[&Tag]) -> Option<String> {
+    (!tags.is_empty()).then(|| format!("{prefix}: {}.", tag_list(tags)))
 }
 
-/// An estimate, rounded to this many significant digits.
-fn rounded(x: f64, digits: usize) -> f64 {
+/// Rounds an estimate to this many significant digits.
+fn to_significant_digits(x: f64, digits: usize) -> f64 {
     format!("{x:.*e}", digits - 1).parse().unwrap_or(x)
 }
 
@@ -80,10 +81,10 @@ fn to_decimals(x: f64, decimals: i32) -> f64 {
     (x * 10f64.powi(decimals)).round() / 10f64.powi(decimals)
 }
 
-fn shown_score(score: f64) -> f64 {
+fn rounded_score(score: f64) -> f64 {
     to_decimals(score.min(1e9), 1)
 }
 
-fn shown_length(millis: i64) -> String {
+fn duration_text(millis: i64) -> String {
     tagbridge_core::series::readable::length(millis as f64 / 1000.0)
 }

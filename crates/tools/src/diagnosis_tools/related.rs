@@ -1,4 +1,4 @@
-//! `find_related`.
+//! `find_related`: the tags that correlate most with a given tag or formula.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,9 +8,9 @@ use tagbridge_core::series::Window;
 use tagbridge_core::text::backticked;
 use tagbridge_model::{Asset, Kind, Tag};
 
-use super::{max_tags_over, note_on, shown_length, to_decimals};
-use crate::error::unreadable;
-use crate::history_tools::{Seconds, shown_gaps};
+use super::{duration_text, max_tags_over, note_on_tags, to_decimals};
+use crate::error::query_error;
+use crate::history_tools::{Seconds, gap_outputs};
 use crate::output::Rows;
 use crate::times::parse_millis;
 use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
@@ -81,7 +81,7 @@ impl Tool for FindRelated {
             Some(own) => candidates.retain(|tag| tag.ix != own),
             None => {
                 candidates.retain(|tag| !series.inputs.contains(&tag.ix));
-                notes.extend(note_on(
+                notes.extend(note_on_tags(
                     "The formula's own tags move with it by definition, and are left out",
                     &inputs,
                 ));
@@ -91,7 +91,7 @@ impl Tool for FindRelated {
         let window = context.window(&arguments.start, &arguments.end, Longest::Year, &all)?;
         let max_lag = max_lag(arguments.max_lag.as_deref(), window)?;
         let mut found =
-            context.query(&all).related(&series, &candidates, window, max_lag).map_err(unreadable)?;
+            context.query(&all).related(&series, &candidates, window, max_lag).map_err(query_error)?;
         if found.series_is_still {
             candidates.clear();
             notes.push(format!(
@@ -100,7 +100,7 @@ impl Tool for FindRelated {
                 backticked(&arguments.tag)
             ));
         }
-        notes.extend(note_on("Not compared, for lack of good data", &found.lacking_data));
+        notes.extend(note_on_tags("Not compared, for lack of good data", &found.lacking_data));
         if found.screened_out > 0 {
             notes.push(format!(
                 "{} tags were ruled out on their averages over 15 minutes or more, which can hide a faster relation. \
@@ -112,8 +112,8 @@ impl Tool for FindRelated {
             notes.push(format!(
                 "No tag's changes follow this one's beyond chance, at {} intervals and lags up to {}. A relation \
                  that is not linear, or is weaker than 0.3, is not seen.",
-                shown_length(found.step_millis),
-                shown_length(max_lag)
+                duration_text(found.step_millis),
+                duration_text(max_lag)
             ));
         }
         let mut completeness = Completeness::default();
@@ -136,15 +136,15 @@ impl Tool for FindRelated {
             max_lag_seconds: Seconds(max_lag),
             related: related.collect(),
             tags_compared: candidates.len() - found.lacking_data.len(),
-            gaps: shown_gaps(context, &found.gaps, &mut completeness),
+            gaps: gap_outputs(context, &found.gaps, &mut completeness),
             notes,
             completeness,
         })
     }
 }
 
-/// The tags to compare. If the whole plant has too many, they are those of the largest part around `asset` that
-/// does not, and a note says so.
+/// Returns the tags to compare. If the whole plant has more than `most`, it takes the highest ancestor of `asset` whose
+/// subtree is small enough, and returns a note that says so.
 fn candidates<'a>(
     context: &mut Context<'a>,
     asset: &Asset,
@@ -178,7 +178,7 @@ fn max_lag(given: Option<&str>, window: Window) -> Result<i64, ToolError> {
     Some(parse_millis("max_lag", text)?).filter(|lag| *lag <= window.millis() / 2).ok_or_else(|| {
         ToolError::invalid(format!(
             "`max_lag` may be at most half of the window, which is {}. Shorten it, or lengthen the window.",
-            shown_length(window.millis() / 2)
+            duration_text(window.millis() / 2)
         ))
     })
 }

@@ -1,4 +1,4 @@
-//! `check_signals`.
+//! `check_signals`: analog signals that are stuck, saturated, oscillating or drifting.
 
 use std::collections::BTreeMap;
 
@@ -10,8 +10,10 @@ use tagbridge_core::series::{Time, Window};
 use tagbridge_model::{Kind, Tag};
 
 use super::baseline::StateTags;
-use super::{frozen, max_tags_over, note_on, rounded, shown_length, tags_in, to_decimals};
-use crate::error::unreadable;
+use super::{
+    duration_text, frozen, max_tags_over, note_on_tags, tags_in, to_decimals, to_significant_digits,
+};
+use crate::error::query_error;
 use crate::history_tools::{SharedGap, SharedGaps};
 use crate::output::{Rows, unit_of};
 use crate::{Completeness, Context, Longest, Scope, Tool, ToolError, page};
@@ -108,7 +110,7 @@ impl Tool for CheckSignals {
             end: context.stamp(window.end()),
             findings,
             tags_checked: found.checked,
-            gaps: found.gaps.shown(context, &mut completeness),
+            gaps: found.gaps.into_output(context, &mut completeness),
             notes: found.notes,
             completeness,
         })
@@ -120,7 +122,7 @@ pub(super) fn checked_tags<'a>(scope: &Scope<'a>) -> Result<Vec<&'a Tag>, ToolEr
 }
 
 pub(super) struct SignalFindings<'a> {
-    /// By kind, and within a kind in the model's order.
+    /// They are sorted by kind, and within a kind in the model's order.
     pub findings: Vec<FindingOutput>,
     pub notes: Vec<String>,
     checked: usize,
@@ -153,7 +155,7 @@ pub(super) fn check<'a>(
     let (mut checked, mut left_out_stops, mut step_millis) = (0, false, 0);
     for &tag in tags {
         check_cancelled()?;
-        let report = check.check(&mut query, tag, states.of(context, tag)).map_err(unreadable)?;
+        let report = check.check(&mut query, tag, states.of(context, tag)).map_err(query_error)?;
         gaps.add(tag, &report.gaps);
         findings.extend(report.findings.iter().map(|finding| (tag, *finding, report.digits)));
         report.unchecked.into_iter().for_each(|why| unchecked.entry(why).or_default().push(tag));
@@ -162,7 +164,8 @@ pub(super) fn check<'a>(
             left_out_stops |= report.left_out_stops;
         }
     }
-    let mut notes = Vec::from_iter(unchecked.iter().filter_map(|(why, tags)| note_on(reason(*why), tags)));
+    let mut notes =
+        Vec::from_iter(unchecked.iter().filter_map(|(why, tags)| note_on_tags(reason(*why), tags)));
     let stuck = |(tag, finding, _): &(&'a Tag, SignalFinding, Digits)| {
         matches!(finding.fault, SignalFault::Stuck { .. }).then_some((*tag, finding.since, finding.until))
     };
@@ -173,18 +176,18 @@ pub(super) fn check<'a>(
     if checked > 0 {
         notes.push(format!(
             "A cycle shorter than {} may be seen only if it lasts to the end of the window, and one longer than {} is not seen.",
-            shown_length(3 * step_millis),
-            shown_length(window.millis() / 6)
+            duration_text(3 * step_millis),
+            duration_text(window.millis() / 6)
         ));
     }
     let mut findings = Vec::from_iter(
-        findings.into_iter().map(|(tag, finding, digits)| show(context, tag, finding, digits)),
+        findings.into_iter().map(|(tag, finding, digits)| finding_output(context, tag, finding, digits)),
     );
     findings.sort_by_key(|finding| finding.kind);
     Ok(SignalFindings { findings, notes, checked, gaps })
 }
 
-fn show(context: &Context, tag: &Tag, finding: SignalFinding, digits: Digits) -> FindingOutput {
+fn finding_output(context: &Context, tag: &Tag, finding: SignalFinding, digits: Digits) -> FindingOutput {
     let common = FindingOutput {
         asset_id: tag.asset_id.to_string(),
         tag: tag.name.to_string(),
@@ -205,8 +208,8 @@ fn show(context: &Context, tag: &Tag, finding: SignalFinding, digits: Digits) ->
         },
         SignalFault::Oscillating { period_seconds, amplitude } => FindingOutput {
             kind: FindingKind::Oscillating,
-            period_seconds: Some(rounded(period_seconds, 3)),
-            amplitude: Some(rounded(amplitude, 3)),
+            period_seconds: Some(to_significant_digits(period_seconds, 3)),
+            amplitude: Some(to_significant_digits(amplitude, 3)),
             ..common
         },
         SignalFault::Drifting { slope_per_day, forecast } => {
@@ -214,7 +217,7 @@ fn show(context: &Context, tag: &Tag, finding: SignalFinding, digits: Digits) ->
                 |time: Time| context.stamp(time.plus_millis((-time.millis()).rem_euclid(1000)));
             FindingOutput {
                 kind: FindingKind::Drifting,
-                slope_per_day: Some(rounded(slope_per_day, 3)),
+                slope_per_day: Some(to_significant_digits(slope_per_day, 3)),
                 reaches_limit_at: forecast.map(|forecast| to_the_second(forecast.likeliest)),
                 reaches_limit_between: forecast
                     .map(|forecast| [forecast.earliest, forecast.latest].map(to_the_second)),

@@ -1,4 +1,4 @@
-//! `find_similar`.
+//! `find_similar`: the episodes in history whose shape is most like that of a given window.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,9 +6,9 @@ use tagbridge_analysis::diagnosis::similar::BadPattern;
 use tagbridge_core::series::Gap;
 use tagbridge_core::text::backticked;
 
-use super::{rounded, shown_length, to_decimals};
-use crate::error::unreadable;
-use crate::history_tools::{Seconds, shown_gaps};
+use super::{duration_text, to_decimals, to_significant_digits};
+use crate::error::query_error;
+use crate::history_tools::{Seconds, gap_outputs};
 use crate::output::Rows;
 use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
 
@@ -74,8 +74,8 @@ impl Tool for FindSimilar {
                 "The pattern is longer than the time from `start` to `end`, in which it is sought.",
             ));
         }
-        let found = context.query(&tags).similar(&series, pattern, window).map_err(unreadable)?;
-        let found = found.map_err(|bad| refusal(&bad, &arguments.series))?;
+        let found = context.query(&tags).similar(&series, pattern, window).map_err(query_error)?;
+        let found = found.map_err(|bad| pattern_error(&bad, &arguments.series))?;
 
         let mut notes = context.notes_on_calculated_tags(&tags);
         if found.searched_share < 0.995 {
@@ -97,7 +97,7 @@ impl Tool for FindSimilar {
             start: context.stamp(episode.window.start()),
             end: context.stamp(episode.window.end()),
             similarity: to_decimals(episode.similarity, 3),
-            size_ratio: rounded(episode.size_ratio, 2),
+            size_ratio: to_significant_digits(episode.size_ratio, 2),
         });
         let mut completeness = Completeness::default();
         if found.has_more {
@@ -111,14 +111,14 @@ impl Tool for FindSimilar {
             pattern_end: context.stamp(pattern.end()),
             resolution_seconds: Seconds(found.step_millis),
             matches: matches.collect(),
-            gaps: shown_gaps(context, &gaps, &mut completeness),
+            gaps: gap_outputs(context, &gaps, &mut completeness),
             notes,
             completeness,
         })
     }
 }
 
-fn refusal(bad: &BadPattern, series: &[String]) -> ToolError {
+fn pattern_error(bad: &BadPattern, series: &[String]) -> ToolError {
     ToolError::invalid(match *bad {
         BadPattern::HasGaps(at) => format!(
             "{} has no good value for more than a tenth of the pattern. Choose a pattern without gaps.",
@@ -130,7 +130,7 @@ fn refusal(bad: &BadPattern, series: &[String]) -> ToolError {
         ),
         BadPattern::TooShort { min_millis } => format!(
             "For a window of this length the pattern must last at least {}. Lengthen it, or search a shorter window.",
-            shown_length(min_millis)
+            duration_text(min_millis)
         ),
     })
 }

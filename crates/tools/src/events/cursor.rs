@@ -16,7 +16,7 @@ pub struct Cursor {
     pub(super) number: i64,
 }
 
-/// For the appliance's own files only.
+/// This unencrypted form is only for the appliance's own files.
 impl std::fmt::Display for Cursor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:08x}-{}", self.log, self.number)
@@ -35,8 +35,8 @@ impl Cursor {
     }
 }
 
-/// A cursor counts hidden events too. A caller that saw it move while its own tag was past a limit would know
-/// that a hidden condition held, so every cursor for a caller is encrypted with a fresh nonce.
+/// Encrypts the cursors that callers get, each with a fresh nonce. A cursor counts hidden events too, so a caller that
+/// could read or compare cursors would learn when a hidden event was raised.
 pub struct CursorKey(ChaCha20Poly1305);
 
 impl CursorKey {
@@ -70,7 +70,7 @@ mod tests {
     use crate::events::EventLog;
 
     #[test]
-    fn a_sealed_cursor_never_repeats_outlasts_a_restart_and_is_missed_in_another_log() {
+    fn an_encrypted_cursor_never_repeats_outlasts_a_restart_and_is_missed_in_another_log() {
         let (folder, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let log = EventLog::new(folder.path(), None);
         let place = log.newest().unwrap();

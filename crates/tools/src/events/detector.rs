@@ -1,4 +1,4 @@
-//! Excursions and state changes as events, found a window at a time by the tools' own arithmetic.
+//! Finds excursions and state changes, one window at a time, with the same queries that the tools use.
 
 use std::cell::LazyCell;
 use std::sync::Arc;
@@ -27,13 +27,15 @@ const WEEK: i64 = 7 * DAY;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct OpenExcursion {
     subject: Subject,
-    passed: ExcursionSoFar,
+    // The stored name of this field must not change.
+    #[serde(rename = "passed")]
+    so_far: ExcursionSoFar,
     was_raised: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Detector {
-    /// By asset id, tag name, and whether it is on the low side.
+    /// The key is the asset id, the tag name, and whether the excursion is past a low limit.
     pub open: SavedMap<(Arc<str>, Arc<str>, bool), OpenExcursion>,
     /// Each state tag's last known state, if it has had one. History gives it again after a restart.
     states: HashMap<(Arc<str>, Arc<str>), Option<String>>,
@@ -58,7 +60,7 @@ fn subject(model: &Model, tag: &Tag, others: impl Iterator<Item = tagbridge_mode
     }
 }
 
-fn passed(tag: &Tag, excursion: &Excursion) -> ExcursionSoFar {
+fn so_far(tag: &Tag, excursion: &Excursion) -> ExcursionSoFar {
     ExcursionSoFar {
         tag: tag.name.to_string(),
         unit: unit_of(tag),
@@ -91,21 +93,21 @@ fn excursion_at(
 }
 
 impl Detector {
-    /// Gives each open excursion the start that it has after a step of the clock.
+    /// Corrects the start of each open excursion after the system clock has stepped.
     pub fn follow_step(&mut self, step: ClockStep) {
         for (key, mut open) in Vec::from_iter(self.open.remove_if(|_, _| true)) {
-            open.passed.start = step.corrected(open.passed.start);
+            open.so_far.start = step.corrected(open.so_far.start);
             self.open.set(key, Some(open));
         }
     }
 
-    /// Each call's window begins where the last one's ended.
+    /// Raises the events of one window. It must begin where the previous call's window ended.
     pub fn watch(
         &mut self,
         model: &Model,
         query: &mut HistoryQuery,
         window: Window,
-        round: &mut PassEvents,
+        pass: &mut PassEvents,
     ) -> Result<()> {
         // A reload may have renamed a tag or its asset, or taken away the tag or its limits.
         let is_gone = |(id, name, _): &(Arc<str>, Arc<str>, bool), _: &OpenExcursion| {
@@ -119,9 +121,9 @@ impl Detector {
             match model.tags().iter().find(|tag| is_watched(tag) && model.former_names(tag).any(was_called)) {
                 Some(tag) => self.open.set((tag.asset_id.clone(), tag.name.clone(), is_low), Some(open)),
                 None => {
-                    let what = EventData::ExcursionEnded(open.passed);
+                    let what = EventData::ExcursionEnded(open.so_far);
                     let event = Event { time: window.start(), subject: open.subject, what };
-                    round.raise_or_count(event, open.was_raised);
+                    pass.raise_or_count(event, open.was_raised);
                 }
             }
         }
@@ -131,24 +133,24 @@ impl Detector {
             if is_watched(tag) {
                 let found = query.excursions(tag, window)?.found;
                 if !found.is_empty() || with_open.contains(&tag.ix) {
-                    self.excursions(model, query, tag, window, &found, round)?;
+                    self.watch_excursions(model, query, tag, window, &found, pass)?;
                 }
             }
             if has_state_events(model, tag) {
-                self.states(model, query, tag, window, round)?;
+                self.watch_states(model, query, tag, window, pass)?;
             }
         }
         Ok(())
     }
 
-    fn excursions(
+    fn watch_excursions(
         &mut self,
         model: &Model,
         query: &mut HistoryQuery,
         tag: &Tag,
         window: Window,
         found: &[Excursion],
-        round: &mut PassEvents,
+        pass: &mut PassEvents,
     ) -> Result<()> {
         let subject =
             LazyCell::new(|| subject(model, tag, tag.limits.iter().flat_map(|limits| limits.references())));
@@ -158,53 +160,53 @@ impl Detector {
             let mut still_open = None;
             let mut found = found.iter().filter(|found| found.level.is_low() == is_low).peekable();
             if let Some(mut open) = self.open.get(&key).cloned() {
-                // Its start reveals the limits that it began under, so it keeps depending on their assets after a reload.
+                // The excursion's start reveals something about the assets that its limits depended on at that time. So
+                // those assets stay in its subject, even if a reload has changed the limits.
                 open.subject.join(&subject);
                 let event = |time, what| Event { time, subject: open.subject.clone(), what };
                 let continued = found.next_if(|found| found.began_before);
                 match continued.filter(|found| found.continues_after) {
                     Some(now) => {
-                        if now.level.is_outer() && !open.passed.level.is_outer() {
-                            open.passed = ExcursionSoFar { start: open.passed.start, ..passed(tag, now) };
+                        if now.level.is_outer() && !open.so_far.level.is_outer() {
+                            open.so_far = ExcursionSoFar { start: open.so_far.start, ..so_far(tag, now) };
                             let worsened =
-                                event(window.end(), EventData::ExcursionWorsened(open.passed.clone()));
-                            round.raise_or_count(worsened, open.was_raised);
+                                event(window.end(), EventData::ExcursionWorsened(open.so_far.clone()));
+                            pass.raise_or_count(worsened, open.was_raised);
                         }
                         still_open = Some(open);
                     }
                     None => {
-                        let (start, end) =
-                            (open.passed.start, continued.map_or(window.start(), |last| last.window.end()));
-                        let all = excursion_at(query, tag, is_low, start, Window::new(start, end))?;
-                        let ended = all.as_ref().map_or(open.passed, |all| ExcursionSoFar {
+                        let start = open.so_far.start;
+                        let end = continued.map_or(window.start(), |last| last.window.end());
+                        let whole = excursion_at(query, tag, is_low, start, Window::new(start, end))?;
+                        let ended = whole.as_ref().map_or(open.so_far, |whole| ExcursionSoFar {
                             start,
-                            levels: all.levels.clone(),
-                            ..passed(tag, all)
+                            levels: whole.levels.clone(),
+                            ..so_far(tag, whole)
                         });
-                        let end = all.map_or(end, |all| all.window.end());
-                        round.raise_or_count(event(end, EventData::ExcursionEnded(ended)), open.was_raised);
+                        let end = whole.map_or(end, |whole| whole.window.end());
+                        pass.raise_or_count(event(end, EventData::ExcursionEnded(ended)), open.was_raised);
                     }
                 }
             }
             for new in found {
                 // The excursion may have begun in an earlier window and only now lasted for its delay, or it may have
                 // begun before the watcher started.
-                let mut all = new.clone();
+                let mut whole = new.clone();
                 let delay = tag.limits.as_ref().map(|limits| limits.delay).unwrap_or_default();
                 for from in [(window.start() - delay).plus_millis(-1), Time::MIN] {
-                    if all.began_before {
+                    if whole.began_before {
                         let longer = Window::new(from, new.window.end());
-                        all = excursion_at(query, tag, is_low, window.start(), longer)?.unwrap_or(all);
+                        whole = excursion_at(query, tag, is_low, window.start(), longer)?.unwrap_or(whole);
                     }
                 }
-                let passed = passed(tag, &all);
-                let was_raised =
-                    round.offer(event(passed.start, EventData::ExcursionStarted(passed.clone())));
+                let so_far = so_far(tag, &whole);
+                let was_raised = pass.offer(event(so_far.start, EventData::ExcursionStarted(so_far.clone())));
                 if new.continues_after {
-                    still_open = Some(OpenExcursion { subject: subject.clone(), passed, was_raised });
+                    still_open = Some(OpenExcursion { subject: subject.clone(), so_far, was_raised });
                 } else {
-                    let ended = EventData::ExcursionEnded(ExcursionSoFar { levels: all.levels, ..passed });
-                    round.raise_or_count(event(new.window.end(), ended), was_raised);
+                    let ended = EventData::ExcursionEnded(ExcursionSoFar { levels: whole.levels, ..so_far });
+                    pass.raise_or_count(event(new.window.end(), ended), was_raised);
                 }
             }
             self.open.set(key, still_open);
@@ -212,13 +214,13 @@ impl Detector {
         Ok(())
     }
 
-    fn states(
+    fn watch_states(
         &mut self,
         model: &Model,
         query: &mut HistoryQuery,
         tag: &Tag,
         window: Window,
-        round: &mut PassEvents,
+        pass: &mut PassEvents,
     ) -> Result<()> {
         let wait = if tag.reason_tag.is_some() { WAIT_FOR_REASON } else { 0 };
         let window = Window::new(window.start().plus_millis(-wait), window.end().plus_millis(-wait));
@@ -254,7 +256,7 @@ impl Detector {
                 reason,
                 after_gap: steps[n - 1].value.is_err(),
             };
-            round.offer(Event { time, subject: subject(model, tag, tag.reason_tag.into_iter()), what });
+            pass.offer(Event { time, subject: subject(model, tag, tag.reason_tag.into_iter()), what });
         }
         Ok(())
     }

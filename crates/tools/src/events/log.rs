@@ -29,10 +29,10 @@ const FORMAT: Format = Format {
     ],
 };
 
-/// How far the watcher has come, and the changes to each of its saved maps, which go into the table `ledgers`.
+/// How far the watcher has come, and the changes to each of its saved maps, which go into the table `saved_maps`.
 pub(super) struct Checkpoint<'a> {
     pub progress: String,
-    pub ledgers: Vec<(&'static str, &'a mut dyn Iterator<Item = serde_json::Result<SavedEntry>>)>,
+    pub saved_maps: Vec<(&'static str, &'a mut dyn Iterator<Item = serde_json::Result<SavedEntry>>)>,
 }
 
 pub struct StoredEvent {
@@ -78,7 +78,7 @@ impl EventLog {
         self.0.problem.lock().map(String::from)
     }
 
-    /// Returns whether there was one before.
+    /// Returns whether a problem was already set.
     pub(super) fn set_problem(&self, problem: Option<&'static str>) -> bool {
         std::mem::replace(&mut *self.0.problem.lock(), problem).is_some()
     }
@@ -165,8 +165,8 @@ impl EventLog {
         })
     }
 
-    /// Gives `restore` each key and value.
-    pub(super) fn ledger(
+    /// Passes each key and value of the saved map with this name to `restore`.
+    pub(super) fn read_saved_map(
         &self,
         name: &str,
         mut restore: impl FnMut(&str, &str) -> rusqlite::Result<()>,
@@ -186,7 +186,7 @@ impl EventLog {
     pub(super) fn append(
         &self,
         events: &[Event],
-        Checkpoint { progress, ledgers }: Checkpoint,
+        Checkpoint { progress, saved_maps }: Checkpoint,
         now: Time,
         most: u32,
         expired: Time,
@@ -202,7 +202,7 @@ impl EventLog {
                     insert.execute(params![number + 1, id, event.identity(), now.millis(), text])? as i64;
             }
             transaction.execute("UPDATE log SET newest = ?, progress = ?", params![number, progress])?;
-            for (name, lines) in ledgers {
+            for (name, lines) in saved_maps {
                 let mut put =
                     transaction.prepare_cached("INSERT OR REPLACE INTO ledgers VALUES (?, ?, ?)")?;
                 let mut delete =
@@ -241,8 +241,8 @@ mod tests {
             what: EventData::ServerBack,
         };
         let events: Vec<_> = times.iter().map(event).collect();
-        let reached = Checkpoint { progress: "{}".into(), ledgers: Vec::new() };
-        log.append(&events, reached, events[0].time, most, Time::from_millis(expired)).unwrap();
+        let checkpoint = Checkpoint { progress: "{}".into(), saved_maps: Vec::new() };
+        log.append(&events, checkpoint, events[0].time, most, Time::from_millis(expired)).unwrap();
     }
 
     fn read(log: &EventLog, from: Option<Cursor>) -> (Vec<i64>, bool) {
@@ -259,7 +259,7 @@ mod tests {
         first.write(|connection| Ok(connection.execute("UPDATE log SET progress = ?", [progress])?)).unwrap();
         let (log, mut lines) = (EventLog::new(folder.path(), None), Vec::new());
         for name in ["open", "minutes"] {
-            log.ledger(name, |key, value| {
+            log.read_saved_map(name, |key, value| {
                 lines.push(format!("{key} {value}"));
                 Ok(())
             })

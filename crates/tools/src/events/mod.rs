@@ -92,7 +92,8 @@ pub struct ExcursionSoFar {
     pub levels: Vec<LevelPassed>,
 }
 
-/// Each has its own allowance, so that a chattering valve cannot use up that of its asset's excursions.
+/// Each class has its own limit per minute, so that the state changes of a chattering valve cannot suppress the
+/// excursions of the same asset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EventClass {
@@ -131,10 +132,10 @@ impl Event {
     /// A key that is equal for two detections of one occurrence, so that it is stored once.
     fn identity(&self) -> String {
         let which = match &self.what {
-            EventData::ExcursionStarted(passed) | EventData::ExcursionEnded(passed) => {
-                format!("{} {}", passed.tag, passed.level.is_low())
+            EventData::ExcursionStarted(excursion) | EventData::ExcursionEnded(excursion) => {
+                format!("{} {}", excursion.tag, excursion.level.is_low())
             }
-            EventData::ExcursionWorsened(passed) => format!("{} {}", passed.tag, passed.level),
+            EventData::ExcursionWorsened(excursion) => format!("{} {}", excursion.tag, excursion.level),
             EventData::StateChanged { tag, .. } => tag.clone(),
             EventData::Alarm(alarm) => alarm.id.to_string(),
             EventData::HeldBack { of, .. } => serde_json::json!(of).to_string(),

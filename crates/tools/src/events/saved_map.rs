@@ -67,14 +67,14 @@ mod tests {
 
     #[test]
     fn only_what_changed_is_saved() {
-        let mut ledger = SavedMap::<u8, bool>::default();
-        (0..4).for_each(|key| ledger.set(key, Some(true)));
-        assert_eq!(ledger.changes().count(), 4);
+        let mut saved_map = SavedMap::<u8, bool>::default();
+        (0..4).for_each(|key| saved_map.set(key, Some(true)));
+        assert_eq!(saved_map.changes().count(), 4);
         [(0, Some(true)), (1, Some(false)), (9, None)]
             .into_iter()
-            .for_each(|(key, value)| ledger.set(key, value));
-        assert_eq!(ledger.remove_if(|key, _| *key == 3).count(), 1);
-        let changes: Vec<_> = ledger.changes().map(Result::unwrap).collect();
+            .for_each(|(key, value)| saved_map.set(key, value));
+        assert_eq!(saved_map.remove_if(|key, _| *key == 3).count(), 1);
+        let changes: Vec<_> = saved_map.changes().map(Result::unwrap).collect();
         assert_eq!(changes, [("1".into(), Some("false".into())), ("3".into(), None)]);
     }
 }

@@ -1,4 +1,4 @@
-//! Events against the tools' arithmetic, however time is cut into rounds and whenever the watcher restarts.
+//! Events against the tools' arithmetic, however time is cut into passes and whenever the watcher restarts.
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -36,19 +36,21 @@ fn random_history(random: &mut StdRng, delay: u32) -> MemoryHistory {
 }
 
 fn watched(history: &MemoryHistory, random: &mut StdRng) -> Vec<Event> {
-    let (mut plant, mut throttle, mut from, mut events) =
+    let (mut detector, mut throttle, mut from, mut events) =
         (Detector::default(), Throttle::default(), 0.0, Vec::new());
     let mut saved = std::collections::BTreeMap::new();
     while from < END {
         let to = from + [0.5, 1.0, 1.0, 2.0, 40.0][random.random_range(0..5)];
-        let mut round = throttle.round(at(to), u32::MAX);
-        plant.watch(&history.model, &mut history.query_until(at(to)), between(from, to), &mut round).unwrap();
-        events.extend(round.raised);
-        saved.extend(plant.open.changes().map(Result::unwrap));
+        let mut pass = throttle.start_pass(at(to), u32::MAX);
+        detector
+            .watch(&history.model, &mut history.query_until(at(to)), between(from, to), &mut pass)
+            .unwrap();
+        events.extend(pass.raised);
+        saved.extend(detector.open.changes().map(Result::unwrap));
         if random.random_bool(0.1) {
-            plant = Detector::default();
+            detector = Detector::default();
             let lines = saved.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-            lines.for_each(|(key, value)| plant.open.restore(key, value).unwrap());
+            lines.for_each(|(key, value)| detector.open.restore(key, value).unwrap());
         }
         from = to;
     }
@@ -104,16 +106,16 @@ fn an_excursion_depends_on_another_asset_to_its_end_though_a_reload_drops_the_co
     let mut history = MemoryHistory::new(&[]);
     history.samples.insert("mode", series([(-10.0, 1.0)]));
     history.samples.insert("x", series([(-10.0, 50.0), (5.0, 85.0), (15.0, 95.0), (25.0, 50.0)]));
-    let (mut plant, mut throttle) = (Detector::default(), Throttle::default());
-    let mut round = throttle.round(at(30.0), u32::MAX);
+    let (mut detector, mut throttle) = (Detector::default(), Throttle::default());
+    let mut pass = throttle.start_pass(at(30.0), u32::MAX);
     let condition = ", only_while = { asset = 'LINE', tag = 'mode', state = 1 }";
     for (from, condition) in [(0.0, condition), (10.0, ""), (20.0, "")] {
         history.model = model(condition);
-        plant.watch(&history.model, &mut history.query(), between(from, from + 10.0), &mut round).unwrap();
+        detector.watch(&history.model, &mut history.query(), between(from, from + 10.0), &mut pass).unwrap();
     }
     let subject = Subject::Asset { id: "A".into(), through: vec!["LINE".into()] };
     assert_eq!(
-        Vec::from_iter(round.raised.iter().map(|event| (event.type_name(), &event.subject))),
+        Vec::from_iter(pass.raised.iter().map(|event| (event.type_name(), &event.subject))),
         ["excursion_started", "excursion_worsened", "excursion_ended"].map(|name| (name, &subject))
     );
 }
@@ -122,17 +124,17 @@ fn an_excursion_depends_on_another_asset_to_its_end_though_a_reload_drops_the_co
 fn an_excursion_that_is_open_during_a_rename_starts_and_ends_once() {
     let mut history = MemoryHistory::new(&[]);
     history.samples.insert("x", series([(-10.0, 50.0), (5.0, 85.0), (15.0, 50.0)]));
-    let (mut plant, mut throttle) = (Detector::default(), Throttle::default());
-    let mut round = throttle.round(at(30.0), u32::MAX);
+    let (mut detector, mut throttle) = (Detector::default(), Throttle::default());
+    let mut pass = throttle.start_pass(at(30.0), u32::MAX);
     for (from, asset) in [(0.0, "[assets.A]"), (10.0, "[assets.B]\nrenamed_from = 'A'")] {
         let text =
             format!("timezone = 'UTC'\n{asset}\nserver = 's'\ntags.x = {{ node = 'i=2', limits.high = 80 }}");
         history.model = Model::from_toml(&text).unwrap();
-        plant.watch(&history.model, &mut history.query(), between(from, from + 10.0), &mut round).unwrap();
+        detector.watch(&history.model, &mut history.query(), between(from, from + 10.0), &mut pass).unwrap();
     }
     let asset = |id: &str| Subject::Asset { id: id.into(), through: Vec::new() };
     assert_eq!(
-        Vec::from_iter(round.raised.iter().map(|event| (
+        Vec::from_iter(pass.raised.iter().map(|event| (
             event.type_name(),
             event.time,
             event.subject.clone()

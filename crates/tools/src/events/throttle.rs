@@ -11,7 +11,7 @@ use super::{Event, EventClass, EventData, Subject};
 pub(super) struct MinuteCount {
     began: Time,
     raised: u32,
-    /// How many, and when the first and the last happened.
+    /// The number of events that were held back, and the times of the first and the last.
     held: Option<(u64, Time, Time)>,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct PassEvents<'a> {
 
 impl Throttle {
     /// Starts one pass of the watcher. Its first events report how many were held back in each minute that has ended.
-    pub fn round(&mut self, now: Time, allowance: u32) -> PassEvents<'_> {
+    pub fn start_pass(&mut self, now: Time, allowance: u32) -> PassEvents<'_> {
         let over = self.0.remove_if(|_, minute| !(0..MINUTE).contains(&now.millis_since(minute.began)));
         let counts = over.filter_map(|((subject, of), minute)| {
             let (count, since, time) = minute.held?;
@@ -42,14 +42,15 @@ impl Throttle {
 }
 
 impl PassEvents<'_> {
-    /// False if it was held back.
+    /// Raises the event, unless the limit for this minute has been reached. Returns whether it was raised.
     pub fn offer(&mut self, event: Event) -> bool {
         let has_room = self.minute(&event).raised < self.allowance;
         self.raise_or_count(event, has_room);
         has_room
     }
 
-    /// Ignores the allowance, for an event that belongs to an earlier one: an end is raised only if its start was.
+    /// Raises the event if `raise` is true, and otherwise counts it as held back. It ignores the limit, so that the end
+    /// of an excursion is raised exactly if its start was.
     pub fn raise_or_count(&mut self, event: Event, raise: bool) {
         self.has_changes = true;
         let (mut minute, key) = (self.minute(&event), (event.subject.clone(), event.class()));
@@ -74,7 +75,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_flood_is_counted_and_drowns_nothing_else() {
+    fn events_over_the_limit_are_counted_and_suppress_no_other_class_or_subject() {
         let at = Time::from_millis;
         let event = |name: &str, time| Event {
             time: at(time),
@@ -82,27 +83,27 @@ mod tests {
             what: EventData::ServerBack,
         };
         let mut throttle = Throttle::default();
-        let mut round = throttle.round(at(0), 2);
-        let passed: Vec<_> = (0..5).map(|time| round.offer(event("a", time))).collect();
+        let mut pass = throttle.start_pass(at(0), 2);
+        let passed: Vec<_> = (0..5).map(|time| pass.offer(event("a", time))).collect();
         assert_eq!(passed, [true, true, false, false, false]);
-        assert!(round.offer(event("b", 5)));
+        assert!(pass.offer(event("b", 5)));
         let (tag, from, to) = ("s".into(), "0".into(), "1".into());
         let state_change = EventData::StateChanged { tag, from, to, reason: None, after_gap: false };
-        assert!(round.offer(Event { what: state_change, ..event("a", 5) }));
+        assert!(pass.offer(Event { what: state_change, ..event("a", 5) }));
 
         let mut restarted = Throttle::default();
         for (key, value) in throttle.0.changes().map(Result::unwrap) {
             restarted.0.restore(&key, &value.unwrap()).unwrap();
         }
-        assert!(restarted.round(at(MINUTE - 1), 2).raised.is_empty());
-        let mut round = restarted.round(at(MINUTE), 2);
+        assert!(restarted.start_pass(at(MINUTE - 1), 2).raised.is_empty());
+        let mut pass = restarted.start_pass(at(MINUTE), 2);
         assert_eq!(
-            round.raised,
+            pass.raised,
             [Event {
                 what: EventData::HeldBack { of: EventClass::ServerChanges, count: 3, since: at(2) },
                 ..event("a", 4)
             }]
         );
-        assert!(round.offer(event("a", MINUTE)));
+        assert!(pass.offer(event("a", MINUTE)));
     }
 }

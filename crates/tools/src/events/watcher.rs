@@ -56,7 +56,7 @@ struct Progress {
     /// For each lost server, whether its `server_lost` was raised or held back.
     lost_servers: BTreeMap<String, bool>,
     #[serde(skip)]
-    plant: Detector,
+    detector: Detector,
     #[serde(skip)]
     throttle: Throttle,
     /// How many of this run's clock steps have been applied to the times here.
@@ -64,21 +64,21 @@ struct Progress {
     clock_steps: usize,
 }
 
-/// The names under which the saved maps of `plant` and `throttle` are stored.
-const OPEN: &str = "open";
-const MINUTES: &str = "minutes";
+/// The names under which the saved maps of `detector` and `throttle` are stored.
+const OPEN_EXCURSIONS: &str = "open";
+const MINUTE_COUNTS: &str = "minutes";
 
 struct WatcherState {
     log: EventLog,
     sources: EventSources,
-    /// `None` until it is read from the log, as it is again after a failure.
+    /// It is `None` until it has been read from the log, and again after a pass has failed.
     progress: Option<Progress>,
     read_history_at: Instant,
     save_at: Instant,
 }
 
 impl Watcher {
-    /// It idles while the log's settings are `None`.
+    /// Starts the thread, which does nothing while events are switched off.
     pub fn start(log: EventLog, sources: EventSources) -> std::io::Result<Watcher> {
         let (stop, stopped) = mpsc::channel();
         let mut watch = WatcherState {
@@ -112,7 +112,7 @@ impl Progress {
         for step in clock.steps_after(self.clock_steps) {
             self.clock_steps += 1;
             self.watched_to = step.corrected(self.watched_to);
-            self.plant.follow_step(step);
+            self.detector.follow_step(step);
         }
         // The clock went back while the service was stopped.
         let clock = clock.read();
@@ -125,7 +125,7 @@ impl Progress {
 impl WatcherState {
     fn tick(&mut self) {
         let outcome = self.log.settings().map_or(Ok(()), |settings| {
-            catch_unwind(AssertUnwindSafe(|| self.round(&settings)))
+            catch_unwind(AssertUnwindSafe(|| self.run_pass(&settings)))
                 .unwrap_or_else(|_| Err(anyhow!("a round failed inside tagbridge")))
         });
         let problem = "Events are not being raised, because the appliance cannot read history or store them.";
@@ -135,57 +135,65 @@ impl WatcherState {
         }
     }
 
-    fn round(&mut self, settings: &config::Events) -> Result<()> {
+    fn run_pass(&mut self, settings: &config::Events) -> Result<()> {
         let EventSources { clock, alarms, .. } = &self.sources;
         let now = clock.now();
         let mut progress = match self.progress.take() {
             Some(progress) => progress,
             None => match self.log.progress::<Progress>()? {
                 Some(mut progress) => {
-                    self.log.ledger(OPEN, |key, value| progress.plant.open.restore(key, value))?;
-                    self.log.ledger(MINUTES, |key, value| progress.throttle.0.restore(key, value))?;
+                    let Progress { detector, throttle, .. } = &mut progress;
+                    self.log
+                        .read_saved_map(OPEN_EXCURSIONS, |key, value| detector.open.restore(key, value))?;
+                    self.log.read_saved_map(MINUTE_COUNTS, |key, value| throttle.0.restore(key, value))?;
                     progress
                 }
                 None => Progress {
                     watched_to: now,
                     last_alarm: alarms.last_id()?,
                     lost_servers: BTreeMap::new(),
-                    plant: Detector::default(),
+                    detector: Detector::default(),
                     throttle: Throttle::default(),
                     clock_steps: clock.read().steps,
                 },
             },
         };
         progress.follow_clock(clock);
-        let mut round = progress.throttle.round(now, settings.max_per_minute);
-        self.servers(&mut progress.lost_servers, &mut round);
-        self.alarms(&mut progress.last_alarm, &mut round)?;
-        // Data that a clock correction is still moving would read as a gap, which ends an excursion.
+        let mut pass = progress.throttle.start_pass(now, settings.max_per_minute);
+        self.watch_servers(&mut progress.lost_servers, &mut pass);
+        self.watch_alarms(&mut progress.last_alarm, &mut pass)?;
+        // History is not read while a clock correction is rewriting its times. That data would read as a gap, which
+        // would end an open excursion.
         if Instant::now() >= self.read_history_at
             && !self.sources.history.reader().is_being_corrected_from(progress.watched_to)
         {
             let began = Instant::now();
-            self.history(&mut progress.plant, &mut progress.watched_to, &mut round)?;
+            self.watch_history(&mut progress.detector, &mut progress.watched_to, &mut pass)?;
             self.read_history_at = began + (PAUSE_FACTOR * began.elapsed()).min(MAX_PAUSE);
         }
 
-        let PassEvents { mut raised, has_changes, .. } = round;
+        let PassEvents { mut raised, has_changes, .. } = pass;
         if has_changes || Instant::now() >= self.save_at {
             raised.sort_by_key(|event| event.time);
             let expired = clock.expired_before(Retained::Events, settings.keep);
             let max_events = clock.size_in_force(Retained::Events, settings.max_events.into()) as u32;
             let text = serde_json::to_string(&progress)?;
-            let (mut open, mut minutes) = (progress.plant.open.changes(), progress.throttle.0.changes());
-            let reached =
-                Checkpoint { progress: text, ledgers: vec![(OPEN, &mut open), (MINUTES, &mut minutes)] };
-            self.log.append(&raised, reached, now, max_events, expired)?;
+            let mut open = progress.detector.open.changes();
+            let mut minutes = progress.throttle.0.changes();
+            let saved_maps = vec![(OPEN_EXCURSIONS, &mut open as _), (MINUTE_COUNTS, &mut minutes as _)];
+            self.log.append(&raised, Checkpoint { progress: text, saved_maps }, now, max_events, expired)?;
             self.save_at = Instant::now() + IDLE_SAVE_INTERVAL;
         }
         self.progress = Some(progress);
         Ok(())
     }
 
-    fn history(&self, plant: &mut Detector, watched_to: &mut Time, round: &mut PassEvents) -> Result<()> {
+    fn watch_history(
+        &self,
+        detector: &mut Detector,
+        watched_to: &mut Time,
+        pass: &mut PassEvents,
+    ) -> Result<()> {
         let (model, mut reader) = ((self.sources.model)(), self.sources.history.reader());
         let watched = model.tags().iter().filter(|tag| raises_events(tag));
         let until = reader.complete_until(
@@ -196,13 +204,13 @@ impl WatcherState {
         if from < until {
             let walk = |tag: &Tag, window, walker: &mut dyn Walker| Ok(reader.walk(tag, window, walker)?);
             let mut query = HistoryQuery::new(&model, until, |_| true, walk);
-            plant.watch(&model, &mut query, Window::new(from, until), round)?;
+            detector.watch(&model, &mut query, Window::new(from, until), pass)?;
         }
         *watched_to = from.max(until);
         Ok(())
     }
 
-    fn alarms(&self, last: &mut i64, round: &mut PassEvents) -> Result<()> {
+    fn watch_alarms(&self, last: &mut i64, pass: &mut PassEvents) -> Result<()> {
         // The alarm store may have been restored from an older backup.
         *last = self.sources.alarms.last_id()?.min(*last);
         for alarm in self.sources.alarms.after(*last, MAX_ALARMS_PER_TICK)? {
@@ -212,24 +220,24 @@ impl WatcherState {
                     Some(id) => Subject::Asset { id: id.clone(), through: Vec::new() },
                     None => Subject::Plant,
                 };
-                round.offer(Event { time: alarm.time, subject, what: EventData::Alarm(alarm) });
+                pass.offer(Event { time: alarm.time, subject, what: EventData::Alarm(alarm) });
             }
         }
         Ok(())
     }
 
-    fn servers(&self, lost: &mut BTreeMap<String, bool>, round: &mut PassEvents) {
+    fn watch_servers(&self, lost: &mut BTreeMap<String, bool>, pass: &mut PassEvents) {
         for server in (self.sources.collection)(&(self.sources.model)()).servers {
             let event =
                 |what| Event { time: server.since, subject: Subject::Server(server.name.clone()), what };
             match (server.state, lost.get(&server.name).copied()) {
                 (ServerState::Disconnected | ServerState::Stale, None) => {
                     let problem = server.problem.as_ref().map(|problem| problem.summary.clone());
-                    let was_raised = round.offer(event(EventData::ServerLost { problem }));
+                    let was_raised = pass.offer(event(EventData::ServerLost { problem }));
                     lost.insert(server.name.clone(), was_raised);
                 }
                 (ServerState::Connected, Some(was_raised)) => {
-                    round.raise_or_count(event(EventData::ServerBack), was_raised);
+                    pass.raise_or_count(event(EventData::ServerBack), was_raised);
                     lost.remove(&server.name);
                 }
                 _ => {}

@@ -11,8 +11,9 @@ use tagbridge_analysis::{MeasureRequest, MeasuredRow};
 use tagbridge_core::series::{GapReason, Window, readable};
 use tagbridge_core::text::backticked;
 
-use super::measures::{MeasureValues, Question, Ranking, Subject, shorten_to_fit};
-use crate::error::unreadable;
+use super::measures::{AssetFormulas, FormulaArguments, MeasureValues};
+use super::ranking::{Ranking, shorten_to_fit};
+use crate::error::query_error;
 use crate::history_tools::Seconds;
 use crate::history_tools::summary::{FROM_HOURLY_SUMMARIES, rounded_coverage};
 use crate::{Completeness, Context, Longest, Tool, ToolError, page};
@@ -90,21 +91,21 @@ impl Tool for Calculate {
         if arguments.measures.is_empty() {
             return Err(ToolError::invalid("`measures` is empty. Give at least one, such as mean(power)."));
         }
-        let question = Question {
+        let given = FormulaArguments {
             asset_id: arguments.asset_id.as_deref(),
             type_name: arguments.r#type.as_deref(),
             measures: &arguments.measures,
             condition: arguments.r#where.as_deref(),
             grouping: ("group_by", arguments.group_by.as_deref()),
         };
-        let mut subjects = question.check(context)?;
-        let sort_key = subjects.sort_key(arguments.sort_by.as_deref())?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::TenYears, &subjects.tags)?;
+        let mut checked = given.check(context)?;
+        let sort_key = checked.sort_key(arguments.sort_by.as_deref())?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::TenYears, &checked.tags)?;
         let periods = context.periods(window, arguments.by);
         let windows: Vec<Window> = periods.iter().map(|period| period.window).collect();
 
         // With no sorting or grouping, the rows of a page are known beforehand, and only those are calculated.
-        let (all, cursor) = (subjects.each.len() * periods.len(), arguments.cursor.as_deref());
+        let (all, cursor) = (checked.assets.len() * periods.len(), arguments.cursor.as_deref());
         let (wanted, known_page) = if sort_key.is_none() && arguments.group_by.is_none() {
             let (rows, completeness) = page(0..all, cursor, PAGE, "rows")?;
             (rows.first().map_or(0..0, |first| *first..first + rows.len()), Some(completeness))
@@ -118,36 +119,36 @@ impl Tool for Calculate {
         let page_size = if sort_key.is_some() { SORTED_PAGE } else { PAGE };
         let mut ranking =
             Ranking::new(sort_key, arguments.ascending, cursor.filter(|_| known_page.is_none()), page_size)?;
-        let mut query = context.query_with_summaries(&subjects.tags);
+        let mut query = context.query_with_summaries(&checked.tags);
         let (mut ungrouped_millis, mut used_hourly_summaries) = (0, false);
         let mut needing_samples = BTreeSet::new();
         let assets = wanted.start / periods.len()..wanted.end.div_ceil(periods.len());
         for at in assets.clone() {
-            let (subject, offset) = (&subjects.each[at], at * periods.len());
+            let (formulas, offset) = (&checked.assets[at], at * periods.len());
             let own = wanted.start.saturating_sub(offset)..(wanted.end - offset).min(periods.len());
             query.work.expect_repeats(assets.end - at - 1);
             let request = MeasureRequest {
-                measures: &subject.measures,
+                measures: &formulas.measures,
                 periods: &windows[own.clone()],
                 counter_periods: None,
-                condition: subject.condition.as_ref(),
-                group_by: subject.grouping.as_ref(),
+                condition: formulas.condition.as_ref(),
+                group_by: formulas.grouping.as_ref(),
             };
-            let measured = query.measure(request).map_err(unreadable)?;
+            let measured = query.measure(request).map_err(query_error)?;
             ungrouped_millis += measured.ungrouped_millis;
             if measured.used_hourly_summaries {
                 used_hourly_summaries = true;
                 needing_samples
-                    .extend(measured.needing_samples.iter().map(|at| &*subject.measures[*at].name));
+                    .extend(measured.needing_samples.iter().map(|at| &*formulas.measures[*at].name));
             }
             for row in measured.rows {
                 let period = &periods[own.start + row.period];
-                ranking.push(row.millis, &row.values.clone(), (subject, period, row));
+                ranking.push(row.millis, &row.values.clone(), (formulas, period, row));
             }
         }
         let (rows, position) = ranking.page();
         let mut rows = Vec::from_iter(
-            rows.into_iter().map(|(subject, period, row)| Row::new(context, subject, period, row)),
+            rows.into_iter().map(|(formulas, period, row)| Row::new(context, formulas, period, row)),
         );
         if sort_key.is_some() {
             shorten_to_fit(&mut rows);
@@ -155,14 +156,14 @@ impl Tool for Calculate {
         let completeness = known_page.unwrap_or_else(|| position.completeness(rows.len(), "rows"));
         if let Some(group_by) = arguments.group_by.filter(|_| ungrouped_millis > 0) {
             let length = readable::length(ungrouped_millis as f64 / 1000.0);
-            subjects.notes.push(format!(
+            checked.notes.push(format!(
                 "{} was unknown for {length} in all, and that time is in no row.",
                 backticked(&group_by)
             ));
         }
-        subjects.notes.extend(used_hourly_summaries.then(|| FROM_HOURLY_SUMMARIES.into()));
+        checked.notes.extend(used_hourly_summaries.then(|| FROM_HOURLY_SUMMARIES.into()));
         if !needing_samples.is_empty() {
-            subjects.notes.push(format!(
+            checked.notes.push(format!(
                 "Hourly summaries cannot give these measures, so they cover only the time that still has samples: {}.",
                 Vec::from_iter(needing_samples.into_iter().map(backticked)).join(", ")
             ));
@@ -170,24 +171,24 @@ impl Tool for Calculate {
         Ok(Output {
             start: context.stamp(window.start()),
             end: context.stamp(window.end()),
-            units: subjects.units,
+            units: checked.units,
             rows,
-            notes: subjects.notes,
+            notes: checked.notes,
             completeness,
         })
     }
 }
 
 impl Row {
-    fn new(context: &Context, subject: &Subject, period: &Period, row: MeasuredRow) -> Row {
+    fn new(context: &Context, formulas: &AssetFormulas, period: &Period, row: MeasuredRow) -> Row {
         Row {
-            asset_id: subject.asset.id.clone(),
+            asset_id: formulas.asset.id.clone(),
             start: context.stamp(period.window.start()),
             end: context.stamp(period.window.end()),
             shift: period.shift.clone(),
             group: row.group,
             seconds: Seconds(row.millis),
-            values: MeasureValues::new(&subject.measures, &row.values),
+            values: MeasureValues::new(&formulas.measures, &row.values),
             coverage: rounded_coverage(row.coverage),
             gap_reasons: row.gap_reasons,
         }

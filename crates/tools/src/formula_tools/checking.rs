@@ -20,7 +20,8 @@ pub(super) fn formula_error(argument: &str, text: &str, error: &FormulaError) ->
 }
 
 impl<'a> Context<'a> {
-    /// A tag or a formula whose values are numbers, or a state tag. The caller gave it as `argument`.
+    /// Parses a tag name or a formula, which must be numeric or a state tag. `argument` is the argument's name, for the
+    /// error message.
     pub fn numeric_series(
         &mut self,
         asset: &Asset,
@@ -60,7 +61,7 @@ pub(super) fn condition(checker: &mut Checker, text: Option<&str>) -> Result<Opt
     text.map(|text| checker.condition(text).map_err(|error| formula_error("where", text, &error))).transpose()
 }
 
-/// The state or text by whose values time is divided.
+/// Parses `group_by` or `per`. It must be a state or a text, whose values divide the time into groups.
 pub(super) fn grouping(
     checker: &mut Checker,
     argument: &str,

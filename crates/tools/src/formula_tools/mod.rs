@@ -4,9 +4,10 @@ pub mod calculate;
 mod checking;
 mod measures;
 pub mod periods;
+mod ranking;
 pub mod trends;
 
-pub use measures::{MeasureValues, shown_value};
+pub use measures::MeasureValues;
 
 use crate::Entry;
 

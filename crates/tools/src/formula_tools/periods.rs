@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use tagbridge_analysis::{FoundPeriod, HistoryQuery, MeasureRequest, MeasuredRow, PeriodSearch};
 use tagbridge_core::series::{GapReason, Window};
 
-use super::measures::{MeasureValues, Question, Ranking, SortKey, Subject, shorten_to_fit};
-use crate::error::unreadable;
+use super::measures::{AssetFormulas, FormulaArguments, MeasureValues};
+use super::ranking::{Ranking, SortKey, shorten_to_fit};
+use crate::error::query_error;
 use crate::history_tools::Seconds;
 use crate::history_tools::summary::rounded_coverage;
 use crate::times::parse_millis;
@@ -92,27 +93,27 @@ impl Tool for FindPeriods {
                 "Give `where`, a condition such as power > 15, or `per`, a tag such as the batch number.",
             ));
         }
-        let question = Question {
+        let given = FormulaArguments {
             asset_id: arguments.asset_id.as_deref(),
             type_name: arguments.r#type.as_deref(),
             measures: arguments.measures.as_deref().unwrap_or_default(),
             condition: arguments.r#where.as_deref(),
             grouping: ("per", arguments.per.as_deref()),
         };
-        let mut subjects = question.check(context)?;
-        let sort_key = subjects.sort_key(arguments.sort_by.as_deref())?;
+        let mut checked = given.check(context)?;
+        let sort_key = checked.sort_key(arguments.sort_by.as_deref())?;
         let millis = |argument, text: Option<&str>| text.map_or(Ok(0), |text| parse_millis(argument, text));
         let merge_millis = millis("merge_within", arguments.merge_within.as_deref())?;
         let min_millis = millis("min_duration", arguments.min_duration.as_deref())?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &subjects.tags)?;
+        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &checked.tags)?;
 
         let mut ranking = Ranking::new(sort_key, arguments.ascending, arguments.cursor.as_deref(), PAGE)?;
         let sorts_by_measure = matches!(sort_key, Some(SortKey::Measure(_)));
-        let mut query = context.query(&subjects.tags);
+        let mut query = context.query(&checked.tags);
         let (mut total_millis, mut unknown_millis, mut gap_reasons) = (0, 0, BTreeSet::new());
-        for (at, subject) in subjects.each.iter().enumerate() {
-            query.work.expect_repeats(subjects.each.len() - at - 1);
-            let (condition, per) = (subject.condition.as_ref(), subject.grouping.as_ref());
+        for (at, formulas) in checked.assets.iter().enumerate() {
+            query.work.expect_repeats(checked.assets.len() - at - 1);
+            let (condition, per) = (formulas.condition.as_ref(), formulas.grouping.as_ref());
             let mut to_measure = Vec::new();
             let found = |period: FoundPeriod| {
                 total_millis += period.window.millis();
@@ -123,17 +124,17 @@ impl Tool for FindPeriods {
                 }
             };
             let search = PeriodSearch { condition, per, merge_millis, min_millis };
-            let unknown = query.find_periods(search, window, found).map_err(unreadable)?;
+            let unknown = query.find_periods(search, window, found).map_err(query_error)?;
             unknown_millis += unknown.millis;
             gap_reasons.extend(unknown.reasons);
             if to_measure.len() > MAX_MEASURED {
                 return Err(ToolError::invalid(format!(
                     "{} has more than {MAX_MEASURED} periods, too many to sort by a measure. Use `min_duration`, \
                      `merge_within` or a shorter window.",
-                    subject.asset.id
+                    formulas.asset.id
                 )));
             }
-            let rows = measured(&mut query, subject, &to_measure)?;
+            let rows = measured(&mut query, formulas, &to_measure)?;
             for (period, row) in to_measure.into_iter().zip(rows) {
                 ranking.push(period.window.millis(), &row.values, (at, period));
             }
@@ -145,12 +146,13 @@ impl Tool for FindPeriods {
         in_time_order.sort_by_key(|(_, (at, period))| (*at, period.window.start()));
         let mut periods = Vec::new();
         for of_one_asset in in_time_order.chunk_by(|(_, (a, _)), (_, (b, _))| a == b) {
-            let subject = &subjects.each[of_one_asset[0].1.0];
+            let formulas = &checked.assets[of_one_asset[0].1.0];
             let found: Vec<FoundPeriod> =
                 of_one_asset.iter().map(|(_, (_, period))| period.clone()).collect();
-            for ((place, (_, period)), row) in of_one_asset.iter().zip(measured(&mut query, subject, &found)?)
+            for ((place, (_, period)), row) in
+                of_one_asset.iter().zip(measured(&mut query, formulas, &found)?)
             {
-                periods.push((*place, PeriodOutput::new(context, subject, period, &row)));
+                periods.push((*place, PeriodOutput::new(context, formulas, period, &row)));
                 gap_reasons.extend(row.gap_reasons);
             }
         }
@@ -158,19 +160,19 @@ impl Tool for FindPeriods {
         let mut periods = Vec::from_iter(periods.into_iter().map(|(_, period)| period));
         shorten_to_fit(&mut periods);
         let completeness = position.completeness(periods.len(), "periods");
-        if subjects.each.len() > 1 {
-            subjects.notes.push(format!("The totals are sums over {} assets.", subjects.each.len()));
+        if checked.assets.len() > 1 {
+            checked.notes.push(format!("The totals are sums over {} assets.", checked.assets.len()));
         }
         Ok(Output {
             start: context.stamp(window.start()),
             end: context.stamp(window.end()),
-            units: subjects.units,
+            units: checked.units,
             periods,
             total_periods: position.total,
             total_seconds: Seconds(total_millis),
             unknown_seconds: Seconds(unknown_millis),
             gap_reasons,
-            notes: subjects.notes,
+            notes: checked.notes,
             completeness,
         })
     }
@@ -179,31 +181,36 @@ impl Tool for FindPeriods {
 /// One row for each period. The periods are in time order.
 fn measured(
     query: &mut HistoryQuery,
-    subject: &Subject,
+    formulas: &AssetFormulas,
     periods: &[FoundPeriod],
 ) -> Result<Vec<MeasuredRow>, ToolError> {
     let windows: Vec<Window> = periods.iter().map(|period| period.window).collect();
     let counter_windows: Vec<Window> = periods.iter().map(|period| period.counter_window).collect();
     let request = MeasureRequest {
-        measures: &subject.measures,
+        measures: &formulas.measures,
         periods: &windows,
         counter_periods: Some(&counter_windows),
         condition: None,
         group_by: None,
     };
-    Ok(query.measure(request).map_err(unreadable)?.rows)
+    Ok(query.measure(request).map_err(query_error)?.rows)
 }
 
 impl PeriodOutput {
-    fn new(context: &Context, subject: &Subject, period: &FoundPeriod, row: &MeasuredRow) -> PeriodOutput {
+    fn new(
+        context: &Context,
+        formulas: &AssetFormulas,
+        period: &FoundPeriod,
+        row: &MeasuredRow,
+    ) -> PeriodOutput {
         let known = 1.0 - period.unknown_millis as f64 / period.window.millis() as f64;
         PeriodOutput {
-            asset_id: subject.asset.id.clone(),
+            asset_id: formulas.asset.id.clone(),
             start: context.stamp(period.window.start()),
             end: context.stamp(period.window.end()),
             seconds: Seconds(period.window.millis()),
             value: period.value.clone(),
-            values: MeasureValues::new(&subject.measures, &row.values),
+            values: MeasureValues::new(&formulas.measures, &row.values),
             coverage: rounded_coverage(known.min(row.coverage)),
             began_before: period.began_before,
             continues_after: period.continues_after,

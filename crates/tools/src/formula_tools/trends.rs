@@ -12,7 +12,7 @@ use tagbridge_model::formula::Formula;
 use tagbridge_model::{Asset, Kind, Limit, Limits, Tag};
 
 use crate::chart::{Chart, Panel};
-use crate::error::unreadable;
+use crate::error::query_error;
 use crate::history_tools::Seconds;
 use crate::history_tools::summary::{FROM_HOURLY_SUMMARIES, SummaryOutput, min_mean_max};
 use crate::output::{Rows, json_size};
@@ -22,7 +22,8 @@ use crate::{Completeness, Context, GapOutput, LimitsOutput, Longest, Reading, To
 const MAX_SERIES: usize = 32;
 /// The most points of all series together.
 const MAX_TOTAL_POINTS: usize = 16_000;
-/// Without `max_points`, the buckets are widened until the result has this size, but never to fewer than so many.
+/// Without `max_points`, the buckets are widened until the result has at most this size, or until only
+/// `MIN_DEFAULT_POINTS` are left.
 const MAX_DEFAULT_BYTES: usize = 10_000;
 const MIN_DEFAULT_POINTS: usize = 16;
 /// The most gaps of all series together. Each series lists its longest.
@@ -160,7 +161,7 @@ impl<'a> Request<'a> {
                 let shift = start.millis_since(window.start());
                 let moved: Vec<Window> = buckets.iter().map(|bucket| bucket.moved_by(shift)).collect();
                 let trend = Trend::read(&mut query, formula, &moved, known_until, (MAX_GAPS / count).max(1));
-                trends.push((formula, window.moved_by(shift), trend.map_err(unreadable)?));
+                trends.push((formula, window.moved_by(shift), trend.map_err(query_error)?));
             }
         }
         drop(query);
@@ -286,7 +287,7 @@ impl SeriesOutput {
         let values =
             |summary: &Summary| match tag.filter(|tag| tag.formula().is_none() || !tag.kind.is_numeric()) {
                 Some(tag) => min_mean_max(tag, summary, trend.digits),
-                // A calculated number has more digits than mean anything.
+                // A calculated number has more digits than are significant, so it is rounded.
                 None => {
                     let number = |extreme: &Option<Extreme>| extreme.as_ref()?.value.number();
                     [number(&summary.min), summary.mean(), number(&summary.max)]
@@ -303,7 +304,7 @@ impl SeriesOutput {
             formula: formula.text.clone(),
             start: None,
             unit: formula.unit.as_ref().map(ToString::to_string),
-            limits: tag.map(|tag| context.shown_limits(tag)).filter(|limits| !limits.0.is_empty()),
+            limits: tag.map(|tag| context.limits_output(tag)).filter(|limits| !limits.0.is_empty()),
             min,
             mean,
             max,
@@ -311,7 +312,7 @@ impl SeriesOutput {
                 Some(counter) => SummaryOutput::new(context, counter, &whole, trend.digits, window),
                 None => SummaryOutput::with_values(context, values(&whole), &whole, window),
             },
-            gaps: trend.gaps.iter().map(|gap| context.shown_gap(gap)).collect(),
+            gaps: trend.gaps.iter().map(|gap| context.gap_output(gap)).collect(),
         }
     }
 }

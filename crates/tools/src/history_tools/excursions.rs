@@ -1,4 +1,4 @@
-//! `get_limit_excursions`.
+//! `get_limit_excursions`: the periods in which tags were past their limits or in an abnormal state.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use tagbridge_core::series::{Gaps, Window};
 use tagbridge_model::Tag;
 
 use super::{Seconds, SharedGap, SharedGaps};
-use crate::error::unreadable;
+use crate::error::query_error;
 use crate::listing::time_cursor;
 use crate::output::unit_of;
 use crate::{Completeness, Context, Longest, Reading, Tool, ToolError};
@@ -115,7 +115,7 @@ impl Tool for GetLimitExcursions {
             || (ExcursionTotals::default(), Page::starting_at(from)),
             |(totals, page), query, n, tag| {
                 totals.count(query, tag, window, |excursion| {
-                    // A tag can be past a high limit and a low one at once, if a controller holds them.
+                    // A tag can be past a high limit and a low limit at once, if the limits are read from other tags.
                     let side = usize::from(excursion.level.is_low());
                     page.offer((direction * excursion.window.start().millis(), 2 * n + side), tag, excursion);
                 })
@@ -145,44 +145,47 @@ impl Tool for GetLimitExcursions {
                 .map(|(tag, excursion)| ExcursionOutput::new(context, tag, excursion))
                 .collect(),
             totals,
-            gaps: gaps.shown(context, &mut completeness),
+            gaps: gaps.into_output(context, &mut completeness),
             notes: context.notes_on_limits(&context.query(&watched), &scope.tags, window),
             completeness,
         })
     }
 }
 
-/// An excursion's place in the list: its start, and then its tag and side.
-type Place = (i64, usize);
+/// An excursion's position in the list. It is sorted by its start, and then by a number for its tag and its side (high
+/// or low).
+type Position = (i64, usize);
 
-/// The first excursions from a cursor on. One more than a page is kept, because its place is the next cursor.
+/// Collects the first excursions at or after a cursor. It keeps one more than a page holds, because the position of
+/// that one is the next cursor.
 struct Page<'a> {
-    from: Place,
-    /// No excursion at or after this place can be on the page.
-    end: Place,
-    earliest: BTreeMap<Place, (&'a Tag, Excursion)>,
+    from: Position,
+    /// No excursion at or after this position can be on the page.
+    end: Position,
+    earliest: BTreeMap<Position, (&'a Tag, Excursion)>,
     /// How many excursions there are from the cursor on.
     remaining: usize,
 }
 
 impl<'a> Page<'a> {
-    fn starting_at(from: Place) -> Page<'a> {
+    fn starting_at(from: Position) -> Page<'a> {
         Page { from, end: (i64::MAX, 0), earliest: BTreeMap::new(), remaining: 0 }
     }
 
-    fn offer(&mut self, place: Place, tag: &'a Tag, excursion: Excursion) {
-        self.remaining += usize::from(place >= self.from);
-        if (self.from..self.end).contains(&place) {
-            self.earliest.insert(place, (tag, excursion));
+    fn offer(&mut self, position: Position, tag: &'a Tag, excursion: Excursion) {
+        self.remaining += usize::from(position >= self.from);
+        if (self.from..self.end).contains(&position) {
+            self.earliest.insert(position, (tag, excursion));
             if self.earliest.len() > MAX_EXCURSIONS + 1 {
-                self.end = self.earliest.pop_last().map_or(place, |(last, _)| last);
+                self.end = self.earliest.pop_last().map_or(position, |(last, _)| last);
             }
         }
     }
 }
 
 impl ExcursionTotals {
-    /// Adds one tag's excursions to the totals and passes each to `each`. Returns the gaps, in which they are unknown.
+    /// Adds one tag's excursions to the totals, and passes each to `each`. Returns the gaps, during which it is unknown
+    /// whether the tag was past a limit.
     pub fn count(
         &mut self,
         query: &mut HistoryQuery,
@@ -196,7 +199,7 @@ impl ExcursionTotals {
             self.total_seconds.0 += excursion.window.millis();
             each(excursion);
         };
-        query.each_excursion(tag, window, take).map_err(unreadable)
+        query.each_excursion(tag, window, take).map_err(query_error)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The gaps of an answer: capped, and listed once however many tags share them.
+//! The gaps in a result. Only the longest are listed, and a gap that several tags share is listed once.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -33,8 +33,8 @@ fn longest<T>(gaps: Vec<T>, window: impl Fn(&T) -> Window, completeness: &mut Co
     ranked.into_iter().map(|(_, gap)| gap).collect()
 }
 
-pub fn shown_gaps(context: &Context, gaps: &[Gap], completeness: &mut Completeness) -> Vec<GapOutput> {
-    longest(gaps.to_vec(), |gap| gap.window, completeness).iter().map(|gap| context.shown_gap(gap)).collect()
+pub fn gap_outputs(context: &Context, gaps: &[Gap], completeness: &mut Completeness) -> Vec<GapOutput> {
+    longest(gaps.to_vec(), |gap| gap.window, completeness).iter().map(|gap| context.gap_output(gap)).collect()
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -65,13 +65,13 @@ impl<'a> SharedGaps<'a> {
         }
     }
 
-    pub fn shown(self, context: &Context, completeness: &mut Completeness) -> Vec<SharedGap> {
+    pub fn into_output(self, context: &Context, completeness: &mut Completeness) -> Vec<SharedGap> {
         let gaps = self
             .0
             .into_iter()
             .map(|((start, end, reason), of)| (Gap { window: Window::new(start, end), reason }, of));
         let show = |(gap, (tag_count, tags)): (Gap, (usize, Vec<&Tag>))| SharedGap {
-            gap: context.shown_gap(&gap),
+            gap: context.gap_output(&gap),
             tag_count,
             tags: tags.into_iter().map(full_name).collect(),
         };

@@ -9,7 +9,7 @@ pub mod timeline;
 mod trend;
 
 pub use excursions::{ExcursionOutput, ExcursionTotals, LevelOutput};
-pub use gaps::{SharedGap, SharedGaps, shown_gaps};
+pub use gaps::{SharedGap, SharedGaps, gap_outputs};
 pub use state_totals::StateTotals;
 pub use statistics::{Row as StatisticsRow, rows as statistics_rows};
 use tagbridge_core::series::Value;
@@ -28,7 +28,7 @@ pub(super) fn tools() -> Vec<Entry> {
     ]
 }
 
-// Milliseconds, shown as seconds.
+// A duration that is held in milliseconds and serialised as seconds.
 #[derive(Clone, Copy, Debug, Default, schemars::JsonSchema)]
 #[schemars(with = "f64")]
 pub struct Seconds(pub i64);
@@ -39,7 +39,8 @@ impl serde::Serialize for Seconds {
     }
 }
 
-/// The name of the state that a caller typed. An unlisted code is its own name, and so is any text.
+/// Returns the name of the state that a caller typed as a name or as a code. A code that the model does not list is its
+/// own name. If the tag lists no states, any text is accepted.
 fn state_named(tag: &Tag, typed: &str) -> Result<String, ToolError> {
     let names = tag.state_names();
     if let Some(name) = names.iter().find(|name| same_state(name, typed.trim())) {

@@ -11,13 +11,13 @@ use tagbridge_core::series::{Gaps, Window};
 use tagbridge_model::Tag;
 
 use super::Seconds;
-use crate::error::unreadable;
+use crate::error::query_error;
 use crate::{Completeness, ToolError};
 
 const MAX_NAMES: usize = 100;
 /// When this many names are being counted, the half with the least time is dropped.
 const MAX_COUNTED_NAMES: usize = 8192;
-/// Stands for the states or reasons beyond `MAX_NAMES`.
+/// The name under which the states or reasons beyond `MAX_NAMES` are summed.
 const OTHERS: &str = tagbridge_analysis::Tally::OTHER_STATES;
 
 #[derive(Serialize, JsonSchema)]
@@ -52,11 +52,12 @@ impl StateTotals {
             add(&mut totals, &segment);
             take(segment);
         };
-        let gaps = query.each_segment(tag, window, first_pass).map_err(unreadable)?;
-        // A name that was dropped and came back has lost time. Counting the chosen names again makes them exact.
+        let gaps = query.each_segment(tag, window, first_pass).map_err(query_error)?;
+        // If a name was dropped and then occurred again, its total is too low. A second pass over only the chosen names
+        // gives exact totals.
         if totals.iter().any(|totals| totals.has_dropped) {
             totals.iter_mut().for_each(NameTotals::restart_with_longest);
-            query.each_segment(tag, window, |segment| add(&mut totals, &segment)).map_err(unreadable)?;
+            query.each_segment(tag, window, |segment| add(&mut totals, &segment)).map_err(query_error)?;
         }
         let [states, reasons] = totals.map(|totals| totals.longest_first(completeness));
         let seconds = |(name, total): &(String, Total)| (name.clone(), Seconds(total.millis));
@@ -116,7 +117,7 @@ impl NameTotals {
         (self.others, self.names_are_fixed) = (Total::default(), true);
     }
 
-    /// Names beyond the cap are summed under one, so that the total stays true.
+    /// Names beyond `MAX_NAMES` are summed under `OTHERS`, so that the sum of all entries stays correct.
     fn longest_first(mut self, completeness: &mut Completeness) -> Vec<(String, Total)> {
         self.keep_longest(MAX_NAMES);
         let mut shown: Vec<_> = self.named.iter().map(|(name, total)| (name.to_string(), *total)).collect();
@@ -131,7 +132,7 @@ impl NameTotals {
     }
 }
 
-/// Milliseconds by name as seconds, longest first, with the same cap as [`StateTotals`].
+/// Sorts the milliseconds of each name, longest first, and limits the number of names as [`StateTotals`] does.
 pub(super) fn longest_first(
     millis: IndexMap<impl Into<Arc<str>>, i64>,
     completeness: &mut Completeness,

@@ -1,4 +1,4 @@
-//! `get_tag_statistics`.
+//! `get_tag_statistics`: time-weighted statistics and totals for each tag and period.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -11,8 +11,8 @@ use tagbridge_model::{Condition, Kind, Tag};
 use super::state_totals::longest_first;
 use super::summary::{FROM_HOURLY_SUMMARIES, SummaryOutput};
 use super::{Seconds, has_states, state_named};
-use crate::error::unreadable;
-use crate::output::{some_of, unit_of};
+use crate::error::query_error;
+use crate::output::{tag_list, unit_of};
 use crate::{Completeness, Context, Longest, Number, Tool, ToolError, ToolErrorKind, page};
 
 const MAX_ROWS: usize = 200;
@@ -155,7 +155,7 @@ impl Tool for GetTagStatistics {
 }
 
 impl OnlyWhile {
-    /// Each tag with its condition. Tags to which none applies are left out, with a note.
+    /// Pairs each tag with its condition. A tag for which no condition can be found is left out, with a note.
     fn resolve<'a>(
         &self,
         context: &mut Context<'a>,
@@ -172,13 +172,13 @@ impl OnlyWhile {
         let named = self.asset.as_deref().map(|id| context.asset(id)).transpose()?;
         let named = named.map(|asset| context.tag(asset, &self.tag)).transpose()?;
         let context = &*context;
-        let holders = |tag: &Tag| context.ancestry(tag.asset).rev();
+        let ancestors = |tag: &Tag| context.ancestry(tag.asset).rev();
         let condition = |tag: &Tag| {
             let Some(other) =
-                named.or_else(|| holders(tag).find_map(|asset| context.find_tag(asset, &self.tag)))
+                named.or_else(|| ancestors(tag).find_map(|asset| context.find_tag(asset, &self.tag)))
             else {
                 let problem = format!("`only_while`: {} has no tag {}", tag.asset_id, backticked(&self.tag));
-                let tags = holders(tag).flat_map(|asset| context.tags_of(asset));
+                let tags = ancestors(tag).flat_map(|asset| context.tags_of(asset));
                 let choices = tags.filter(|tag| has_states(tag)).map(|tag| &*tag.name);
                 return Err(ToolError::with_choices(ToolErrorKind::NotFound, problem, &self.tag, choices));
             };
@@ -204,7 +204,8 @@ impl OnlyWhile {
                 }
                 Err(error) => {
                     without.extend(of_one_asset);
-                    // A misspelt state says more than an asset that lacks the tag.
+                    // An error about a misspelt state is more useful than one about an asset that lacks the tag, so it
+                    // is kept.
                     first_error = first_error
                         .filter(|first: &ToolError| first.kind == ToolErrorKind::Invalid)
                         .or(Some(error));
@@ -215,7 +216,7 @@ impl OnlyWhile {
             Some(error) if subjects.is_empty() => return Err(error),
             Some(_) => notes.push(format!(
                 "No rows for {}: their assets lack the tag or state of `only_while`.",
-                some_of(&without)
+                tag_list(&without)
             )),
             None => {}
         }
@@ -223,7 +224,7 @@ impl OnlyWhile {
     }
 }
 
-/// A row for each period, over the time in which the condition holds, if there is one.
+/// Returns a row for each period. With `only_while`, a row covers only the time in which the condition holds.
 pub fn rows(
     context: &Context,
     query: &mut HistoryQuery,
@@ -232,10 +233,10 @@ pub fn rows(
     only_while: Option<(&Condition, &mut ConditionCache)>,
     completeness: &mut Completeness,
 ) -> Result<Vec<Row>, ToolError> {
-    let (windows, has_condition) =
-        (Vec::from_iter(periods.iter().map(|period| period.window)), only_while.is_some());
+    let windows = Vec::from_iter(periods.iter().map(|period| period.window));
+    let has_condition = only_while.is_some();
     let Totals { tallies, counts, excluded_millis: excluded, digits } =
-        query.totals(tag, &windows, only_while).map_err(unreadable)?;
+        query.totals(tag, &windows, only_while).map_err(query_error)?;
 
     let row = |(n, (period, tally)): (usize, (&Period, tagbridge_analysis::Tally))| {
         let (summary, count) = (&tally.summary, counts.as_ref().map(|counts| counts[n]));

@@ -33,7 +33,7 @@ impl SummaryOutput {
         window: Window,
     ) -> SummaryOutput {
         let [min, mean, max] = min_mean_max(tag, summary, digits);
-        // The mean of a counter's readings depends only on where it stood, and would be taken for a rate.
+        // A counter gets no mean. The mean of its readings has no use, and could be mistaken for a rate.
         let mean = if tag.kind == Kind::Counter { Reading::default() } else { mean };
         SummaryOutput::with_values(context, [min, mean, max], summary, window)
     }
@@ -58,7 +58,7 @@ impl SummaryOutput {
     }
 }
 
-/// It is 1 only if nothing is missing, so that rounding hides no gap.
+/// Rounds a coverage. The result is 1 only if nothing is missing, so that rounding hides no gap.
 pub fn rounded_coverage(share: f64) -> f64 {
     if share < 1.0 { Digits::default().round(share).min(0.999_999) } else { 1.0 }
 }

@@ -1,4 +1,4 @@
-//! `get_state_timeline`.
+//! `get_state_timeline`: the states of one tag over time, with reasons and totals.
 
 use std::collections::VecDeque;
 
@@ -8,7 +8,7 @@ use tagbridge_analysis::Segment;
 use tagbridge_core::series::Time;
 use tagbridge_model::{Asset, Tag, same_state};
 
-use super::gaps::shown_gaps;
+use super::gaps::gap_outputs;
 use super::{Seconds, StateTotals, has_states, state_named};
 use crate::listing::bad_cursor;
 use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError, ToolErrorKind};
@@ -76,7 +76,8 @@ impl Tool for GetStateTimeline {
         let tag = chosen_tag(context, asset, arguments.tag.as_deref())?;
         let state = arguments.state.map(|state| state_named(tag, &state)).transpose()?;
         let window = context.window_for(&arguments.start, &arguments.end, Longest::Week, &[tag])?;
-        // A time rather than a count, so that pages join even when `start` is a time ago.
+        // The cursor is a time and not a count, so that no segment is skipped or repeated when `start` is relative,
+        // such as `-8h`.
         let from = arguments.cursor.map(|cursor| cursor.parse().map(Time::from_millis));
         let from = from.transpose().map_err(|_| bad_cursor())?;
 
@@ -85,7 +86,7 @@ impl Tool for GetStateTimeline {
         let mut completeness = Completeness::default();
         let newest_first = arguments.newest_first == Some(true);
         let page_size = arguments.max_segments.unwrap_or(DEFAULT_SEGMENTS);
-        // One more than a page is kept, however many there are: its start is the next cursor.
+        // The list keeps one more segment than a page holds, because the start of that one is the next cursor.
         let (mut listed, mut remaining) = (VecDeque::new(), 0);
         let list = |segment: Segment| {
             let start = segment.window.start();
@@ -117,7 +118,7 @@ impl Tool for GetStateTimeline {
             segments: shown,
             totals,
             gap_seconds: Seconds(gaps.millis()),
-            gaps: shown_gaps(context, &gaps, &mut completeness),
+            gaps: gap_outputs(context, &gaps, &mut completeness),
             completeness,
         })
     }

@@ -1,4 +1,4 @@
-//! `get_tag_trend`.
+//! `get_tag_trend`: one tag's samples or buckets, with its limits and gaps.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -9,15 +9,15 @@ use tagbridge_core::series::{Sample, Window};
 use tagbridge_model::{Limit, Limits, Tag};
 
 use super::Seconds;
-use super::gaps::shown_gaps;
+use super::gaps::gap_outputs;
 use super::summary::{SummaryOutput, min_mean_max};
 use crate::chart::{Chart, Panel};
-use crate::error::unreadable;
+use crate::error::query_error;
 use crate::output::unit_of;
 use crate::{Completeness, Context, GapOutput, LimitsOutput, Longest, Reading, Tool, ToolError};
 
 const DEFAULT_POINTS: usize = 200;
-/// The most values that are listed for each limit that a controller holds.
+/// The most values that are listed for a held limit, which is a limit that is read from another tag.
 const MAX_LIMIT_STEPS: usize = 20;
 
 type HeldLimits = IndexMap<&'static str, Vec<(String, Value)>>;
@@ -86,7 +86,7 @@ impl Tool for GetTagTrend {
     }
 }
 
-/// The result, and the same values for a chart.
+/// Returns the result, and a chart panel with the same values.
 fn trend(
     context: &Context,
     tag: &Tag,
@@ -94,7 +94,7 @@ fn trend(
     max_points: usize,
 ) -> Result<(Output, Panel), ToolError> {
     let (mut query, mut completeness) = (context.query(&[tag]), Completeness::default());
-    let trend = query.trend(tag, window, max_points).map_err(unreadable)?;
+    let trend = query.trend(tag, window, max_points).map_err(query_error)?;
     let mut panel = Panel::new(format!("{} {}", tag.asset_id, tag.name), unit_of(tag));
     let (resolution, columns, bucket_seconds, rows): (_, &[&str], _, _) = match &trend.points {
         Points::Raw(samples) => {
@@ -125,21 +125,22 @@ fn trend(
         end: context.stamp(window.end()),
         timezone: context.calendar().zone_name().into(),
         unit: unit_of(tag),
-        limits: context.shown_limits(tag),
+        limits: context.limits_output(tag),
         held_limits: held_limits(context, &mut query, tag, window, &mut panel, &mut completeness)?,
         summary: SummaryOutput::new(context, tag, &trend.summary, trend.digits, window),
         resolution,
         bucket_seconds,
         columns,
         rows,
-        gaps: shown_gaps(context, &trend.gaps, &mut completeness),
+        gaps: gap_outputs(context, &trend.gaps, &mut completeness),
         notes: context.notes_on_limits(&query, &[tag], window),
         completeness,
     };
     Ok((output, panel))
 }
 
-/// Also adds all the limits to the panel, fixed ones included.
+/// Returns the values of the limits that are read from other tags. It also adds all limits to the panel, including the
+/// fixed ones.
 fn held_limits(
     context: &Context,
     query: &mut HistoryQuery,
@@ -159,7 +160,7 @@ fn held_limits(
                 continue;
             }
         };
-        let Some(steps) = steps.map_err(unreadable)? else {
+        let Some(steps) = steps.map_err(query_error)? else {
             completeness
                 .leave_out(format!("The many values of the {} limit: trend its own tag.", level.name()));
             continue;

@@ -41,17 +41,17 @@ pub struct QueueState {
     /// How many attempts in a row have failed.
     pub failures: u32,
     problem: Option<String>,
-    asked: Instant,
+    polled_at: Instant,
 }
 
 impl QueueState {
     pub fn new(now: Instant) -> QueueState {
-        QueueState { leased: None, blocked_until: now, failures: 0, problem: None, asked: now }
+        QueueState { leased: None, blocked_until: now, failures: 0, problem: None, polled_at: now }
     }
 
-    /// Notes that a relay has asked, and returns whether it may lease an item now.
-    pub fn ask(&mut self, now: Instant) -> bool {
-        self.asked = now;
+    /// Records that a relay has polled the queue, and returns whether it may lease an item now.
+    pub fn poll(&mut self, now: Instant) -> bool {
+        self.polled_at = now;
         now >= self.blocked_until
     }
 
@@ -60,7 +60,7 @@ impl QueueState {
         self.leased.insert((rand::random(), item)).0
     }
 
-    /// `None` for a lease that another has since replaced.
+    /// Returns the leased item, or `None` if a newer lease has replaced this one.
     pub fn end_lease(&mut self, lease: u64) -> Option<LeasedItem> {
         self.leased.take_if(|(held, _)| *held == lease).map(|(_, item)| item)
     }
@@ -87,7 +87,7 @@ impl QueueState {
 
     /// Why items are not getting through.
     pub fn problem(&self, now: Instant) -> Option<&str> {
-        match now.duration_since(self.asked) > NO_RELAY_AFTER {
+        match now.duration_since(self.polled_at) > NO_RELAY_AFTER {
             true => Some("no relay is asking for them"),
             false => self.problem.as_deref(),
         }
@@ -102,18 +102,16 @@ mod tests {
 
     #[test]
     fn a_lease_keeps_other_relays_out_until_it_ends() {
-        let (start, item) = (
-            Instant::now(),
-            LeasedItem {
-                id: "a".into(),
-                asset_id: None,
-                trace_id: TraceId::new(),
-                purpose: Purpose::CreateDraft,
-            },
-        );
+        let start = Instant::now();
+        let item = LeasedItem {
+            id: "a".into(),
+            asset_id: None,
+            trace_id: TraceId::new(),
+            purpose: Purpose::CreateDraft,
+        };
         let mut state = QueueState::new(start);
         let first = state.lease(item.clone(), start, SECOND * 15);
-        assert!(!state.ask(start + SECOND * 14) && state.ask(start + SECOND * 15));
+        assert!(!state.poll(start + SECOND * 14) && state.poll(start + SECOND * 15));
         let second = state.lease(item.clone(), start + SECOND * 15, SECOND * 15);
         assert_eq!(
             (state.end_lease(first), state.end_lease(second), state.end_lease(second)),
@@ -127,11 +125,11 @@ mod tests {
         let mut state = QueueState::new(now);
         for (failure, most) in [1, 2, 4, 8, 16, 32, 60, 60].into_iter().enumerate() {
             assert_eq!(state.failed(now, "it answered 503", None), failure == 0);
-            assert!(!state.ask(now + SECOND * most / 2) && state.ask(now + SECOND * most));
+            assert!(!state.poll(now + SECOND * most / 2) && state.poll(now + SECOND * most));
         }
         state.failed(now, "it answered 429", Some(SECOND * 300));
-        assert!(!state.ask(now + SECOND * 299));
-        assert!(state.succeeded(now) && state.ask(now));
+        assert!(!state.poll(now + SECOND * 299));
+        assert!(state.succeeded(now) && state.poll(now));
         assert_eq!((state.problem(now), state.problem(now + SECOND * 121).is_some()), (None, true));
     }
 }

@@ -58,7 +58,7 @@ pub struct Outbox {
     pub(crate) requests: Requests,
     clock: Clock,
     settings: Mutex<Settings>,
-    /// For the queues of events and drafts, whose items go out one at a time.
+    /// The lease and back-off of each queue of events or drafts. Their items go out one at a time.
     pub(crate) states: HashMap<Queue, Mutex<QueueState>>,
 }
 
@@ -113,7 +113,7 @@ impl Outbox {
     }
 
     /// Whether an access rule names this tool, which is what turns it on.
-    pub(crate) fn is_named(&self, tool: &str) -> bool {
+    pub(crate) fn has_rule_for(&self, tool: &str) -> bool {
         self.settings.lock().named_tools.contains(tool)
     }
 
@@ -124,8 +124,8 @@ impl Outbox {
 
     /// Whether there is a `[drafts]` table, or an access rule names a tool that creates drafts.
     pub fn takes_drafts(&self) -> bool {
-        let is_named = |kind: DraftKind| self.is_named(&format!("create_{}_draft", kind.name()));
-        self.draft_settings().is_some() || DraftKind::ALL.into_iter().any(is_named)
+        let has_rule_for = |kind: DraftKind| self.has_rule_for(&format!("create_{}_draft", kind.name()));
+        self.draft_settings().is_some() || DraftKind::ALL.into_iter().any(has_rule_for)
     }
 
     pub fn damage_warnings(&self) -> [Option<String>; 2] {
@@ -134,7 +134,7 @@ impl Outbox {
 
     pub fn health(&self) -> OutboxHealth {
         let mut health = OutboxHealth::default();
-        let mut blocked = Vec::new();
+        let mut queues_to_check = Vec::new();
         for kind in DraftKind::ALL {
             let Ok(counts) = self.drafts.counts(kind) else {
                 health.problems.push("The drafts cannot be read: `tagbridge drafts list` says why.".into());
@@ -152,10 +152,10 @@ impl Outbox {
                     .problems
                     .push(format!("The status of a draft cannot be read from {system}: {remedy}."));
             }
-            blocked.extend((counts.waiting > 0).then_some(queue));
+            queues_to_check.extend((counts.waiting > 0).then_some(queue));
         }
         if self.settings.lock().has_webhook_rule {
-            blocked.push(Queue::Events);
+            queues_to_check.push(Queue::Events);
             if !self.settings.lock().has_events {
                 let problem = "A rule is for the webhook, but there are no events: add an [events] table.";
                 health.problems.push(problem.into());
@@ -166,7 +166,7 @@ impl Outbox {
                 ));
             }
         }
-        for queue in blocked {
+        for queue in queues_to_check {
             if let Some(why) = self.states[&queue].lock().problem(Instant::now()) {
                 let (item, destination) = (queue.item(), queue.destination());
                 health

@@ -68,7 +68,7 @@ impl Queue {
         }
     }
 
-    /// The only caller that may take items from it. No token yields these callers.
+    /// Returns the only caller that may take items from this queue. No token can authenticate as one of these callers.
     pub fn relay(self) -> Caller {
         match self {
             Queue::Events => Caller::webhook(),
@@ -86,7 +86,8 @@ pub struct Poll {
     /// Set if the relay can read the status of delivered drafts: the least time between two reads of one.
     #[serde(default)]
     pub follow_every: Option<Duration>,
-    /// Set if a second post could double a draft: how long after the lease the draft must wait if no report comes.
+    /// It is set if sending a draft twice could create a duplicate. If the relay does not report, the draft then waits
+    /// this long after the lease has ended.
     #[serde(default)]
     pub wait_if_unreported: Option<Duration>,
 }
@@ -94,7 +95,7 @@ pub struct Poll {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delivery {
     pub lease: u64,
-    /// The same however often the item is sent.
+    /// The id stays the same if the item is sent again.
     pub id: String,
     pub trace_id: TraceId,
     pub body: Value,
@@ -155,7 +156,7 @@ pub struct PartnerQuestion {
     pub partner: String,
     /// The partner's own ids for a task that has begun, and for its context.
     pub task: Option<(String, String)>,
-    /// Without one, the relay only reads the task.
+    /// Without a text, the relay only reads the task.
     pub text: Option<String>,
     pub evidence: Option<Value>,
 }

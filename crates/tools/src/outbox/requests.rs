@@ -58,15 +58,14 @@ impl Requests {
 }
 
 impl Outbox {
-    /// Records the request in the audit log, has a relay make it, and waits for the answer.
-    /// `described` is what the audit record says of it.
+    /// Records the request in the audit log, queues it for a relay, and waits for the answer.
     pub(crate) fn request<T: DeserializeOwned>(
         &self,
         audit: &AuditLog,
         origin: &Origin,
         queue: Queue,
         asset: &Asset,
-        described: Value,
+        audit_arguments: Value,
         body: impl Serialize,
     ) -> Result<T, ToolError> {
         let (body, trace_id, lease) = (json!(body), origin.trace_id, rand::random());
@@ -74,7 +73,7 @@ impl Outbox {
             caller: &origin.caller,
             trace_id,
             tool: &format!("{}_sent", queue.item()),
-            arguments: &described,
+            arguments: &audit_arguments,
             assets: &[asset.id.to_string()],
             outcome: Outcome::Ok,
             bytes: body.to_string().len(),

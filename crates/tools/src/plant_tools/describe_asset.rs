@@ -141,7 +141,7 @@ fn row(context: &mut Context<'_>, tag: &Tag, completeness: &mut Completeness) ->
         kind: tag.kind,
         unit: unit_of(tag),
         range: tag.range.map(|range| range.map(json_number)),
-        limits: context.shown_limits(tag),
+        limits: context.limits_output(tag),
         history_from: context.history_from(tag)?.map(|time| context.stamp(time)),
         description: tag.description.clone(),
         formula: tag.formula().filter(|_| context.sees_inputs_of(tag)).map(|formula| formula.text.clone()),

@@ -58,13 +58,13 @@ impl Tool for FindAssets {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let mut scope = context.scope(arguments.under.as_deref())?;
-        let in_place = scope.assets.clone();
+        let assets_of_any_type = scope.assets.clone();
         scope.keep_type(arguments.type_name.as_deref())?;
         let found: Vec<_> =
             match arguments.query.as_deref().map(str::trim).filter(|query| !matches!(*query, "" | "*")) {
                 None => scope.assets.iter().map(|asset| (*asset, None)).collect(),
                 Some(query) => {
-                    let found = context.search(query, in_place).into_iter();
+                    let found = context.search(query, assets_of_any_type).into_iter();
                     let fits = found.filter(|found| scope.contains(found.asset.ix));
                     fits.map(|found| (found.asset, found.tag)).collect()
                 }

@@ -121,7 +121,7 @@ impl Tool for GetAlarmEvents {
         let mut gaps = page
             .gaps
             .into_iter()
-            .map(|(server, gap)| ServerGap { server, gap: context.shown_gap(&gap) })
+            .map(|(server, gap)| ServerGap { server, gap: context.gap_output(&gap) })
             .collect();
         completeness.cap(&mut gaps, MAX_GAPS, "gaps", "ask for a shorter window");
         let events = page.events.into_iter().map(|event| Row {

@@ -18,7 +18,7 @@ use crate::{Completeness, Context, Longest, Tool, ToolError};
 
 /// The length of each list. ISA-18.2 looks at the ten most frequent alarms.
 const LISTED: usize = 10;
-/// An alarm that has stood for longer is stale.
+/// An alarm that has been active for longer than this is stale.
 const STALE_AFTER: i64 = DAY;
 /// The bands of severity that OPC UA Part 5 suggests, each with its lowest value.
 const SEVERITY_BANDS: [(&str, u16); 5] =
@@ -127,8 +127,8 @@ impl Tool for GetAlarmSummary {
             by_severity[SEVERITY_BANDS.iter().take_while(|(_, lowest)| severity < lowest).count()] += 1;
         }
 
-        let (mut completeness, remedy) =
-            (Completeness::default(), "ask for a shorter window or a smaller area");
+        let mut completeness = Completeness::default();
+        let remedy = "ask for a shorter window or a smaller area";
         let mut floods = floods(&times);
         floods.sort_by_key(|flood| Reverse(flood.alarms));
         completeness.cap(&mut floods, LISTED, "floods, none larger than those listed", remedy);
@@ -155,7 +155,7 @@ impl Tool for GetAlarmSummary {
         });
         let gaps = gaps
             .iter()
-            .map(|(server, gap)| ServerGap { server: server.to_string(), gap: context.shown_gap(gap) });
+            .map(|(server, gap)| ServerGap { server: server.to_string(), gap: context.gap_output(gap) });
         Ok(Output {
             start: context.stamp(window.start()),
             end: context.stamp(window.end()),

@@ -54,7 +54,7 @@ pub struct Row {
     pub quality: Quality,
     #[schemars(with = "Option<String>")]
     pub reason: Option<GapReason>,
-    // The OPC UA status, unless plain Good.
+    // The name of the OPC UA status. It is left out if the status is exactly Good.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
     pub limit_state: Option<LimitState>,
@@ -84,7 +84,7 @@ impl Tool for GetCurrentValues {
         if arguments.only_abnormal == Some(true) {
             tags.retain(|tag| is_watched(tag));
         }
-        let limits_changed = context.limits_changed(tags.iter().copied(), at);
+        let limits_changed = context.note_on_changed_limits(tags.iter().copied(), at);
         if arguments.only_abnormal == Some(true) {
             let mut abnormal = Vec::new();
             for tag in tags {

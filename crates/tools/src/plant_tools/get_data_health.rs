@@ -110,7 +110,7 @@ impl Tool for GetDataHealth {
     }
 }
 
-/// Only the servers behind the scope's tags, so that a caller learns of no other part of the plant.
+/// Lists only the servers that supply the scope's tags, so that a caller learns nothing about other parts of the plant.
 fn servers(
     context: &Context<'_>,
     scope: &Scope<'_>,
@@ -134,10 +134,10 @@ fn servers(
     let is_whole_plant = scope.root.is_none() && context.sees_everything();
     let shown = health.servers.iter().filter(|server| is_whole_plant || names.contains(server.name.as_str()));
     let rows = shown.map(|server| {
-        let told = server.problem.iter().chain(&server.warnings);
-        problems.extend(told.map(|told| Problem {
+        let diagnostic = server.problem.iter().chain(&server.warnings);
+        problems.extend(diagnostic.map(|diagnostic| Problem {
             server: Some(server.name.clone()),
-            ..Problem::general(told.summary.clone())
+            ..Problem::general(diagnostic.summary.clone())
         }));
         Server {
             name: server.name.clone(),
@@ -156,13 +156,13 @@ fn count_tags(
     health: &Health,
     problems: &mut Vec<Problem>,
 ) -> Result<Counts, ToolError> {
-    let (mut counts, mut lesser) = (Counts::default(), Vec::new());
+    let (mut counts, mut warnings) = (Counts::default(), Vec::new());
     for tag in &scope.tags {
         let first = health.tag_problems.partition_point(|known| known.tag < tag.ix);
         let mut is_explained = false;
         for known in health.tag_problems[first..].iter().take_while(|known| known.tag == tag.ix) {
             is_explained |= known.kind.stops_values();
-            let list = if known.kind.stops_values() { &mut *problems } else { &mut lesser };
+            let list = if known.kind.stops_values() { &mut *problems } else { &mut warnings };
             list.push(Problem::of_tag(tag, known.message.clone()));
         }
         let why = match context.in_force(tag, context.now)? {
@@ -186,6 +186,6 @@ fn count_tags(
         counts.bad += 1;
         problems.extend(why.filter(|_| !is_explained).map(|why| Problem::of_tag(tag, why)));
     }
-    problems.append(&mut lesser);
+    problems.append(&mut warnings);
     Ok(counts)
 }

@@ -26,7 +26,7 @@ pub(super) fn tools() -> Vec<Entry> {
     ]
 }
 
-// What an agent needs to turn "last night" into a window.
+// The plant's present time and its recent shifts, which an agent needs to turn "last night" into a window.
 #[derive(Serialize, JsonSchema)]
 pub struct Present {
     pub now: String,

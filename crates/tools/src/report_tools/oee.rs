@@ -10,7 +10,7 @@ use tagbridge_core::series::Window;
 use tagbridge_model::Asset;
 use tagbridge_model::formula::{Formula, FormulaError, Measure};
 
-use crate::error::unreadable;
+use crate::error::query_error;
 use crate::formula_tools::MeasureValues;
 use crate::history_tools::Seconds;
 use crate::history_tools::summary::rounded_coverage;
@@ -53,7 +53,7 @@ pub(super) struct AssetOee<'a> {
 pub(super) struct Downtime {
     /// In order.
     periods: Vec<Window>,
-    /// The time of which it is not known whether it was downtime.
+    /// The time during which the condition for downtime was unknown.
     pub unknown_millis: i64,
 }
 
@@ -80,7 +80,7 @@ fn each_period(
     query
         .find_periods(search, window, |period| each(period.window))
         .map(|unknown| unknown.millis)
-        .map_err(unreadable)
+        .map_err(query_error)
 }
 
 impl<'a> AssetOee<'a> {
@@ -134,7 +134,7 @@ impl<'a> AssetOee<'a> {
             condition: None,
             group_by: None,
         };
-        let Some(measured) = query.measure(request).map_err(unreadable)?.rows.pop() else { return Ok(None) };
+        let Some(measured) = query.measure(request).map_err(query_error)?.rows.pop() else { return Ok(None) };
         let (downtime, mut running) = (self.downtime(query, window)?, 0);
         each_period(query, &self.running, window, |period| running += period.millis())?;
 
@@ -162,7 +162,8 @@ impl<'a> AssetOee<'a> {
         }))
     }
 
-    /// The reason is that of the main state's segment, or else the name of the state.
+    /// Totals the downtime by reason. The reason is that of the main state's segment or, if it has none, the name of
+    /// the state.
     fn downtime_by_reason(
         &self,
         context: &Context,
@@ -177,7 +178,7 @@ impl<'a> AssetOee<'a> {
                     *by_reason.entry(segment.reason.unwrap_or(segment.state)).or_default() += millis;
                 }
             };
-            query.each_segment(state, window, add).map_err(unreadable)?;
+            query.each_segment(state, window, add).map_err(query_error)?;
         }
         let unexplained = downtime.millis_within(window) - by_reason.values().sum::<i64>();
         by_reason.sort_by_cached_key(|_, millis| Reverse(*millis));

@@ -102,9 +102,9 @@ impl<'a, T> LongestItems<'a, T> {
         self.min_millis = self.kept.get(MAX_ROWS - 1).map_or(0, |(window, ..)| window.millis());
     }
 
-    /// In order of time.
-    fn shown<S>(
-        &mut self,
+    /// Returns the kept items in order of time, and says in `completeness` how many were left out.
+    fn into_output<S>(
+        mut self,
         plural: &str,
         tool: &str,
         completeness: &mut Completeness,
@@ -128,15 +128,21 @@ pub struct ReportPlan<'a> {
 }
 
 impl<'a> ReportPlan<'a> {
-    /// Checks `wanted` before each tag, and fails as cancelled if it returns false.
-    pub fn build(&self, context: &Context<'a>, wanted: &dyn Fn() -> bool) -> Result<AreaReport, ToolError> {
+    /// Builds the report. It calls `should_continue` before each tag, and fails as cancelled if that returns false.
+    pub fn build(
+        &self,
+        context: &Context<'a>,
+        should_continue: &dyn Fn() -> bool,
+    ) -> Result<AreaReport, ToolError> {
         let (tags, window) = (&self.scope.tags, self.window);
         let (mut query, mut search) = (context.query(tags), ChangeSearch::new(None, window));
         let (mut completeness, mut gaps) = (Completeness::default(), SharedGaps::default());
-        let (mut stops, mut excursions, mut excursion_totals) =
-            (LongestItems::new(), LongestItems::new(), ExcursionTotals::default());
+        let mut stops = LongestItems::new();
+        let mut excursions = LongestItems::new();
+        let mut excursion_totals = ExcursionTotals::default();
         let (mut states, mut notable) = (Vec::new(), foldhash::HashSet::default());
-        // If the report's own asset has a main state, only its stops count: the line's, and not also its pumps'.
+        // If the report's own asset has a main state, only its stops count towards the totals. For a line, that
+        // excludes the stops of its pumps.
         let own_state = self.scope.root.and_then(|root| context.main_state_tag(root));
         let is_main_state = |tag: &Tag| {
             !tag.kind.is_numeric()
@@ -146,21 +152,21 @@ impl<'a> ReportPlan<'a> {
             own_state.or_else(|| tags.iter().copied().rfind(|tag| is_main_state(tag))).map(|tag| tag.ix);
         let mut stop_totals = StopTotals::default();
         let check_cancelled =
-            || if wanted() { Ok(()) } else { Err(ToolError::invalid("The report was cancelled.")) };
+            || if should_continue() { Ok(()) } else { Err(ToolError::invalid("The report was cancelled.")) };
         for &tag in tags {
             check_cancelled()?;
             let compared = search.compare(context, &mut query, tag)?;
-            let mut unknown = compared.window_gaps;
+            let mut unknown_time = compared.window_gaps;
             if matches!(compared.verdict, tagbridge_analysis::Verdict::Changed(_)) {
                 notable.insert(tag.ix);
             }
             if is_watched(tag) {
                 let before = excursions.count;
                 let keep = |excursion: Excursion| excursions.push(excursion.window, tag, excursion);
-                unknown = excursion_totals.count(&mut query, tag, window, keep)?;
+                unknown_time = excursion_totals.count(&mut query, tag, window, keep)?;
                 notable.extend((excursions.count > before).then_some(tag.ix));
             }
-            gaps.add(tag, &unknown);
+            gaps.add(tag, &unknown_time);
             if is_main_state(tag) {
                 let oee = AssetOee::of(context, context.asset_of(tag)).and_then(Result::ok);
                 let oee = oee.filter(|_| tag.stops.is_empty());
@@ -240,13 +246,13 @@ impl<'a> ReportPlan<'a> {
             end: context.stamp(window.end()),
             output,
             states,
-            stops: stops.shown("stops", "get_state_timeline", &mut completeness, |tag, stop| {
+            stops: stops.into_output("stops", "get_state_timeline", &mut completeness, |tag, stop| {
                 TagRow::new(tag, SegmentOutput::new(context, stop))
             }),
             total_stops: stop_totals.map(|(count, _)| count),
             total_stop_seconds: stop_totals.map(|(_, millis)| Seconds(millis)),
             oee,
-            excursions: excursions.shown(
+            excursions: excursions.into_output(
                 "excursions",
                 "get_limit_excursions",
                 &mut completeness,
@@ -256,7 +262,7 @@ impl<'a> ReportPlan<'a> {
             changes,
             diagnosis,
             statistics,
-            gaps: gaps.shown(context, &mut completeness),
+            gaps: gaps.into_output(context, &mut completeness),
             notes,
             completeness,
         })

@@ -3,21 +3,23 @@
 use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
-use crate::output::some_of;
+use crate::output::tag_list;
 
-/// The stops of the main states that count towards a report's totals, and what keeps those from being certain.
+/// The stops of the main states that count towards a report's totals, and the reasons why some may be missing.
 #[derive(Default)]
 pub struct StopTotals<'a> {
     pub merged: MergedStops,
     pub has_state_data: bool,
-    /// These had a state of which nothing tells whether it is a stop.
+    /// These tags had a state for which the model does not say whether it is a stop.
     pub unclear_states: Vec<&'a Tag>,
-    /// The stops of these are told by conditions of `oee`, which were unknown while the state was known.
+    /// The stops of these tags are defined by the conditions of `oee`, which were unknown at a time when the state was
+    /// known.
     pub lacking_oee_data: Vec<&'a Tag>,
 }
 
 impl StopTotals<'_> {
-    /// The number of stops and their milliseconds, unless a 0 might be wrong, and notes on what may be missing.
+    /// Returns the number of stops with their total milliseconds, and notes on what may be missing. The totals are
+    /// `None` if no stop was found and some may be missing.
     pub fn finish(self) -> (Option<(usize, i64)>, Vec<String>) {
         let mut notes = Vec::new();
         if !self.has_state_data {
@@ -27,13 +29,13 @@ impl StopTotals<'_> {
             notes.push(format!(
                 "The model does not say which states of {} are stops, so stops may be missing. Give the tag `stops`, or \
                  the asset `oee`.",
-                some_of(&self.unclear_states)
+                tag_list(&self.unclear_states)
             ));
         }
         if !self.lacking_oee_data.is_empty() {
             notes.push(format!(
                 "Stops of {} may be missing, because the conditions of `oee` were unknown for a part of the window.",
-                some_of(&self.lacking_oee_data)
+                tag_list(&self.lacking_oee_data)
             ));
         }
         (Some(self.merged.totals()).filter(|(count, _)| *count > 0 || notes.is_empty()), notes)
@@ -52,8 +54,8 @@ pub struct MergedStops {
 }
 
 impl MergedStops {
-    /// Each asset's stops come in order of time. `is_last_asset` says that no other asset's follow, so earlier stops
-    /// need not be kept.
+    /// Each asset's stops must be added in order of time. `is_last_asset` says that no other asset follows, so that
+    /// earlier stops can be counted and dropped.
     pub fn add(&mut self, stop: Window, is_last_asset: bool) {
         self.stops.push(stop);
         if self.stops.len() > 2 * self.merged + 1000 {

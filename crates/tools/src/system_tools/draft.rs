@@ -12,14 +12,15 @@ use tagbridge_model::Asset;
 use tagbridge_model::config::DraftKind;
 
 use super::evidence::Statistics;
-use super::{properties, visible_text};
+use super::{checked_text, properties};
 use crate::diagnosis_tools::evidence::diagnosis_for_draft;
 use crate::history_tools::excursions::GetLimitExcursions;
 use crate::outbox::drafts::{Draft, DraftRefusal, DraftState, RetryKey, StoredDraft};
 use crate::report_tools::BuildShiftReport;
 use crate::{Completeness, Context, ToolError, ToolErrorKind, parse_time};
 
-/// A call with a time such as `-8h` repeats an earlier one for this long only. After that it means other evidence.
+/// A call with a relative time such as `-8h` counts as a retry of an identical call for only this long. After that, the
+/// same words refer to different data.
 const RELATIVE_RETRY: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,7 +67,7 @@ impl DraftArguments {
     ) -> Result<DraftOutput, ToolError> {
         let (asset, outbox) = (context.asset(&self.asset_id)?, context.outbox());
         let retry = self.retry_key(context, asset, kind, &fields)?;
-        if let Some(earlier) = outbox.drafts.earlier(&retry).map_err(refusal)? {
+        if let Some(earlier) = outbox.drafts.earlier(&retry).map_err(store_error)? {
             return Ok(output(earlier, false));
         }
         let draft = self.compose(context, asset, kind, fields)?;
@@ -78,7 +79,7 @@ impl DraftArguments {
             ));
         }
         let (id, settings) = (draft.draft_id.clone(), outbox.draft_settings().unwrap_or_default());
-        let stored = outbox.drafts.add(&retry, draft, settings).map_err(refusal)?;
+        let stored = outbox.drafts.add(&retry, draft, settings).map_err(store_error)?;
         outbox.has_work.notify_waiters();
         let created = stored.draft.draft_id == id;
         Ok(output(stored, created))
@@ -104,7 +105,8 @@ impl DraftArguments {
         let tags: BTreeSet<_> = self.tags.iter().flatten().map(|name| name.trim().to_lowercase()).collect();
         let mut asked =
             json!([asset.id, self.summary.trim(), self.details.as_deref().map(str::trim), window, tags]);
-        // Work requests in stores of the first format have digests without these.
+        // The digest of a work request leaves out the kind and its fields, so that it matches the digests stored by
+        // version 1 of `drafts.db`.
         if kind != DraftKind::WorkRequest {
             asked = json!([asked, kind, fields]);
         }
@@ -123,9 +125,9 @@ impl DraftArguments {
         kind: DraftKind,
         mut fields: Map<String, Value>,
     ) -> Result<Draft, ToolError> {
-        let summary = visible_text("summary", &self.summary)?;
+        let summary = checked_text("summary", &self.summary)?;
         let details = self.details.filter(|text| !text.trim().is_empty());
-        let details = details.map(|text| visible_text("details", &text)).transpose()?;
+        let details = details.map(|text| checked_text("details", &text)).transpose()?;
         let evidence = Statistics::of(context, asset, [&self.start, &self.end], self.tags.as_deref())?;
         match kind {
             DraftKind::Deviation => {
@@ -164,12 +166,12 @@ impl DraftArguments {
 }
 
 fn output(StoredDraft { draft, state, reference, .. }: StoredDraft, created: bool) -> DraftOutput {
-    let (Draft { draft_id, asset_id, start, end, statistics, .. }, completeness) =
-        (draft, Completeness::default());
+    let Draft { draft_id, asset_id, start, end, statistics, .. } = draft;
+    let completeness = Completeness::default();
     DraftOutput { draft_id, created, state, reference, asset_id, start, end, statistics, completeness }
 }
 
-fn refusal(error: anyhow::Error) -> ToolError {
+fn store_error(error: anyhow::Error) -> ToolError {
     match error.downcast_ref() {
         Some(DraftRefusal::Full(_) | DraftRefusal::ShareFull(_)) => {
             let kind = ToolErrorKind::Busy { retry_after: Duration::from_secs(60) };

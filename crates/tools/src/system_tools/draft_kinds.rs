@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tagbridge_model::config::DraftKind;
 
+use super::checked_text;
 use super::draft::{DraftArguments, DraftOutput};
-use super::visible_text;
 use crate::{Context, Risk, Stores, Tool, ToolError};
 
 fn fields<const N: usize>(fields: [(&str, Value); N]) -> Map<String, Value> {
@@ -14,7 +14,7 @@ fn fields<const N: usize>(fields: [(&str, Value); N]) -> Map<String, Value> {
 }
 
 fn optional_text(argument: &str, text: Option<String>) -> Result<Value, ToolError> {
-    Ok(text.map(|text| visible_text(argument, &text)).transpose()?.into())
+    Ok(text.map(|text| checked_text(argument, &text)).transpose()?.into())
 }
 
 pub struct CreateWorkRequestDraft;
@@ -31,7 +31,7 @@ impl Tool for CreateWorkRequestDraft {
     type Output = DraftOutput;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME) || stores.outbox.draft_settings().is_some()
+        stores.outbox.has_rule_for(Self::NAME) || stores.outbox.draft_settings().is_some()
     }
 
     fn run(context: &mut Context<'_>, arguments: DraftArguments) -> Result<DraftOutput, ToolError> {
@@ -61,7 +61,7 @@ impl Tool for CreateDeviationDraft {
     type Output = DraftOutput;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME)
+        stores.outbox.has_rule_for(Self::NAME)
     }
 
     fn run(context: &mut Context<'_>, arguments: DeviationArguments) -> Result<DraftOutput, ToolError> {
@@ -94,7 +94,7 @@ impl Tool for CreateScheduleChangeDraft {
     type Output = DraftOutput;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME)
+        stores.outbox.has_rule_for(Self::NAME)
     }
 
     fn run(context: &mut Context<'_>, arguments: ScheduleChangeArguments) -> Result<DraftOutput, ToolError> {
@@ -104,7 +104,7 @@ impl Tool for CreateScheduleChangeDraft {
             return Err(ToolError::invalid("`proposed_start` must be in the future."));
         }
         let own = fields([
-            ("order", visible_text("order", &arguments.order)?.into()),
+            ("order", checked_text("order", &arguments.order)?.into()),
             ("proposed_start", proposed.map(|start| context.stamp(start)).into()),
         ]);
         arguments.draft.create(context, DraftKind::ScheduleChange, own)
@@ -136,7 +136,7 @@ impl Tool for CreateRequisitionDraft {
     type Output = DraftOutput;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME)
+        stores.outbox.has_rule_for(Self::NAME)
     }
 
     fn run(context: &mut Context<'_>, arguments: RequisitionArguments) -> Result<DraftOutput, ToolError> {
@@ -146,7 +146,7 @@ impl Tool for CreateRequisitionDraft {
         let date = arguments.needed_by.map(|text| text.trim().parse::<jiff::civil::Date>()).transpose();
         let date = date.map_err(|_| ToolError::invalid("`needed_by` must be a date, such as 2027-03-01."))?;
         let own = fields([
-            ("item", visible_text("item", &arguments.item)?.into()),
+            ("item", checked_text("item", &arguments.item)?.into()),
             ("quantity", tagbridge_analysis::json_number(arguments.quantity)),
             ("needed_by", date.map(|date| date.to_string()).into()),
         ]);

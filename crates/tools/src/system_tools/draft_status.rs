@@ -1,4 +1,4 @@
-//! `get_draft_status`.
+//! `get_draft_status`: whether a draft has been delivered, and what a person decided about it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,7 @@ impl Tool for GetDraftStatus {
     type Output = Output;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME)
+        stores.outbox.has_rule_for(Self::NAME)
     }
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {

@@ -19,7 +19,7 @@ pub struct Statistics {
     complete: bool,
 }
 
-/// The result of another tool for the same caller, so that evidence always equals what the tools say.
+/// Runs another tool for the same caller, so that evidence always equals that tool's result.
 fn result_of<T: Tool>(context: &mut Context<'_>, arguments: &Value) -> Result<Value, ToolError> {
     serde_json::to_value(run_typed::<T>(context, arguments)?).map_err(failed)
 }

@@ -25,7 +25,7 @@ pub(super) fn tools() -> Vec<Entry> {
 }
 
 /// Refuses invisible characters, because a person must be able to read all of the text that they approve.
-fn visible_text(argument: &str, text: &str) -> Result<String, ToolError> {
+fn checked_text(argument: &str, text: &str) -> Result<String, ToolError> {
     let is_hidden = |c: &char| is_invisible(*c) && !matches!(c, '\n' | '\r' | '\t' | '\u{200c}' | '\u{200d}');
     match text.chars().find(is_hidden) {
         Some(c) => {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use tagbridge_core::text::{backticked, printable};
 use tagbridge_model::Asset;
 
+use super::checked_text;
 use super::evidence::Statistics;
-use super::visible_text;
 use crate::outbox::{PartnerAnswer, PartnerQuestion, PartnerTask, Queue};
 use crate::{Completeness, Context, Risk, Stores, Tool, ToolError, ToolErrorKind};
 
@@ -57,7 +57,7 @@ impl Tool for AskPartner {
     type Output = Output;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME)
+        stores.outbox.has_rule_for(Self::NAME)
     }
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
@@ -85,15 +85,21 @@ impl Tool for AskPartner {
                 Some(task.ok_or_else(|| ToolError::not_found(unknown))?.ids)
             }
         };
-        let text = arguments.question.as_deref().map(|text| visible_text("question", text)).transpose()?;
+        let text = arguments.question.as_deref().map(|text| checked_text("question", text)).transpose()?;
         if text.is_none() && (task.is_none() || arguments.tags.is_some()) {
             return Err(ToolError::invalid("`question` is needed, except to read a task again."));
         }
         let evidence = text.as_ref().map(|_| evidence(context, asset, &arguments)).transpose()?;
-        let described = json!({ "partner": partner, "question": text, "tags": arguments.tags });
+        let audit_arguments = json!({ "partner": partner, "question": text, "tags": arguments.tags });
         let question = PartnerQuestion { partner: partner.into(), task, text, evidence };
-        let answer: PartnerAnswer =
-            outbox.request(context.audit(), context.origin, Queue::Partners, asset, described, question)?;
+        let answer: PartnerAnswer = outbox.request(
+            context.audit(),
+            context.origin,
+            Queue::Partners,
+            asset,
+            audit_arguments,
+            question,
+        )?;
 
         let task_id = match (arguments.task_id, answer.task) {
             (None, Some(ids)) => {

@@ -55,7 +55,7 @@ impl Tool for GetOpenWorkOrders {
     type Output = RecordsOutput;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME)
+        stores.outbox.has_rule_for(Self::NAME)
     }
 
     fn run(context: &mut Context<'_>, arguments: WorkOrderArguments) -> Result<RecordsOutput, ToolError> {
@@ -85,7 +85,7 @@ impl Tool for GetProductionOrders {
     type Output = RecordsOutput;
 
     fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.is_named(Self::NAME)
+        stores.outbox.has_rule_for(Self::NAME)
     }
 
     fn run(
@@ -128,13 +128,13 @@ fn read(
         values.extend(times.map(|(name, text)| (name.to_owned(), text.into())));
     }
     let query = RecordsQuery { values, offset, limit: MAX_RECORDS };
-    let described = json!({ "records": kind.name() });
+    let audit_arguments = json!({ "records": kind.name() });
     let answer: RecordsAnswer = context.outbox().request(
         context.audit(),
         context.origin,
         Queue::Records(kind),
         asset,
-        described,
+        audit_arguments,
         query,
     )?;
 

@@ -29,13 +29,13 @@ pub struct Task {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TaskState {
-    /// Queued or under way.
+    /// The task is queued or running.
     Working,
     /// It has no arguments yet, and waits for [`crate::Toolbox::continue_task`].
     InputRequired,
     /// Holds the tool's structured result. That is `Null` from [`crate::Toolbox::tasks`] and [`crate::Toolbox::cancel_task`].
     Completed(Value),
-    /// With the message of the tool's error.
+    /// Holds the message of the tool's error.
     Failed(String),
     Cancelled,
 }

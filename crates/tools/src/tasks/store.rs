@@ -50,7 +50,7 @@ pub(crate) struct UsedAssets {
 pub(crate) struct ClaimedTask {
     pub task: Task,
     pub job: Job,
-    /// Counts the present attempt too.
+    /// The number of attempts, including the present one.
     pub attempts: u32,
     pub cancelled: Arc<AtomicBool>,
 }
@@ -191,7 +191,7 @@ impl Tasks {
         self.database.write(|connection| Ok(connection.execute(update, values).map(drop)?))
     }
 
-    /// The oldest task that is still working.
+    /// Returns the oldest task in the state `Working`, counts an attempt, and marks it as the running task.
     pub(crate) fn claim(&self) -> Result<Option<ClaimedTask>> {
         let cancelled = Arc::new(AtomicBool::new(false));
         self.database.write(|connection| {

@@ -13,18 +13,18 @@ use crate::outbox::drafts::{Decision, DraftState, StoredDraft};
 use crate::outbox::{Delivery, DeliveryReport, LeasedItem, Poll, Purpose, Queue, QueueState, Receipt};
 use crate::{Origin, Tool, ToolError, Toolbox};
 
-/// These statuses may be about one event or about the webhook as a whole.
+/// These HTTP statuses may mean either that the webhook rejects one event, or that it is not working at all.
 const AMBIGUOUS_STATUSES: [u16; 4] = [403, 406, 415, 500];
 /// An event that gets one of them this many times in a row, which takes about two minutes, counts as rejected.
 const MAX_AMBIGUOUS_FAILURES: u32 = 8;
-/// A draft that has been tried this often lets status requests go first.
-const ATTEMPTS_BEFORE_YIELDING: u32 = 3;
+/// After this many attempts to deliver a draft, reading the status of other drafts takes priority over it.
+const ATTEMPTS_BEFORE_STATUS_FIRST: u32 = 3;
 
 fn unavailable(cause: anyhow::Error) -> ToolError {
     ToolError::unavailable("The outbox could not be read or written", cause)
 }
 
-/// Text from a relay, made safe to store and show.
+/// Makes text from a relay safe to store and to show.
 fn cleaned(text: &str) -> String {
     excerpt(text, 120)
 }
@@ -34,7 +34,7 @@ impl Toolbox {
         let outbox = &self.stores.outbox;
         let Some(state) = outbox.states.get(&queue) else { return Ok(outbox.requests.is_ready(queue)) };
         let mut state = state.lock();
-        Ok(state.ask(Instant::now()) && self.next_item(queue, poll).map_err(unavailable)?.is_some())
+        Ok(state.poll(Instant::now()) && self.next_item(queue, poll).map_err(unavailable)?.is_some())
     }
 
     pub fn lease_delivery(&self, queue: Queue, poll: Poll) -> Result<Option<Delivery>, ToolError> {
@@ -62,12 +62,13 @@ impl Toolbox {
     }
 
     fn lease_stored(&self, queue: Queue, poll: Poll, state: &mut QueueState) -> Result<Option<Delivery>> {
-        if !state.ask(Instant::now()) {
+        if !state.poll(Instant::now()) {
             return Ok(None);
         }
         let Some((item, body)) = self.next_item(queue, poll)? else { return Ok(None) };
         let reference = match &item.purpose {
-            // Only ids that the system already has go out, and the decision is recorded when it comes.
+            // A status request needs no audit record, because it sends only ids that the system already has. The
+            // decision is recorded when it arrives.
             Purpose::FollowDraft(reference) => Some(reference.clone()),
             purpose => {
                 self.record_step(queue, "sent", &item, json!({}), Outcome::Ok, body.to_string().len())?;
@@ -99,7 +100,7 @@ impl Toolbox {
         let next = match (outbox.drafts.next_to_create(kind)?, poll.follow_every) {
             (None, Some(every)) => outbox.drafts.next_to_follow(kind, every)?,
             // A draft that always fails must not keep the others' decisions from being read.
-            (Some(failing), Some(every)) if failing.attempts >= ATTEMPTS_BEFORE_YIELDING => {
+            (Some(failing), Some(every)) if failing.attempts >= ATTEMPTS_BEFORE_STATUS_FIRST => {
                 outbox.drafts.next_to_follow(kind, every)?.or(Some(failing))
             }
             (next, _) => next,
@@ -181,8 +182,8 @@ impl Toolbox {
             Receipt::Status(Some(decision)) => {
                 let by = decision.by.as_deref().map(cleaned);
                 let decision = Decision { system_state: cleaned(&decision.system_state), by, ..decision };
-                let facts = json!({ "reference": reference, "by": decision.by, "system_state": decision.system_state });
-                self.record_step(queue, decision.state().name(), item, facts, Outcome::Ok, 0)?;
+                let details = json!({ "reference": reference, "by": decision.by, "system_state": decision.system_state });
+                self.record_step(queue, decision.state().name(), item, details, Outcome::Ok, 0)?;
                 drafts.decide(&item.id, decision)
             }
             Receipt::Rejected { why } | Receipt::Failed { why, .. } => {

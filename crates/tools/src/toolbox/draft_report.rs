@@ -10,8 +10,8 @@ use crate::{Origin, ToolError, Toolbox};
 const DAYS: i64 = 60;
 
 impl Toolbox {
-    /// The last 60 days, or `[drafts] keep` if that is less. It needs the permission `audit`, and counts only the
-    /// drafts for assets that the caller may see under it.
+    /// The report covers the last 60 days, or `[drafts] keep` if that is less. It needs the permission `audit`, and
+    /// counts only the drafts for the assets on which that permission is granted.
     pub fn draft_report(&self, origin: &Origin) -> Result<DraftReport, ToolError> {
         self.governed(origin, "drafts/report", "audit", &json!({}), |context| {
             let outbox = context.outbox();

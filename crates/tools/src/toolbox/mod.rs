@@ -1,4 +1,5 @@
-//! The one path of every call: rate limit, access rules, arguments, the work, and the audit record.
+//! `Toolbox`, through which every call passes. It applies the rate limit and the access rules, checks the arguments,
+//! runs the tool, and writes the audit record.
 
 mod archive;
 mod deliveries;
@@ -152,7 +153,8 @@ impl Toolbox {
         };
         self.governed(origin, name, name, &arguments, |context| {
             let result = entry.run(context, &arguments)?;
-            let (text, chart) = (serde_json::to_string(&result).unwrap_or_default(), context.chart.take());
+            let text = serde_json::to_string(&result).unwrap_or_default();
+            let chart = context.chart.take();
             let png = chart.as_ref().map(|chart| chart.png()).transpose();
             let png = png.map_err(|cause| ToolError::unavailable("The chart could not be drawn", cause))?;
             let bytes = text.len() + png.as_ref().map_or(0, Vec::len);
@@ -160,8 +162,8 @@ impl Toolbox {
         })
     }
 
-    /// Does `work` for a caller whom a rule grants `permission`, and records it as `action`.
-    /// `work` returns its result, and the size in bytes of what will leave.
+    /// Runs `work` if a rule grants `permission` to the caller, and writes an audit record with `action` as its tool.
+    /// `work` returns its result and the size in bytes of what the caller will receive.
     pub fn governed<T>(
         &self,
         origin: &Origin,
@@ -170,7 +172,7 @@ impl Toolbox {
         arguments: &Value,
         work: impl FnOnce(&mut Context<'_>) -> Result<(T, usize), ToolError>,
     ) -> Result<T, ToolError> {
-        self.guarded(origin, action, arguments, |plant, named| {
+        self.audited(origin, action, arguments, |plant, named| {
             let asset = arguments["asset_id"].as_str().and_then(|id| plant.model.find_asset(id));
             let Some(mut context) = Context::new(plant, &self.stores, origin, permission) else {
                 named.ids.extend(asset.map(|asset| asset.id.to_string()));
@@ -190,7 +192,7 @@ impl Toolbox {
 
     /// Writes the audit record of a request that the gateway refuses by itself, and returns the error to answer with.
     pub fn refuse(&self, origin: &Origin, action: &str, arguments: &Value, error: ToolError) -> ToolError {
-        self.guarded::<()>(origin, action, arguments, |_, _| Err(error.clone())).err().unwrap_or(error)
+        self.audited::<()>(origin, action, arguments, |_, _| Err(error.clone())).err().unwrap_or(error)
     }
 
     /// Applies the caller's rate and concurrency limits. The permit that it returns is released on drop. A refusal is
@@ -202,7 +204,8 @@ impl Toolbox {
         })
     }
 
-    fn guarded<T>(
+    /// Applies the rate limit, runs `work`, and writes the audit record. `work` must check the access rules itself.
+    fn audited<T>(
         &self,
         origin: &Origin,
         action: &str,
@@ -262,7 +265,8 @@ impl Toolbox {
     }
 }
 
-/// Empty if the tool has no `tag` argument, or the names would make the tool list too long.
+/// Returns the tag names for the `enum` of a tool's `tag` argument. The list is empty if the tool has no such argument,
+/// or if the names would make the tool list too long.
 fn tag_names<'a>(entry: &Entry, model: &'a Model, visible: &Visible) -> Vec<&'a str> {
     let mut names = BTreeSet::new();
     if entry.input_schema()["properties"].get("tag").is_some() {

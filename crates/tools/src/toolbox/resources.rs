@@ -1,7 +1,7 @@
-//! What an agent can read without calling a tool: the hierarchy, each asset, and its documents.
+//! The MCP resources, which an agent can read without calling a tool: the hierarchy, each asset, and its documents.
 //!
-//! Each needs the permission for the tool that gives the same information, so a rule that withholds the tool withholds
-//! it too.
+//! Reading a resource needs the permission for the tool that gives the same information. So a caller that may not use
+//! the tool cannot read the resource either.
 
 use std::sync::Arc;
 
@@ -53,7 +53,8 @@ pub struct Content {
 impl Resource {
     /// The grammar of formulas. It is the same at every site.
     pub fn grammar() -> Resource {
-        let (name, title) = ("formulas".into(), "Formulas and measures: the grammar, with examples".into());
+        let name = "formulas".into();
+        let title = "Formulas and measures: the grammar, with examples".into();
         Resource { uri: GRAMMAR_URI.into(), name, title, mime_type: "text/markdown" }
     }
 }
@@ -98,7 +99,7 @@ impl Toolbox {
     pub fn resources(&self, origin: &Origin, cursor: Option<&str>) -> Result<ResourcePage, ToolError> {
         let cursor_given = json!({ "cursor": cursor });
         let mut listed =
-            self.listing(origin, "resources/list", "describe_asset", &cursor_given, |context| {
+            self.governed_list(origin, "resources/list", "describe_asset", &cursor_given, |context| {
                 let entries = context.visible_assets().flat_map(|asset| {
                     std::iter::once((asset, None))
                         .chain(asset.documents.iter().map(move |name| (asset, Some(name))))
@@ -146,7 +147,8 @@ impl Toolbox {
         })
     }
 
-    /// A tool that takes formulas and that the caller may use. Any of them lets it read the grammar.
+    /// Finds a tool that takes formulas and that the caller may use. Any such tool entitles the caller to read the
+    /// grammar.
     fn formula_permission(&self, origin: &Origin) -> Option<&'static str> {
         crate::formula_tools::tools()
             .iter()
@@ -163,9 +165,9 @@ impl Toolbox {
         })
     }
 
-    /// Returns a list that names assets, and writes an audit record. For a caller without `permission`, the list is
-    /// empty.
-    pub(super) fn listing<T: Default>(
+    /// Like [`Toolbox::governed`], for a list. A caller without `permission` gets an empty list instead of an error,
+    /// and no audit record is written for it.
+    pub(super) fn governed_list<T: Default>(
         &self,
         origin: &Origin,
         action: &str,
@@ -213,7 +215,7 @@ fn read(context: &mut Context<'_>, uri: &str) -> Result<Content, ToolError> {
     Ok(Content { mime_type: document_type(&name), text })
 }
 
-/// A plant too large for one answer keeps its upper levels.
+/// If the plant has too many assets for one answer, the deepest ones are left out.
 fn hierarchy(context: &Context<'_>) -> Hierarchy {
     let mut assets: Vec<_> = context.visible_assets().collect();
     let mut completeness = Completeness::default();

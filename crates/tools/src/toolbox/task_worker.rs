@@ -1,4 +1,4 @@
-//! The one thread that works through the tasks, and exists only while there are any.
+//! The thread that runs the tasks, one at a time. It exists only while there are tasks to run.
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -54,7 +54,8 @@ impl Toolbox {
         }
     }
 
-    /// Uses the present access rules. It writes no audit record: the start has one, and so will each read of the result.
+    /// Runs a task under the present access rules. It writes no audit record, because starting the task wrote one and
+    /// each read of the result will write one.
     pub(super) fn run_task(
         &self,
         ClaimedTask { task, job, attempts, cancelled }: &ClaimedTask,
@@ -65,15 +66,15 @@ impl Toolbox {
                 "The report was interrupted too often. Ask for a smaller area.",
             ));
         }
-        let (plant, origin) =
-            (self.plant.load_full(), Origin { caller: job.caller.clone(), trace_id: job.trace_id });
+        let plant = self.plant.load_full();
+        let origin = Origin { caller: job.caller.clone(), trace_id: job.trace_id };
         let forbidden = || ToolError::forbidden("No access rule grants this report any more.");
         let mut context = Context::new(&plant, &self.stores, &origin, &task.tool).ok_or_else(forbidden)?;
-        // "The last shift" and "-8h" mean what they meant when they were asked for.
+        // Relative times such as "the last shift" and "-8h" refer to the time at which the task was created.
         context.now = task.created;
         let plan = report_tools::plan(&mut context, &task.tool, &job.arguments)?;
         let (report, read) =
-            context.recording_reads(|context| plan.build(context, &|| !cancelled.load(Ordering::Relaxed)));
+            context.with_assets_read(|context| plan.build(context, &|| !cancelled.load(Ordering::Relaxed)));
         let result = to_json(report?)?;
         let listed = context.with_references(&plan.scope.tags).into_iter().map(|tag| &*tag.asset_id);
         let all: BTreeSet<&str> = listed.chain(read).chain(plan.scope.root.map(|root| &*root.id)).collect();

@@ -18,7 +18,7 @@ pub(super) fn unknown(id: &str) -> ToolError {
 }
 
 impl Toolbox {
-    /// A wrong call fails here, as it would without a task. The task is on disk when this returns.
+    /// Wrong arguments cause an error here, as they would in a direct call. The task is on disk when this returns.
     pub fn start_task(
         self: &Arc<Self>,
         origin: &Origin,
@@ -43,7 +43,7 @@ impl Toolbox {
         Ok(task)
     }
 
-    /// Gives a waiting task its arguments, and starts it. After wrong arguments it goes on waiting.
+    /// Gives a waiting task its arguments, and starts it. If the arguments are wrong, the task keeps waiting.
     pub fn continue_task(
         self: &Arc<Self>,
         origin: &Origin,
@@ -82,7 +82,7 @@ impl Toolbox {
 
     /// Returns the task's present state. A result is given only while the caller may still see all that went into it.
     pub fn task(&self, origin: &Origin, id: &str) -> Result<Task, ToolError> {
-        self.guarded(origin, "tasks/get", &json!({ "task_id": id }), |plant, named| {
+        self.audited(origin, "tasks/get", &json!({ "task_id": id }), |plant, named| {
             let found = self.stores.tasks.find(&origin.caller.owner(), id, self.stores.clock.now());
             let (task, used) = found.map_err(unavailable)?.ok_or_else(|| unknown(id))?;
             let is_allowed = plant
@@ -103,15 +103,15 @@ impl Toolbox {
 
     /// A task that has already ended is returned unchanged.
     pub fn cancel_task(&self, origin: &Origin, id: &str) -> Result<Task, ToolError> {
-        self.guarded(origin, "tasks/cancel", &json!({ "task_id": id }), |_, _| {
+        self.audited(origin, "tasks/cancel", &json!({ "task_id": id }), |_, _| {
             let cancelled = self.stores.tasks.cancel(&origin.caller.owner(), id, self.stores.clock.now());
             Ok((cancelled.map_err(unavailable)?.ok_or_else(|| unknown(id))?, 0))
         })
     }
 
-    /// The caller's own, newest first, without their results.
+    /// Lists the caller's own tasks, newest first and without their results.
     pub fn tasks(&self, origin: &Origin) -> Result<Vec<Task>, ToolError> {
-        self.guarded(origin, "tasks/list", &json!({}), |_, _| {
+        self.audited(origin, "tasks/list", &json!({}), |_, _| {
             let tasks = self.stores.tasks.list(&origin.caller.owner(), self.stores.clock.now());
             Ok((tasks.map_err(unavailable)?, 0))
         })

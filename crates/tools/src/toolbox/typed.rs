@@ -24,9 +24,9 @@ impl Toolbox {
         self.governed(origin, T::NAME, T::NAME, arguments, |context| run_and_measure::<T>(context, arguments))
     }
 
-    /// A call that a page repeats every few seconds. The first is recorded with `repeated_for_seconds` among its
-    /// arguments, and identical calls within that time share its record. Rules and rate limits apply to each call,
-    /// and a call that fails gets a record of its own.
+    /// Use this for a call that a console page repeats every few seconds. The first call is recorded with
+    /// `repeated_for_seconds` among its arguments, and identical calls within that time share its record. Rules and
+    /// rate limits apply to each call, and a call that fails gets a record of its own.
     pub fn call_repeated<T: Tool>(
         &self,
         recorded: &RecordedRepeats,

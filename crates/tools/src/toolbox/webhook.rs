@@ -9,8 +9,8 @@ use crate::event_tools::event_output;
 use crate::events::{Cursor, StoredEvent};
 use crate::outbox::{LeasedItem, Purpose};
 
-/// The oldest event that has not been sent, or else a rejected one that is due again.
-/// `context` is that of the agent `relay:webhook`, so the webhook gets what `get_events` would give it.
+/// Returns the oldest event that has not been sent, or else a rejected one that is due again. `context` belongs to the
+/// agent `relay:webhook`, so the webhook gets what `get_events` would give that agent.
 pub(super) fn next_event(context: &Context) -> Result<Option<(LeasedItem, Value)>> {
     let position = context.outbox().webhook_position()?;
     let batch = context.events_after(position.as_deref().and_then(Cursor::parse), None, 1)?;
@@ -42,6 +42,7 @@ fn next_rejected_event(context: &Context) -> Result<Option<(LeasedItem, Value)>>
 
 fn event_item(context: &Context, event: &StoredEvent, purpose: Purpose) -> (LeasedItem, Value) {
     let event = event_output(context, event);
-    let (body, trace_id) = (json!(event), TraceId::of(&format!("{} {}", context.outbox().site, event.id)));
+    let body = json!(event);
+    let trace_id = TraceId::of(&format!("{} {}", context.outbox().site, event.id));
     (LeasedItem { id: event.id, asset_id: event.asset_id, trace_id, purpose }, body)
 }

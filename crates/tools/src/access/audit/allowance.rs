@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::record::Outcome;
 
 /// At the allowed rate, one caller takes this long to write `max_size` bytes.
-const TURNOVER: Duration = Duration::from_secs(7 * 24 * 3600);
+const TIME_TO_FILL_LOG: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The burst that a caller may write, expressed as time at that rate. It equals half of `max_size`.
-const BURST: Duration = Duration::from_secs(TURNOVER.as_secs() / 2);
+const BURST: Duration = Duration::from_secs(TIME_TO_FILL_LOG.as_secs() / 2);
 /// A denial counts this many times, because any valid token can cause denials without any access rule.
 const WEIGHT_OF_DENIAL: f64 = 16.0;
 
@@ -18,14 +18,14 @@ const WEIGHT_OF_DENIAL: f64 = 16.0;
 pub(super) struct Allowances(HashMap<String, Instant>);
 
 impl Allowances {
-    /// `share` is the part of the log's size that the record takes.
+    /// Counts a record against its caller. `share` is the record's size as a fraction of `max_size`.
     pub fn charge(&mut self, owner: String, share: f64, outcome: Outcome, now: Instant) {
         if self.0.len() == self.0.capacity() {
-            self.0.retain(|_, paid_until| *paid_until > now);
+            self.0.retain(|_, allowed_at| *allowed_at > now);
         }
         let weight = if outcome == Outcome::Denied { WEIGHT_OF_DENIAL } else { 1.0 };
-        let paid_until = self.0.entry(owner).or_insert(now);
-        *paid_until = now.max(*paid_until) + TURNOVER.mul_f64((share * weight).min(1.0));
+        let allowed_at = self.0.entry(owner).or_insert(now);
+        *allowed_at = now.max(*allowed_at) + TIME_TO_FILL_LOG.mul_f64((share * weight).min(1.0));
     }
 
     /// How long the caller must wait, if it has used up its burst.

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use allowance::Allowances;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
-pub use record::{Entry, Facts, Head, KnownHead, Outcome, Record};
+pub use record::{Entry, Head, KnownHead, Outcome, Record, RecordFields};
 pub use search::Filter;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -30,9 +30,9 @@ use writer::Writer;
 
 use super::{Busy, Caller, TraceId};
 
-/// How long refusals for load are counted before the count is written.
+/// Calls that the rate or concurrency limits refuse are counted for this long, and then the count is written.
 const COUNT_INTERVAL: Duration = Duration::from_secs(10);
-/// Past this many callers in one count, an agent's users are counted together.
+/// If more callers than this are refused in one interval, further users of an agent are counted together.
 const MAX_COUNTED: usize = 100;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -73,7 +73,7 @@ struct State {
     settings: Audit,
     /// `None` while one caller is using it to commit the batch of all waiting callers.
     writer: Option<Writer>,
-    batch: Vec<Facts>,
+    batch: Vec<RecordFields>,
     result: Arc<OnceLock<Result<(), AuditError>>>,
     /// For each agent and user, the number of refused calls and the time of the first.
     refusals: BTreeMap<(String, Option<String>), (u64, Time)>,
@@ -119,7 +119,7 @@ impl AuditLog {
 
     /// Blocks until the record is on the disk. If it fails, the answer must not be sent.
     pub fn record(&self, record: Record<'_>) -> Result<(), AuditError> {
-        let facts = Facts::from(record);
+        let facts = RecordFields::from(record);
         let (owner, bytes) = (record.caller.owner(), facts.line_length());
         let mut state = self.0.state.lock();
         let share = bytes as f64 / state.settings.max_size as f64;
@@ -139,17 +139,20 @@ impl AuditLog {
     /// Records what a reload changed, or why it was refused.
     pub fn record_reload(&self, result: Result<Value, String>) -> Result<(), AuditError> {
         self.commit([match result {
-            Ok(changes) => Facts::of_service("reload", Outcome::Ok, &changes),
-            Err(problem) => Facts::of_service("reload", Outcome::Error, &json!({ "problem": problem })),
+            Ok(changes) => RecordFields::of_service("reload", Outcome::Ok, &changes),
+            Err(problem) => {
+                RecordFields::of_service("reload", Outcome::Error, &json!({ "problem": problem }))
+            }
         }])
     }
 
-    /// The assets that a type's `match` has added to the model.
+    /// Records the assets that a type's `match` has added to the model.
     pub fn record_match(&self, added: &Value) -> Result<(), AuditError> {
-        self.commit([Facts::of_service("match", Outcome::Ok, added)])
+        self.commit([RecordFields::of_service("match", Outcome::Ok, added)])
     }
 
-    /// Notes a call that was refused for load. Such calls share a record, so a flood cannot fill the disk.
+    /// Counts a call that the rate or concurrency limits refused. Such calls share one record, so that they cannot fill
+    /// the disk.
     pub fn count_refusal(&self, caller: &Caller) {
         let mut state = self.0.state.lock();
         if state.refusals.is_empty() {
@@ -171,7 +174,7 @@ impl AuditLog {
     fn write_counts(&self) {
         let refusals = std::mem::take(&mut self.0.state.lock().refusals);
         let records = refusals.into_iter().map(|((agent, user), (count, since))| {
-            Facts::from(Record {
+            RecordFields::from(Record {
                 caller: &Caller::new(agent, user, Vec::new()),
                 trace_id: TraceId::new(),
                 tool: "rate_limited",
@@ -227,7 +230,7 @@ impl AuditLog {
     }
 
     /// Group commit: the caller that finds the writer idle writes every waiting record, with one sync.
-    fn commit(&self, records: impl IntoIterator<Item = Facts>) -> Result<(), AuditError> {
+    fn commit(&self, records: impl IntoIterator<Item = RecordFields>) -> Result<(), AuditError> {
         let mut state = self.0.state.lock();
         state.batch.extend(records);
         let ours = state.result.clone();

@@ -51,7 +51,7 @@ pub struct Record<'a> {
 
 /// A record as it is stored, with its long fields shortened. Searching relies on the order of the fields.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Facts {
+pub struct RecordFields {
     pub agent: String,
     pub user: Option<String>,
     pub tool: String,
@@ -68,12 +68,12 @@ pub struct Entry {
     pub time: jiff::Timestamp,
     pub seq: u64,
     #[serde(flatten)]
-    pub facts: Facts,
+    pub facts: RecordFields,
     pub hash: String,
 }
 
-impl From<Record<'_>> for Facts {
-    fn from(record: Record<'_>) -> Facts {
+impl From<Record<'_>> for RecordFields {
+    fn from(record: Record<'_>) -> RecordFields {
         let name = |text: &str| shortened(text, MAX_NAME_CHARS).into_owned();
         let text = record.arguments.to_string();
         let arguments = if text.len() <= MAX_ARGUMENT_BYTES && depth(record.arguments) <= 32 {
@@ -81,7 +81,7 @@ impl From<Record<'_>> for Facts {
         } else {
             json!({ "cut_from_bytes": text.len(), "beginning": shortened(&text, 2000) })
         };
-        Facts {
+        RecordFields {
             agent: name(&record.caller.agent),
             user: record.caller.user.as_deref().map(name),
             tool: name(record.tool),
@@ -103,10 +103,10 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-impl Facts {
+impl RecordFields {
     /// The approximate length: the digits of the record's number are not yet known.
     pub(super) fn line_length(&self) -> usize {
-        harmless_json(self).len()
+        printable_json(self).len()
             + r#""time":"2000-01-01T00:00:00.000Z","seq":1000,"#.len()
             + HASH_KEY.len()
             + HASH_DIGITS
@@ -114,14 +114,14 @@ impl Facts {
     }
 
     /// A record of something that the service did without a caller.
-    pub(super) fn of_service(tool: &str, outcome: Outcome, arguments: &Value) -> Facts {
+    pub(super) fn of_service(tool: &str, outcome: Outcome, arguments: &Value) -> RecordFields {
         let (caller, trace_id) = (&Caller::agent("service"), TraceId::new());
         Record { caller, trace_id, tool, arguments, assets: &[], outcome, bytes: 0 }.into()
     }
 }
 
 /// JSON that is safe to print: control characters are written as escapes.
-pub(super) fn harmless_json(value: &impl Serialize) -> String {
+pub(super) fn printable_json(value: &impl Serialize) -> String {
     let text = serde_json::to_string(value).expect("records have only text for keys");
     if !text.contains(is_invisible) {
         return text;
@@ -150,8 +150,8 @@ impl Head {
     }
 
     /// Appends the next record's line to `lines`, and becomes that record's head.
-    pub(super) fn extend(&mut self, time: Time, facts: &Facts, lines: &mut String) {
-        let (start, facts) = (lines.len(), harmless_json(facts));
+    pub(super) fn extend(&mut self, time: Time, facts: &RecordFields, lines: &mut String) {
+        let (start, facts) = (lines.len(), printable_json(facts));
         self.seq += 1;
         *lines += &format!(r#"{{"time":"{time}","seq":{},{}"#, self.seq, &facts[1..facts.len() - 1]);
         self.hash = self.hash_after(&lines.as_bytes()[start..]);

@@ -1,4 +1,4 @@
-//! Finding records by comparing bytes, so that only the lines that match are ever parsed.
+//! Finds records by comparing bytes, so that only the lines that match are ever parsed.
 
 use std::collections::VecDeque;
 use std::io;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tagbridge_core::series::Time;
 use tagbridge_model::{Model, id_key};
 
-use super::record::{Head, Outcome, harmless_json, time_of};
+use super::record::{Head, Outcome, printable_json, time_of};
 use super::segment;
 use crate::access::TraceId;
 
@@ -52,33 +52,33 @@ impl Filter {
     }
 }
 
-struct Assets {
+struct AssetMatcher {
     wanted: HashSet<String>,
     or_none: bool,
-    between: [Finder<'static>; 2],
+    delimiters: [Finder<'static>; 2],
     /// The result for each list of assets seen so far. Lists repeat often, so each is parsed only once.
-    judged: HashMap<Vec<u8>, bool>,
+    cached_results: HashMap<Vec<u8>, bool>,
 }
 
-impl Assets {
-    fn new(ids: &[String], or_none: bool) -> Assets {
-        let (wanted, between) =
-            (ids.iter().map(|id| id_key(id)).collect(), [r#","assets":"#, r#","outcome":"#].map(Finder::new));
-        Assets { wanted, or_none, between, judged: HashMap::default() }
+impl AssetMatcher {
+    fn new(ids: &[String], or_none: bool) -> AssetMatcher {
+        let wanted = ids.iter().map(|id| id_key(id)).collect();
+        let delimiters = [r#","assets":"#, r#","outcome":"#].map(Finder::new);
+        AssetMatcher { wanted, or_none, delimiters, cached_results: HashMap::default() }
     }
 
-    fn are_in(&mut self, line: &[u8]) -> bool {
-        let [before, after] = &self.between;
+    fn matches(&mut self, line: &[u8]) -> bool {
+        let [before, after] = &self.delimiters;
         let rest = before.find(line).map_or(&[][..], |at| &line[at + before.needle().len()..]);
         let list = &rest[..after.find(rest).unwrap_or(0)];
-        if let Some(&verdict) = self.judged.get(list) {
-            return verdict;
+        if let Some(&is_match) = self.cached_results.get(list) {
+            return is_match;
         }
-        let verdict = serde_json::from_slice::<Vec<String>>(list).is_ok_and(|named| {
+        let is_match = serde_json::from_slice::<Vec<String>>(list).is_ok_and(|named| {
             (self.or_none && named.is_empty()) || named.iter().any(|id| self.wanted.contains(&id_key(id)))
         });
-        self.judged.insert(list.into(), verdict);
-        verdict
+        self.cached_results.insert(list.into(), is_match);
+        is_match
     }
 }
 
@@ -89,7 +89,7 @@ struct Matcher {
     /// Each entry lists the alternatives for one field.
     fields: Vec<Vec<Finder<'static>>>,
     before_seq: Option<u64>,
-    assets: Option<Assets>,
+    assets: Option<AssetMatcher>,
     arguments_key: Finder<'static>,
 }
 
@@ -102,7 +102,7 @@ impl Matcher {
             ("outcome", filter.outcome.map(|outcome| outcome.name().into())),
         ];
         let finder = |key: &str, value: String| {
-            Finder::new(&format!(r#","{key}":{},"#, harmless_json(&value))).into_owned()
+            Finder::new(&format!(r#","{key}":{},"#, printable_json(&value))).into_owned()
         };
         let exact = fields.into_iter().filter_map(|(key, value)| Some(vec![finder(key, value?)]));
         let agent = filter.agent.as_ref().map(|name| {
@@ -116,7 +116,7 @@ impl Matcher {
             end: filter.end.map(|time| time.to_string()),
             fields: exact.chain(agent).chain(trace).collect(),
             before_seq: filter.before_seq,
-            assets: filter.assets.as_deref().map(|ids| Assets::new(ids, filter.or_no_asset)),
+            assets: filter.assets.as_deref().map(|ids| AssetMatcher::new(ids, filter.or_no_asset)),
             arguments_key: Finder::new(r#","arguments":"#),
         }
     }
@@ -132,7 +132,7 @@ impl Matcher {
                 .fields
                 .iter()
                 .all(|any| any.iter().any(|field| field.find(line).is_some_and(before_arguments)))
-            && self.assets.as_mut().is_none_or(|assets| assets.are_in(line))
+            && self.assets.as_mut().is_none_or(|assets| assets.matches(line))
             && self
                 .before_seq
                 .is_none_or(|seq| Head::claimed_by(line).is_some_and(|(head, _)| head.seq < seq))

@@ -58,7 +58,7 @@ pub(super) fn header(path: &Path) -> io::Result<Option<Header>> {
     Ok(serde_json::from_slice(&first_line(path)?).ok())
 }
 
-/// Where the padding starts.
+/// Returns the offset at which the padding starts.
 fn end_of_text(file: &File) -> io::Result<u64> {
     let (mut end, mut block) = (file.metadata()?.len(), vec![0; PADDING.len()]);
     while end > 0 {
@@ -88,7 +88,8 @@ fn first_hole(text: &[u8], offset: u64) -> Option<usize> {
     })
 }
 
-/// Returns where the whole lines end, and the last of them.
+/// Overwrites an incomplete last write with padding. Returns the offset at which the complete lines end, and the bytes
+/// just before it.
 fn remove_torn_write(file: &File, mut written: u64) -> io::Result<(u64, Vec<u8>)> {
     loop {
         let start = written.saturating_sub(MAX_WRITE_BYTES as u64);
@@ -117,7 +118,8 @@ pub(super) fn each_line(
 ) -> io::Result<()> {
     let file = File::open(path)?;
     let end = end_of_text(&file)?;
-    let (mut reader, mut line) = (BufReader::with_capacity(128 * 1024, file.take(end)), Vec::new());
+    let mut reader = BufReader::with_capacity(128 * 1024, file.take(end));
+    let mut line = Vec::new();
     for number in 1.. {
         line.clear();
         reader.read_until(b'\n', &mut line)?;
@@ -150,7 +152,8 @@ pub(super) struct Tail {
 impl Segment {
     /// A new file with `reserve` bytes of padding. It is written under a temporary name, and renamed when complete.
     pub fn create(folder: &Path, opened: Time, after: &Head, reserve: u64) -> io::Result<Segment> {
-        let (draft, path) = (folder.join("next.tmp"), folder.join(format!("{:016}.jsonl", after.seq + 1)));
+        let temporary = folder.join("next.tmp");
+        let path = folder.join(format!("{:016}.jsonl", after.seq + 1));
         if path.exists() {
             return Err(io::ErrorKind::AlreadyExists.into());
         }
@@ -161,17 +164,17 @@ impl Segment {
                 .create(true)
                 .truncate(true)
                 .mode(0o600)
-                .open(&draft)?;
+                .open(&temporary)?;
             let inode = file.metadata()?.ino();
             let mut segment = Segment { path, opened, file, inode, end: 0, length: 0 };
             segment.pad_to(reserve)?;
             let header = Header { tagbridge_audit: VERSION, opened, after: after.clone() };
             segment.append((serde_json::to_string(&header)? + "\n").as_bytes())?;
-            fs::rename(&draft, &segment.path)?;
+            fs::rename(&temporary, &segment.path)?;
             File::open(folder)?.sync_all()?;
             Ok(segment)
         };
-        make().inspect_err(|_| drop(fs::remove_file(&draft)))
+        make().inspect_err(|_| drop(fs::remove_file(&temporary)))
     }
 
     pub fn resume(path: &Path) -> io::Result<(Segment, Tail)> {

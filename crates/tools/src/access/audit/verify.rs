@@ -1,4 +1,4 @@
-//! Checking the chain from end to end, and against a head that was kept elsewhere.
+//! Verifies the hash chain from end to end, and compares it with a head that was kept elsewhere.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub struct Verification {
     pub problems_left_out: u64,
 }
 
-struct Walk<'a> {
+struct Verifier<'a> {
     /// The head before the oldest file, according to that file's header.
     start: Option<Head>,
     head: Head,
@@ -32,7 +32,7 @@ struct Walk<'a> {
     expired: Vec<Head>,
     expiry: Finder<'static>,
     known: Option<&'a KnownHead>,
-    met_known: bool,
+    has_found_known: bool,
     report: Verification,
 }
 
@@ -41,17 +41,17 @@ pub(super) fn verify(
     written: &Head,
     known: Option<&KnownHead>,
 ) -> io::Result<Verification> {
-    let mut walk = Walk {
+    let mut verifier = Verifier {
         start: None,
         head: Head::of_empty_log(),
         expired: Vec::new(),
         expiry: Finder::new(&format!(r#","agent":"service","user":null,"tool":"{EXPIRY}","#)).into_owned(),
         known,
-        met_known: false,
+        has_found_known: false,
         report: Verification::default(),
     };
-    files.iter().try_for_each(|path| walk.file(path))?;
-    Ok(walk.finish(written))
+    files.iter().try_for_each(|path| verifier.file(path))?;
+    Ok(verifier.finish(written))
 }
 
 fn missing(first: u64, last: u64) -> String {
@@ -62,7 +62,7 @@ fn missing(first: u64, last: u64) -> String {
     }
 }
 
-impl Walk<'_> {
+impl Verifier<'_> {
     fn problem(&mut self, problem: String) {
         if self.report.problems.len() < MAX_PROBLEMS {
             self.report.problems.push(problem);
@@ -71,16 +71,16 @@ impl Walk<'_> {
         }
     }
 
-    fn reach(&mut self, head: Head) {
+    fn advance_to(&mut self, head: Head) {
         let is = |known: &KnownHead| known.hash == head.hash && known.seq.is_none_or(|seq| seq == head.seq);
-        self.met_known |= self.known.is_some_and(is);
+        self.has_found_known |= self.known.is_some_and(is);
         self.head = head;
     }
 
     fn file(&mut self, path: &Path) -> io::Result<()> {
         let name = path.file_name().unwrap_or_default().display();
         match segment::header(path)? {
-            Some(header) if self.start.is_none() => self.reach(header.after),
+            Some(header) if self.start.is_none() => self.advance_to(header.after),
             Some(_) => {}
             None => self.problem(format!("{name}: the header line is damaged")),
         }
@@ -113,7 +113,7 @@ impl Walk<'_> {
             self.expired.extend(Head::deserialize(&facts.arguments["through"]).ok());
         }
         self.report.records += 1;
-        self.reach(claimed);
+        self.advance_to(claimed);
         problem
     }
 
@@ -126,7 +126,7 @@ impl Walk<'_> {
         if self.head.seq < written.seq {
             self.problem(format!("{} from the end", missing(self.head.seq + 1, written.seq)));
         }
-        if let Some(known) = self.known.filter(|_| !self.met_known) {
+        if let Some(known) = self.known.filter(|_| !self.has_found_known) {
             let last = self.head.seq;
             self.problem(match known.seq {
                 Some(seq) if seq > last => {

@@ -13,7 +13,7 @@ use tagbridge_core::clock::{Clock, Retained};
 use tagbridge_core::series::Time;
 use tagbridge_model::config::Audit;
 
-use super::record::{Facts, Head, Outcome, harmless_json, time_of};
+use super::record::{Head, Outcome, RecordFields, printable_json, time_of};
 use super::segment::{self, Segment};
 
 /// The record that accounts for the files that retention removes.
@@ -24,16 +24,16 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub(super) struct Writer {
     folder: PathBuf,
     clock: Clock,
-    /// Held by those who read the files, so that no file is removed while it is being read.
+    /// Readers of the files hold this lock, so that no file is removed while it is being read.
     readers: Arc<RwLock<()>>,
     segment: Option<Segment>,
-    no_room_at: Option<Instant>,
+    disk_full_at: Option<Instant>,
     pub head: Head,
 }
 
 impl Writer {
     pub fn new(folder: PathBuf, clock: Clock, readers: Arc<RwLock<()>>) -> Writer {
-        Writer { folder, clock, readers, segment: None, no_room_at: None, head: Head::of_empty_log() }
+        Writer { folder, clock, readers, segment: None, disk_full_at: None, head: Head::of_empty_log() }
     }
 
     pub fn reserved(&self) -> u64 {
@@ -41,13 +41,13 @@ impl Writer {
     }
 
     /// Writes the records with one sync. After a failure the next batch starts from what is on the disk.
-    pub fn commit(&mut self, batch: &[Facts], settings: &Audit) -> io::Result<()> {
+    pub fn commit(&mut self, batch: &[RecordFields], settings: &Audit) -> io::Result<()> {
         let mut segment = match self.segment.take().filter(Segment::is_in_place) {
             Some(segment) => segment,
             None => self.open(settings)?,
         };
         if !batch.is_empty()
-            && self.is_due(&segment, settings)
+            && self.needs_new_file(&segment, settings)
             && let Some(next) = self.next_file(settings)
         {
             let closed = std::mem::replace(&mut segment, next).finish();
@@ -83,23 +83,23 @@ impl Writer {
         }
         if tail.torn_bytes > 0 {
             let note = json!({ "unconfirmed_bytes_removed": tail.torn_bytes });
-            self.append(&mut segment, &[Facts::of_service("audit_repaired", Outcome::Ok, &note)])?;
+            self.append(&mut segment, &[RecordFields::of_service("audit_repaired", Outcome::Ok, &note)])?;
         }
         Ok(segment)
     }
 
     /// Returns `None` on a full disk. Records then go into the old file's reserve.
     fn next_file(&mut self, settings: &Audit) -> Option<Segment> {
-        if self.no_room_at.is_some_and(|at| at.elapsed() < Duration::from_secs(10)) {
+        if self.disk_full_at.is_some_and(|at| at.elapsed() < Duration::from_secs(10)) {
             return None;
         }
         let next = Segment::create(&self.folder, self.clock.now(), &self.head, settings.reserve);
-        self.no_room_at =
+        self.disk_full_at =
             next.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AlreadyExists).then(Instant::now);
         next.ok()
     }
 
-    fn append(&mut self, segment: &mut Segment, batch: &[Facts]) -> io::Result<()> {
+    fn append(&mut self, segment: &mut Segment, batch: &[RecordFields]) -> io::Result<()> {
         let (now, mut lines, mut heads) = (self.clock.now(), String::new(), Vec::new());
         let mut head = self.head.clone();
         for (index, facts) in batch.iter().enumerate() {
@@ -116,7 +116,7 @@ impl Writer {
         Ok(())
     }
 
-    fn is_due(&self, segment: &Segment, settings: &Audit) -> bool {
+    fn needs_new_file(&self, segment: &Segment, settings: &Audit) -> bool {
         let old = self.clock.is_credible() && segment.opened + DAY.min(settings.keep / 8) < self.clock.now();
         old || segment.used() >= MAX_FILE_BYTES.min(settings.max_size / 16)
     }
@@ -124,7 +124,7 @@ impl Writer {
     /// Removes the oldest files as `keep` and `max_size` demand, after writing a record of that.
     fn expire(&mut self, current: &mut Segment, settings: &Audit) -> io::Result<()> {
         let readers = self.readers.clone();
-        let Some(_alone) = readers.try_write() else { return Ok(()) };
+        let Some(_no_readers) = readers.try_write() else { return Ok(()) };
         let files = segment::list(&self.folder)?;
         let closed = &files[..files.len().saturating_sub(1)];
         let too_old = count_older_than(closed, self.clock.expired_before(Retained::Audit, settings.keep))?;
@@ -139,7 +139,7 @@ impl Writer {
         let through = segment::header(&files[count])?.map(|header| header.after);
         let reason = if too_many > too_old { "max_size" } else { "keep" };
         let note = json!({ "through": through, "reason": reason });
-        self.append(current, &[Facts::of_service(EXPIRY, Outcome::Ok, &note)])?;
+        self.append(current, &[RecordFields::of_service(EXPIRY, Outcome::Ok, &note)])?;
         if too_many > too_old {
             tracing::warn!(
                 "audit records younger than audit.keep were removed to stay within audit.max_size"
@@ -189,7 +189,7 @@ fn count_over_size(files: &[PathBuf], room: u64) -> io::Result<usize> {
 }
 
 /// Logs a line for the firm's SIEM. The head in it can later prove that the log was not rewritten.
-fn log_for_siem(facts: &Facts, head: &Head) {
+fn log_for_siem(facts: &RecordFields, head: &Head) {
     tracing::info!(
         target: "audit",
         agent = &*tagbridge_core::text::printable(&facts.agent),
@@ -199,7 +199,7 @@ fn log_for_siem(facts: &Facts, head: &Head) {
         bytes = facts.bytes,
         trace_id = %facts.trace_id,
         head = %head,
-        arguments = %harmless_json(&facts.arguments),
+        arguments = %printable_json(&facts.arguments),
         "audit"
     );
 }

@@ -18,7 +18,7 @@ use crate::access::TraceId;
 /// A draft as the other system gets it. Times are in the plant's zone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Draft {
-    /// Also the idempotency key of every post.
+    /// It is also the idempotency key of every request that delivers the draft.
     pub draft_id: String,
     #[serde(default)]
     pub kind: DraftKind,
@@ -68,7 +68,7 @@ pub struct Decision {
     /// The system's own name for the record's state.
     pub system_state: String,
     pub by: Option<String>,
-    /// From the relay, the system's time if it gave one. Once stored, it is always set.
+    /// The time of the decision. A relay sets it only if the system gave one. In a stored decision, it is always set.
     pub at: Option<Time>,
 }
 

@@ -52,7 +52,8 @@ impl DraftStore {
                 if !is_visible(&row.get::<_, String>(1)?) {
                     continue;
                 }
-                let ((counts, waits), created) = (agents.entry(row.get(0)?).or_default(), Time::from_millis(row.get(2)?));
+                let (counts, waits) = agents.entry(row.get(0)?).or_default();
+let created = Time::from_millis(row.get(2)?);
                 let (state, decision) = state_and_decision(row)?;
                 counts.drafts += 1;
                 match state {

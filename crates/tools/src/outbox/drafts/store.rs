@@ -1,4 +1,4 @@
-//! `drafts.db`: durable, bounded, and created only once drafts are used.
+//! `drafts.db` stores a limited number of drafts. The file is created when the first draft is added.
 
 use std::path::Path;
 use std::time::Duration;
@@ -113,7 +113,7 @@ impl DraftStore {
         self.database.damage_warning()
     }
 
-    /// The draft that this call repeats.
+    /// Returns the draft that an earlier call created, if this call is a retry of it.
     pub fn earlier(&self, retry: &RetryKey) -> Result<Option<StoredDraft>> {
         self.database.read(|connection| earlier(connection, retry))
     }
@@ -152,7 +152,8 @@ impl DraftStore {
         self.first("id = ?", [id])
     }
 
-    /// The least tried goes first, so that a draft that always fails does not block the rest.
+    /// Returns the next draft to deliver. The one with the fewest attempts goes first, so that a draft that always
+    /// fails does not block the rest.
     pub fn next_to_create(&self, kind: DraftKind) -> Result<Option<StoredDraft>> {
         let due = is_due_again("changed");
         let condition = format!(
@@ -215,7 +216,8 @@ impl DraftStore {
             .map(drop)
     }
 
-    /// The system's time is used only if it lies between the draft's creation and now. Otherwise it is now.
+    /// Stores a person's decision. Its time is kept only if it lies between the draft's creation and now. Otherwise the
+    /// present time is stored.
     pub fn decide(&self, id: &str, mut decision: Decision) -> Result<()> {
         let now = self.clock.now();
         let select = "SELECT created FROM drafts WHERE id = ?";

@@ -1,4 +1,5 @@
-//! Makes the next batch of a round.
+//! Makes the next batch of a round. A round is one pass over all the hours that may differ between history and the
+//! archive.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -11,14 +12,14 @@ use tagbridge_archive::{TagName, gaps, samples};
 use tagbridge_core::series::{Gaps, Sample, Window};
 use tagbridge_model::Tag;
 
-use super::ledger::{Ledger, NO_FILES, SentHour, UNKNOWN_FILES};
 use super::plan::{self, Group, PendingHour};
 use super::read::{Rows, read};
-use super::{Contents, Prepared, former_names, tag_file};
+use super::store::{NO_FILES, SentHour, SentStore, UNKNOWN_FILES};
+use super::{Contents, PreparedBatch, former_names, tag_file};
 use crate::Context;
 
-/// About this many samples go in one batch, which the site holds in memory.
-const MAX_WEIGHT: usize = 500_000;
+/// The limit on a batch's [`Rows::size`], which is about its number of samples. The site holds one batch in memory.
+const MAX_BATCH_SIZE: usize = 500_000;
 
 /// After comparing hours for this long, the site answers that the relay should ask again.
 const COMPARE_FOR: Duration = Duration::from_secs(2);
@@ -26,19 +27,19 @@ const COMPARE_FOR: Duration = Duration::from_secs(2);
 /// Begins a round if there is none. Returns `None` if the round is over, or if the time for comparing has run out.
 pub(super) fn next(
     context: &mut Context<'_>,
-    ledger: &Ledger,
+    store: &SentStore,
     round: &mut Option<VecDeque<PendingHour>>,
-) -> Result<Option<Prepared>> {
+) -> Result<Option<PreparedBatch>> {
     let round = match round {
         Some(round) => round,
         None => {
-            tag_file::record(context, ledger)?;
-            round.insert(plan::pending_hours(context, ledger)?)
+            tag_file::record(context, store)?;
+            round.insert(plan::pending_hours(context, store)?)
         }
     };
-    if let Some(file) = tag_file::next(context, ledger)? {
-        return Ok(Some(Prepared {
-            described: json!({ "tags_since": file.since.timestamp() }),
+    if let Some(file) = tag_file::next(context, store)? {
+        return Ok(Some(PreparedBatch {
+            audit_arguments: json!({ "tags_since": file.since.timestamp() }),
             batch: Batch::Tags { since: file.since, file: file.bytes },
             contents: Contents::TagFile(file.id),
             assets: file.assets,
@@ -54,14 +55,15 @@ pub(super) fn next(
         }
         unchanged.extend(round.pop_front().map(|hour| hour.sent));
     }
-    ledger.note(&unchanged)?;
+    store.save_hours(&unchanged)?;
     match round.front().filter(|hour| !hour.must_compare && !hour.unsent().is_empty()) {
-        Some(first) => history_batch(context, ledger, group_of(first), round).map(Some),
+        Some(first) => history_batch(context, store, group_of(first), round).map(Some),
         None => Ok(None),
     }
 }
 
-/// Marks the hour as unsent if what was sent of it has changed. An hour that has begun to expire is left as it is.
+/// Marks the hour as unsent if the part that was sent has changed in history since. An hour whose samples have begun to
+/// expire is not sent again.
 fn compare(context: &mut Context<'_>, tags: &[&Tag], hour: &mut PendingHour) -> Result<()> {
     if hour.must_compare {
         let now = read(context, tags, Window::new(hour.sent.start, hour.sent.sent_until), None)?;
@@ -73,20 +75,21 @@ fn compare(context: &mut Context<'_>, tags: &[&Tag], hour: &mut PendingHour) -> 
     Ok(())
 }
 
-/// Takes hours from the front of the round for as long as they follow each other within one day, and fit.
+/// Makes a batch from the hours at the front of the round. It takes consecutive hours of one group and one day, until
+/// the batch is large enough.
 fn history_batch(
     context: &mut Context<'_>,
-    ledger: &Ledger,
+    store: &SentStore,
     Group { tags, moved_out }: &Group<'_>,
     round: &mut VecDeque<PendingHour>,
-) -> Result<Prepared> {
+) -> Result<PreparedBatch> {
     let first = round.front().context("the round is over")?.sent;
-    let (mut end, mut weight) = (first.sent_until, 0);
+    let (mut end, mut size) = (first.sent_until, 0);
     let mut rows: Vec<(Vec<Sample>, Gaps)> = vec![Default::default(); tags.len()];
     let (mut before, mut after) = (Vec::new(), Vec::new());
     for hour in round.iter_mut().take_while(|hour| hour.sent.group == first.group) {
         let is_same_day = hour.sent.start.millis().div_euclid(DAY) == first.start.millis().div_euclid(DAY);
-        if !is_same_day || weight >= MAX_WEIGHT / 2 || hour.sent.start > end {
+        if !is_same_day || size >= MAX_BATCH_SIZE / 2 || hour.sent.start > end {
             break;
         }
         compare(context, tags, hour)?;
@@ -98,7 +101,7 @@ fn history_batch(
             samples.extend(more_samples);
             more_gaps.iter().for_each(|gap| gaps.push(*gap));
         }
-        (end, weight) = (until.end(), weight + part.weight);
+        (end, size) = (until.end(), size + part.size);
         before.push(hour.sent);
         after.push(SentHour {
             sent_until: end,
@@ -106,19 +109,22 @@ fn history_batch(
             ..hour.sent
         });
     }
-    // An import since the round began is in these rows. If it is undone, the files are again those that the round saw.
+    // These rows include any import that happened after the round began. If that import is undone, history has the same
+    // files as at the start of the round, and the change would go unnoticed. So such an hour is marked for the next
+    // round to compare.
     let files = plan::files_by_hour(context, tags, end);
     for hour in &mut after {
         if files.get(&hour.start).copied().unwrap_or(NO_FILES) != hour.files {
             hour.files = UNKNOWN_FILES;
         }
     }
-    // If the following hour expires unsent, it must still be sent as a gap. The last values would otherwise seem to hold.
+    // The following hour is saved too, so that it is sent as a gap if it expires before it is sent. Otherwise the last
+    // values in the archive would seem to hold during it.
     let is_next = |hour: &SentHour| (hour.group, hour.start, hour.sent_until) == (first.group, end, end);
     before.extend(round.iter().map(|hour| hour.sent).find(is_next));
-    // The relay may write the batch and fail to report it. These hours must then be sent again, even if history has lost
-    // their data by then, as it does when an import is undone.
-    ledger.note(&before)?;
+    // The hours are saved as unsent before the batch leaves, because the relay may write it and fail to report that.
+    // They must then be sent again, even if history has lost their data by then, as it does when an import is undone.
+    store.save_hours(&before)?;
 
     let window = Window::new(first.sent_until, end);
     let name = |tag: &Tag| -> TagName { (tag.asset_id.clone(), tag.name.clone()) };
@@ -131,25 +137,26 @@ fn history_batch(
         .unzip();
     let (samples, gaps) = (samples::encode(&samples)?, gaps::encode(&gaps)?);
     let assets: BTreeSet<String> = tags.iter().map(|tag| tag.asset_id.to_string()).collect();
-    Ok(Prepared {
+    Ok(PreparedBatch {
         batch: Batch::History(HistoryBatch {
             group: first.group,
             window,
             tags: tags.iter().chain(moved_out).map(all_names).collect(),
-            lost: ledger.lost_windows()?,
+            lost: store.lost_windows()?,
             samples,
             gaps,
         }),
         contents: Contents::Hours(after),
-        described: json!({ "start": window.start().timestamp(), "end": window.end().timestamp(), "tags": tags.len(), "samples": count }),
+        audit_arguments: json!({ "start": window.start().timestamp(), "end": window.end().timestamp(), "tags": tags.len(), "samples": count }),
         assets: assets.into_iter().collect(),
     })
 }
 
-/// Reads the window, or else its first half, quarter and so on. Returns the part that it read.
+/// Reads the window. If that is too large for a batch, it tries the first half, the first quarter and so on. It also
+/// returns the window that it read.
 fn read_what_fits(context: &mut Context<'_>, tags: &[&Tag], mut window: Window) -> Result<(Window, Rows)> {
     loop {
-        let limit = if window.millis() > 1 { MAX_WEIGHT } else { usize::MAX };
+        let limit = if window.millis() > 1 { MAX_BATCH_SIZE } else { usize::MAX };
         match read(context, tags, window, Some(limit))? {
             Some(rows) => return Ok((window, rows)),
             None => window = Window::new(window.start(), window.start().plus_millis(window.millis() / 2)),

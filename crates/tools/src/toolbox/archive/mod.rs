@@ -1,14 +1,16 @@
-//! The site's side of the archive: which history has not reached it yet, and the batches that carry it there.
+//! The site's part of the archive. It finds the history that has not been sent yet, and makes batches of it for a
+//! relay.
 //!
-//! History has no log of changes, and backfill, imports and their undoing write behind any cursor. So the ledger keeps,
-//! for each hour of each group of tags, a checksum of what was sent and of the files that it was read from. When those
-//! files change, the hour is read again, and sent again only if its checksum has changed.
+//! History keeps no log of changes. Backfill, an import and the undoing of an import all change the past, so a cursor
+//! is not enough to track what has been sent. For each hour of each group of tags, `SentStore` therefore keeps one
+//! checksum of what was sent and one of the files that it was read from. When those files change, the hour is read
+//! again, and it is sent again only if its checksum has changed.
 
 mod batch;
-mod ledger;
 mod plan;
 mod read;
 mod status;
+mod store;
 mod tag_file;
 
 use std::collections::VecDeque;
@@ -16,10 +18,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ledger::{Ledger, SentHour};
 use parking_lot::Mutex;
 use plan::PendingHour;
 pub use status::ArchiveStatus;
+use store::{SentHour, SentStore};
 use tagbridge_archive::TagName;
 use tagbridge_archive::protocol::{Batch, LEASE, Offer, OfferRequest, PART_BYTES, PartRequest, Report};
 use tagbridge_core::series::{Time, Window};
@@ -31,14 +33,14 @@ use crate::access::{ARCHIVE_PERMISSION, Caller, TraceId};
 use crate::{Context, Origin, ToolError, Toolbox};
 
 pub(super) struct Archive {
-    ledger: Ledger,
+    store: SentStore,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     settings: config::Archive,
-    /// The hours that this round has yet to deal with, oldest day first. `None` between rounds.
+    /// The hours that the current round still has to compare or send, oldest day first. It is `None` between rounds.
     round: Option<VecDeque<PendingHour>>,
     lease: Option<Lease>,
     /// When the bandwidth limit allows the next part.
@@ -55,35 +57,35 @@ struct Lease {
     contents: Contents,
 }
 
-/// What the ledger notes once a batch is written.
+/// What is marked as sent once the relay has written a batch.
 enum Contents {
     Hours(Vec<SentHour>),
     TagFile(i64),
 }
 
-struct Prepared {
+struct PreparedBatch {
     batch: Batch,
     contents: Contents,
     /// The arguments and assets of its audit record.
-    described: serde_json::Value,
+    audit_arguments: serde_json::Value,
     assets: Vec<String>,
 }
 
 impl Archive {
     /// Does not touch the disk.
     pub fn new(data_dir: &Path, settings: config::Archive) -> Archive {
-        Archive { ledger: Ledger::new(data_dir), state: Mutex::new(State { settings, ..State::default() }) }
+        Archive { store: SentStore::new(data_dir), state: Mutex::new(State { settings, ..State::default() }) }
     }
 }
 
-/// Call it after a restore. The archive may have history from after the backup was made, which is now a gap at the site,
-/// and that gap must not replace it.
+/// Call this after a restore. The archive may have history from after the backup was made. That time is now a gap at
+/// the site, and the gap must not replace the archive's rows.
 pub fn protect_archive_after_restore(config: &Config, made_at: Time, now: Time) -> anyhow::Result<()> {
     if config.access.iter().all(|rule| rule.agent != Caller::archive().agent) {
         return Ok(());
     }
     // A backup of a running service lacks the last seconds before it was made.
-    Ledger::new(&config.data_dir).add_lost_window(Window::new(made_at - Duration::from_secs(60), now))
+    SentStore::new(&config.data_dir).add_lost_window(Window::new(made_at - Duration::from_secs(60), now))
 }
 
 /// The other names under which the archive may have a tag's rows. History remembers those that the model has dropped.
@@ -118,11 +120,12 @@ impl Toolbox {
         let archive = &self.archive;
         let mut state = archive.state.lock();
         (state.settings, state.round, state.status) = (settings, None, None);
-        // The lease still runs, since its relay may be writing.
+        // The old lease id becomes invalid, but no new batch is offered until the lease ends, because its relay may
+        // still be writing.
         if let Some(lease) = &mut state.lease {
             (lease.id, lease.bytes) = (rand::random(), Bytes::new());
         }
-        if let Some(Err(cause)) = self.as_archive(|context| tag_file::record(context, &archive.ledger)) {
+        if let Some(Err(cause)) = self.as_archive(|context| tag_file::record(context, &archive.store)) {
             tracing::warn!("the archive will not get this version of the tag model: {cause:#}");
         }
     }
@@ -135,11 +138,11 @@ impl Toolbox {
         }
         state.lease = None;
         let offer = self.as_archive(|context| {
-            if archive.ledger.belongs_to(&request.archive_id).map_err(unavailable)? {
+            if archive.store.bind_to_archive(&request.archive_id).map_err(unavailable)? {
                 state.round = None;
             }
             let Some(prepared) =
-                batch::next(context, &archive.ledger, &mut state.round).map_err(unavailable)?
+                batch::next(context, &archive.store, &mut state.round).map_err(unavailable)?
             else {
                 if state.round.as_ref().is_some_and(|round| !round.is_empty()) {
                     return Ok(Offer::AskAgain);
@@ -149,7 +152,7 @@ impl Toolbox {
             };
             let bytes = Bytes::from(prepared.batch.encode().map_err(unavailable)?);
             let permission = ARCHIVE_PERMISSION;
-            self.governed(context.origin, permission, permission, &prepared.described, |audited| {
+            self.governed(context.origin, permission, permission, &prepared.audit_arguments, |audited| {
                 audited.record_ids(prepared.assets);
                 Ok(((), bytes.len()))
             })?;
@@ -179,10 +182,10 @@ impl Toolbox {
         let start = request.offset.min(lease.bytes.len());
         let part = lease.bytes.slice(start..lease.bytes.len().min(start + most));
         let send_at = next_part_at.map_or(now, |at| at.max(now));
-        let pace = settings
+        let delay = settings
             .max_bytes_per_second
             .map(|limit| Duration::from_secs_f64(part.len() as f64 / limit as f64));
-        (*next_part_at, lease.ends) = (pace.map(|pace| send_at + pace), send_at + LEASE);
+        (*next_part_at, lease.ends) = (delay.map(|delay| send_at + delay), send_at + LEASE);
         Ok((part, send_at - now))
     }
 
@@ -199,9 +202,9 @@ impl Toolbox {
                 let lease = state.lease.take_if(|held| held.id == lease).ok_or_else(lease_has_ended)?;
                 state.problem = None;
                 match lease.contents {
-                    Contents::TagFile(id) => archive.ledger.tag_file_sent(id).map_err(unavailable)?,
+                    Contents::TagFile(id) => archive.store.tag_file_sent(id).map_err(unavailable)?,
                     Contents::Hours(hours) => {
-                        archive.ledger.note(&hours).map_err(unavailable)?;
+                        archive.store.save_hours(&hours).map_err(unavailable)?;
                         if let Some(round) = &mut state.round {
                             plan::advance(round, &hours);
                         }

@@ -7,13 +7,13 @@ use tagbridge_analysis::calendar::{DAY, HOUR};
 use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
-use super::ledger::{Ledger, NO_FILES, SentHour};
 use super::read::mix;
+use super::store::{NO_FILES, SentHour, SentStore};
 use crate::Context;
 
 const SERIES_PER_GROUP: u32 = 256;
 
-/// The newest data is not sent until it is surely on the site's own disk.
+/// Data that is newer than this is not sent, because it may not be on the site's own disk yet.
 const HOLD_BACK_MILLIS: i64 = 3000;
 
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +22,7 @@ pub(super) struct PendingHour {
     pub sent: SentHour,
     /// Whether history's files have changed since the sent part was read, so that it must be compared.
     pub must_compare: bool,
-    /// The hour's end, or the present.
+    /// The hour can be sent up to this time, which is its end unless the hour is still in progress.
     pub ready_until: Time,
 }
 
@@ -55,8 +55,9 @@ pub(super) fn groups<'a>(context: &Context<'a>) -> BTreeMap<u32, Group<'a>> {
     groups
 }
 
-/// For each hour up to `until` that history has files for, a checksum of those files, the group's members and `keep`.
-/// Raising `keep` shows samples again that were sent as an `expired` gap, although no file changes.
+/// For each hour up to `until` that history has files for, returns a checksum of those files, the group's tags and the
+/// setting `keep`. That setting is included because raising it makes samples readable again that were sent as an
+/// `expired` gap, although no file changes.
 pub(super) fn files_by_hour(context: &Context<'_>, tags: &[&Tag], until: Time) -> BTreeMap<Time, u64> {
     let (history, mut files) = (context.history(), BTreeMap::new());
     let members = tags.iter().fold(history.keep().as_secs(), |sum, tag| {
@@ -64,7 +65,8 @@ pub(super) fn files_by_hour(context: &Context<'_>, tags: &[&Tag], until: Time) -
     });
     for extent in history.extents(tags) {
         // Whether an hour begins with a row depends on the millisecond before it, so an extent counts for that hour too.
-        let (start, end) = (extent.window.start().millis(), extent.window.end().min(until).millis());
+        let start = extent.window.start().millis();
+        let end = extent.window.end().min(until).millis();
         for hour in (start - start.rem_euclid(HOUR)..=end).step_by(HOUR as usize) {
             let sum = files.entry(Time::from_millis(hour)).or_insert(NO_FILES);
             *sum = sum.wrapping_add(mix(mix(members, extent.identity[0]), extent.identity[1]));
@@ -73,13 +75,13 @@ pub(super) fn files_by_hour(context: &Context<'_>, tags: &[&Tag], until: Time) -
     files
 }
 
-/// In order of day, group and hour.
-pub(super) fn pending_hours(context: &Context<'_>, ledger: &Ledger) -> Result<VecDeque<PendingHour>> {
+/// Returns the hours that must be compared or sent, in order of day, group and hour.
+pub(super) fn pending_hours(context: &Context<'_>, store: &SentStore) -> Result<VecDeque<PendingHour>> {
     let mut pending = Vec::new();
     for (group, Group { tags, .. }) in groups(context) {
         let ready_until =
             context.complete_until(tags.iter().copied()).min(context.now.plus_millis(-HOLD_BACK_MILLIS));
-        let sent = ledger.hours_of(group)?;
+        let sent = store.hours_of(group)?;
         let mut files: BTreeMap<Time, u64> = sent.keys().map(|start| (*start, NO_FILES)).collect();
         files.extend(files_by_hour(context, &tags, ready_until));
         pending.extend(files.into_iter().filter_map(|(start, files)| {
@@ -99,7 +101,7 @@ pub(super) fn pending_hours(context: &Context<'_>, ledger: &Ledger) -> Result<Ve
     Ok(pending.into())
 }
 
-/// Takes what a batch has delivered off the front of the round.
+/// Removes the hours that a batch has delivered from the front of the round.
 pub(super) fn advance(round: &mut VecDeque<PendingHour>, delivered: &[SentHour]) {
     for hour in delivered {
         if let Some(front) =

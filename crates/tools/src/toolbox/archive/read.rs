@@ -1,7 +1,8 @@
 //! Reads a window of some tags as the archive's rows, with a checksum.
 //!
-//! The checksum of a window is the sum of those of its parts, however it is cut. It does not depend on tags' names, and a
-//! tag that was never collected adds nothing to it, so neither a rename nor a new tag makes history be sent again.
+//! The checksum of a window equals the sum of the checksums of its parts, however it is divided. It does not depend on
+//! tag names, and a tag that was never collected adds nothing to it. So neither a rename nor a new tag causes history
+//! to be sent again.
 
 use anyhow::Result;
 use tagbridge_core::series::{BlockSummary, Gap, GapReason, Gaps, Sample, Time, Value, Walker, Window};
@@ -21,28 +22,29 @@ pub(super) fn mix(seed: u64, value: u64) -> u64 {
 pub(super) struct Rows {
     /// For each tag, in the order given. Empty if only the checksum was asked for.
     pub tags: Vec<(Vec<Sample>, Gaps)>,
-    /// One for each sample and gap, and one more for every 16 bytes of text.
-    pub weight: usize,
+    /// The size counts 1 for each sample and gap, and 1 more for every 16 bytes of text.
+    pub size: usize,
     pub checksum: u64,
     /// Whether any of the time has expired from history.
     pub has_expired: bool,
 }
 
-/// Returns `None` as soon as the rows weigh more than `max_weight`. Without a limit, it keeps no rows.
+/// Returns `None` as soon as the size of the rows exceeds `max_size`. Without `max_size`, it calculates only the
+/// checksum and keeps no rows.
 pub(super) fn read(
     context: &mut Context<'_>,
     tags: &[&Tag],
     window: Window,
-    max_weight: Option<usize>,
+    max_size: Option<usize>,
 ) -> Result<Option<Rows>> {
     let mut rows = Rows::default();
     for tag in tags {
         let seed = mix(context.history().series_number(tag).into(), 0);
-        rows.checksum = rows.checksum.wrapping_add(span(seed, window));
-        rows.tags.extend(max_weight.map(|_| Default::default()));
-        let mut walker =
-            RowWalker { rows: &mut rows, seed, start: window.start(), max_weight, in_force: None };
-        // The millisecond before the window shows whether its first value is new, or only goes on.
+        rows.checksum = rows.checksum.wrapping_add(window_checksum(seed, window));
+        rows.tags.extend(max_size.map(|_| Default::default()));
+        let mut walker = RowWalker { rows: &mut rows, seed, start: window.start(), max_size, in_force: None };
+        // Reading starts one millisecond early, to tell a value that is new at the window's start from one that already
+        // held.
         context.reader().walk(tag, Window::new(window.start().plus_millis(-1), window.end()), &mut walker)?;
         if walker.is_over_limit() {
             return Ok(None);
@@ -51,8 +53,8 @@ pub(super) fn read(
     Ok(Some(rows))
 }
 
-/// A checksum of a window that adds up when the window is cut in two.
-fn span(seed: u64, window: Window) -> u64 {
+/// The checksums of the windows from a to b and from b to c add up to that of the window from a to c.
+fn window_checksum(seed: u64, window: Window) -> u64 {
     let at = |time: Time| mix(seed, time.millis().cast_unsigned());
     at(window.end()).wrapping_sub(at(window.start()))
 }
@@ -61,13 +63,13 @@ struct RowWalker<'a> {
     rows: &'a mut Rows,
     seed: u64,
     start: Time,
-    max_weight: Option<usize>,
+    max_size: Option<usize>,
     in_force: Option<Sample>,
 }
 
 impl RowWalker<'_> {
     fn is_over_limit(&self) -> bool {
-        self.max_weight.is_some_and(|max| self.rows.weight > max)
+        self.max_size.is_some_and(|max| self.rows.size > max)
     }
 }
 
@@ -79,8 +81,8 @@ impl Walker for RowWalker<'_> {
     }
 
     fn hold(&mut self, sample: &Sample, during: Window) {
-        let goes_on = self.in_force.as_ref().is_some_and(|earlier| sample.continues(earlier, during));
-        if goes_on || self.is_over_limit() {
+        let is_repeat = self.in_force.as_ref().is_some_and(|earlier| sample.continues(earlier, during));
+        if is_repeat || self.is_over_limit() {
             return;
         }
         self.in_force = Some(sample.clone());
@@ -92,7 +94,7 @@ impl Walker for RowWalker<'_> {
         let value = match row.shown_value() {
             None => 0,
             Some(Value::Text(text)) => {
-                self.rows.weight += text.len() / 16;
+                self.rows.size += text.len() / 16;
                 text.bytes().fold(1, |sum, byte| mix(sum, byte.into()))
             }
             Some(Value::Int(n)) => n.cast_unsigned(),
@@ -100,8 +102,8 @@ impl Walker for RowWalker<'_> {
             Some(number) => number.number().map_or(0, f64::to_bits),
         };
         let checksum = mix(mix(self.seed ^ row.quality() as u64, row.time.millis().cast_unsigned()), value);
-        (self.rows.checksum, self.rows.weight) =
-            (self.rows.checksum.wrapping_add(checksum), self.rows.weight + 1);
+        (self.rows.checksum, self.rows.size) =
+            (self.rows.checksum.wrapping_add(checksum), self.rows.size + 1);
         if let Some((samples, _)) = self.rows.tags.last_mut() {
             samples.push(row);
         }
@@ -112,12 +114,12 @@ impl Walker for RowWalker<'_> {
         let Some(window) = gap.window.overlap(Window::new(self.start, Time::MAX)) else { return };
         let with_reason = match gap.reason {
             GapReason::NotCollected => 0,
-            reason => span(mix(self.seed, reason as u64), window),
+            reason => window_checksum(mix(self.seed, reason as u64), window),
         };
         self.rows.checksum =
-            self.rows.checksum.wrapping_sub(span(self.seed, window)).wrapping_add(with_reason);
+            self.rows.checksum.wrapping_sub(window_checksum(self.seed, window)).wrapping_add(with_reason);
         self.rows.has_expired |= gap.reason == GapReason::Expired;
-        self.rows.weight += 1;
+        self.rows.size += 1;
         if let Some((_, gaps)) = self.rows.tags.last_mut() {
             gaps.push(Gap { window, ..gap });
         }

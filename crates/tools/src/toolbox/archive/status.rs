@@ -9,7 +9,7 @@ use tagbridge_core::series::Time;
 use super::plan;
 use crate::Toolbox;
 
-/// Finding the backlog reads the whole ledger, so its result is used for this long.
+/// Finding the backlog reads all of `archive.db`, so the result is cached for this long.
 const REUSE_FOR: Duration = Duration::from_secs(10);
 
 /// Unsent history is a problem once it has used up this share of the time for which history is kept.
@@ -19,7 +19,7 @@ const WARN_AT_SHARE: f64 = 0.75;
 pub struct ArchiveStatus {
     /// The start of the oldest history that the archive does not have yet.
     pub oldest_unsent: Option<Time>,
-    /// The unsent time of the group of tags that has most.
+    /// The largest amount of unsent time that any one group of tags has.
     pub backlog_seconds: f64,
     pub warnings: Vec<String>,
     /// Set when unsent history will soon expire.
@@ -38,7 +38,7 @@ impl Toolbox {
             return Ok(Some(status));
         }
         let Some(pending) =
-            self.as_archive(|context| plan::pending_hours(context, &archive.ledger)).transpose()?
+            self.as_archive(|context| plan::pending_hours(context, &archive.store)).transpose()?
         else {
             return Ok(None);
         };
@@ -62,7 +62,7 @@ impl Toolbox {
         let status = ArchiveStatus {
             oldest_unsent,
             backlog_seconds: by_group.into_values().fold(0.0, f64::max),
-            warnings: relay_problem.into_iter().chain(archive.ledger.damage_warning()).collect(),
+            warnings: relay_problem.into_iter().chain(archive.store.damage_warning()).collect(),
             problem,
         };
         archive.state.lock().status = Some((Instant::now(), status.clone()));

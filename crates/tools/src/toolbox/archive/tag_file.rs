@@ -6,30 +6,31 @@ use tagbridge_archive::tags::{self, TagRow};
 use tagbridge_model::{Level, Limit, Tag, Unit};
 
 use super::former_names;
-use super::ledger::{Ledger, TagFile};
+use super::store::{SentStore, TagFile};
 use crate::Context;
 
 /// Queues the tags that the archive may see, if they differ from the last version.
-pub(super) fn record(context: &Context<'_>, ledger: &Ledger) -> Result<()> {
+pub(super) fn record(context: &Context<'_>, store: &SentStore) -> Result<()> {
     let visible = context.visible_tags();
     let rows: Vec<_> = visible.map(|tag| row(context, tag)).collect();
     let assets: Vec<&str> = context.visible_assets().map(|asset| &*asset.id).collect();
-    ledger.add_tag_file(context.now, &tags::encode(&rows)?, &assets)
+    store.add_tag_file(context.now, &tags::encode(&rows)?, &assets)
 }
 
-/// The oldest version not yet sent. One that names an asset which the rules now withhold is passed over.
-pub(super) fn next(context: &Context<'_>, ledger: &Ledger) -> Result<Option<TagFile>> {
-    while let Some(file) = ledger.oldest_unsent_tag_file()? {
+/// Returns the oldest version that has not been sent. A version that names an asset which the rules now hide is
+/// skipped.
+pub(super) fn next(context: &Context<'_>, store: &SentStore) -> Result<Option<TagFile>> {
+    while let Some(file) = store.oldest_unsent_tag_file()? {
         if file.assets.iter().all(|id| !context.is_hidden(id)) {
             return Ok(Some(file));
         }
-        ledger.tag_file_sent(file.id)?;
+        store.tag_file_sent(file.id)?;
     }
     Ok(None)
 }
 
 fn row<'a>(context: &Context<'a>, tag: &'a Tag) -> TagRow<'a> {
-    let (asset, limits) = (context.asset_of(tag), context.shown_limits(tag).0);
+    let (asset, limits) = (context.asset_of(tag), context.limits_output(tag).0);
     let fixed = |level| match tag.limits.as_ref()?.get(level)? {
         Limit::Fixed(limit) => Some(limit),
         Limit::Held { .. } => None,

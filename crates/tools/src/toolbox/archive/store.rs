@@ -1,4 +1,5 @@
-//! `archive.db`: what the archive has been sent. If it is lost, everything is sent again, and no row is doubled.
+//! `archive.db` records what has been sent to the archive. If the file is lost, everything is sent again, which creates
+//! no duplicate rows.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -32,9 +33,9 @@ pub(super) const NO_FILES: u64 = 0;
 /// The value of [`SentHour::files`] for an hour whose files changed during a round. The next round compares it.
 pub(super) const UNKNOWN_FILES: u64 = 1;
 
-pub(super) struct Ledger(Database);
+pub(super) struct SentStore(Database);
 
-/// What the archive has of one hour of one group of tags.
+/// Records how much of one hour of one group of tags has been sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct SentHour {
     pub group: u32,
@@ -42,7 +43,7 @@ pub(super) struct SentHour {
     pub sent_until: Time,
     /// The checksum of the samples and gaps from `start` to `sent_until`.
     pub checksum: u64,
-    /// A checksum of the files that history had for this hour when `checksum` was last found true.
+    /// A checksum of the files that history had for this hour when `checksum` was last verified.
     pub files: u64,
 }
 
@@ -64,14 +65,14 @@ pub(super) struct TagFile {
     pub assets: Vec<String>,
 }
 
-impl Ledger {
-    pub fn new(data_dir: &Path) -> Ledger {
-        Ledger(Database::new(data_dir.join("archive.db"), FORMAT))
+impl SentStore {
+    pub fn new(data_dir: &Path) -> SentStore {
+        SentStore(Database::new(data_dir.join("archive.db"), FORMAT))
     }
 
-    /// Ties the ledger to the archive with this id. If it belonged to another archive, it is emptied, and the result is
-    /// true.
-    pub fn belongs_to(&self, archive_id: &str) -> Result<bool> {
+    /// Records that the store describes the archive with this id. If it described another archive, everything is marked
+    /// as unsent, and the result is true.
+    pub fn bind_to_archive(&self, archive_id: &str) -> Result<bool> {
         self.0.write(|connection| {
             let known: Option<String> =
                 connection.query_row("SELECT id FROM archive", [], |row| row.get(0)).optional()?;
@@ -79,19 +80,20 @@ impl Ledger {
                 return Ok(false);
             }
             tracing::info!("the archive is a new one, and will be sent all history");
-            let change = connection.transaction()?;
-            change.execute_batch("DELETE FROM archive; DELETE FROM hours; UPDATE tag_files SET sent = 0")?;
-            change.execute("INSERT INTO archive VALUES (?)", [archive_id])?;
-            change.commit()?;
+            let transaction = connection.transaction()?;
+            transaction
+                .execute_batch("DELETE FROM archive; DELETE FROM hours; UPDATE tag_files SET sent = 0")?;
+            transaction.execute("INSERT INTO archive VALUES (?)", [archive_id])?;
+            transaction.commit()?;
             Ok(true)
         })
     }
 
     pub fn hours_of(&self, group: u32) -> Result<BTreeMap<Time, SentHour>> {
         self.0.read(|connection| {
-            let mut listing = connection
+            let mut select = connection
                 .prepare_cached("SELECT start, sent_until, checksum, files FROM hours WHERE tag_group = ?")?;
-            let rows = listing.query_map([group], |row| {
+            let rows = select.query_map([group], |row| {
                 let (start, sent_until) = (Time::from_millis(row.get(0)?), Time::from_millis(row.get(1)?));
                 let (checksum, files) =
                     (row.get::<_, i64>(2)?.cast_unsigned(), row.get::<_, i64>(3)?.cast_unsigned());
@@ -101,27 +103,28 @@ impl Ledger {
         })
     }
 
-    /// An hour for which history has no files any more is forgotten, once the archive is known to agree.
-    pub fn note(&self, hours: &[SentHour]) -> Result<()> {
+    /// Saves these hours. An hour that is completely sent, and for which history has no files any more, is deleted
+    /// instead.
+    pub fn save_hours(&self, hours: &[SentHour]) -> Result<()> {
         self.0.write(|connection| {
-            let change = connection.transaction()?;
+            let transaction = connection.transaction()?;
             for hour in hours {
                 let (group, start) = (hour.group, hour.start.millis());
                 if hour.files == NO_FILES && hour.sent_until == hour.end() {
                     let delete = "DELETE FROM hours WHERE tag_group = ? AND start = ?";
-                    change.execute(delete, params![group, start])?;
+                    transaction.execute(delete, params![group, start])?;
                 } else {
                     let (checksum, files) = (hour.checksum.cast_signed(), hour.files.cast_signed());
                     let mut insert =
-                        change.prepare_cached("INSERT OR REPLACE INTO hours VALUES (?, ?, ?, ?, ?)")?;
+                        transaction.prepare_cached("INSERT OR REPLACE INTO hours VALUES (?, ?, ?, ?, ?)")?;
                     insert.execute(params![group, start, hour.sent_until.millis(), checksum, files])?;
                 }
             }
-            Ok(change.commit()?)
+            Ok(transaction.commit()?)
         })
     }
 
-    /// Records time whose history a restore has lost, and which the archive may still have.
+    /// Records a window whose history was lost in a restore, and which the archive may still have.
     pub fn add_lost_window(&self, window: Window) -> Result<()> {
         self.0.write(|connection| {
             let row = [window.start(), window.end()].map(Time::millis);
@@ -131,15 +134,15 @@ impl Ledger {
 
     pub fn lost_windows(&self) -> Result<Vec<Window>> {
         self.0.read(|connection| {
-            let mut listing = connection.prepare_cached("SELECT start, end FROM lost_windows")?;
-            let rows = listing.query_map([], |row| {
+            let mut select = connection.prepare_cached("SELECT start, end FROM lost_windows")?;
+            let rows = select.query_map([], |row| {
                 Ok(Window::new(Time::from_millis(row.get(0)?), Time::from_millis(row.get(1)?)))
             })?;
             Ok(rows.collect::<Result<_, _>>()?)
         })
     }
 
-    /// Does nothing if the file is the same as the last.
+    /// Queues a version of the tag model, unless it is the same as the last one.
     pub fn add_tag_file(&self, since: Time, bytes: &[u8], assets: &[&str]) -> Result<()> {
         self.0.write(|connection| {
             let added = connection.execute(
