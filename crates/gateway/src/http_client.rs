@@ -8,7 +8,7 @@ use reqwest::{Client, Response, redirect};
 use tagbridge_model::config::is_loopback;
 use url::Url;
 
-/// It follows no redirect, so a request goes to the configured address or nowhere.
+/// Builds a client that follows no redirects, so that a request can only go to the configured address.
 pub fn client(to: &Url, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Result<Client> {
     let tls = rustls::ClientConfig::clone(&*crate::tls::client(ca_file, None)?);
     let builder = Client::builder()
@@ -20,6 +20,7 @@ pub fn client(to: &Url, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Re
     builder.build().context("cannot set up an HTTP client")
 }
 
+/// Reads the response's body, and fails if it is longer than `max_bytes`.
 pub async fn body(mut response: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {

@@ -1,6 +1,7 @@
-//! The ways in and out of the appliance: MCP, REST, A2A, the console, the link, the relay and outbound posts.
+//! The appliance's interfaces (MCP, REST, A2A and the console), the link, the relay, and the relay's requests to other
+//! systems.
 //!
-//! Every request ends in the tools crate. Nothing here depends on OPC UA.
+//! Every incoming request is answered by the tools crate. Nothing here depends on OPC UA.
 
 pub mod archive;
 mod http_client;

@@ -1,5 +1,5 @@
-//! The relay's side of the archive: fetches batches of history from each site, and writes them as Parquet files.
-//! The relay keeps nothing. Each site knows what it has sent.
+//! The relay's side of the archive. It fetches batches of history from each site, and writes them as Parquet files. The
+//! relay keeps no state, because each site records what it has sent.
 
 mod replace;
 mod site_archiver;
@@ -21,20 +21,21 @@ const CHECK_SITES_EVERY: Duration = Duration::from_millis(500);
 /// A batch is held in memory while it is merged into its file, so this bounds the relay's memory.
 const MAX_BATCHES_AT_ONCE: usize = 3;
 
-/// It may be dropped or killed at any moment. A batch that was not reported as written is sent again.
+/// Runs the archive's tasks. They may be killed at any moment, because a site sends a batch again until the relay has
+/// reported it as written.
 pub struct Archiver {
     store: watch::Sender<Option<Arc<ArchiveStore>>>,
     task: JoinHandle<()>,
 }
 
 impl Archiver {
-    /// It idles while there is no store.
+    /// Starts the background task, which does nothing while `store` is `None`.
     pub fn start(store: Option<ArchiveStore>, sites: Sites) -> Archiver {
         let (store, changes) = watch::channel(store.map(Arc::new));
         Archiver { store, task: tokio::spawn(serve_sites(sites, changes)) }
     }
 
-    /// Every site begins a round at once, with the new store.
+    /// Switches to the new store, and asks every site for batches at once.
     pub fn reload(&self, store: Option<ArchiveStore>) {
         self.store.send_replace(store.map(Arc::new));
     }

@@ -20,11 +20,12 @@ fn key_of((asset_id, tag): &TagName) -> NameKey {
     (id_key(asset_id), tag.to_string())
 }
 
+/// One batch of history, and what is needed to put its rows in place of the archive's rows for the same tags and time.
 pub(super) struct Replacement {
     pub samples: Samples,
     gaps: GapsByTag,
     lost: Vec<Window>,
-    /// For each name and former name, the tag that it belongs to.
+    /// Maps each current or former tag name to the tag's current name.
     owners: BTreeMap<NameKey, TagName>,
     /// For each tag, the windows in which the batch's rows replace the archive's.
     replaced: BTreeMap<TagName, Vec<Window>>,
@@ -98,7 +99,7 @@ impl Replacement {
         is_changed.then(|| output.finish()).transpose()
     }
 
-    /// Returns whether it removed any.
+    /// Removes the samples that the batch replaces, and returns whether there were any.
     fn remove_from(&self, archived: &mut Samples) -> bool {
         let mut removed = false;
         for (name, samples) in archived.iter_mut() {
@@ -117,7 +118,8 @@ impl Replacement {
         }
     }
 
-    /// The day's gaps with the batch's in place of the old ones. Neighbours with one reason become one gap.
+    /// Returns the day's gaps, with the batch's gaps in place of the old ones. Adjacent gaps with the same reason are
+    /// joined.
     pub fn merged_gaps(&self, archived: &GapsByTag) -> GapsByTag {
         let mut merged = GapsByTag::new();
         for name in archived.keys().chain(self.gaps.keys()).collect::<BTreeSet<_>>() {

@@ -1,4 +1,4 @@
-//! One site's rounds: ask for a batch, fetch it, write it, report it, until the site has no more.
+//! Archives one site. It asks for a batch, fetches it, writes it and reports it, until the site has no more.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +31,7 @@ pub(super) struct SiteArchiver {
     pub permits: Arc<Semaphore>,
 }
 
-/// The site has no rule for the archive, or runs a release without one. That is its own choice, and no fault.
+/// The site has no access rule for the archive, or runs a release without an archive. This is not logged as a warning.
 #[derive(Debug, thiserror::Error)]
 #[error("it sends nothing to the archive, since no access rule there grants export_history to relay:archive")]
 struct NotGranted;
@@ -85,7 +85,7 @@ impl SiteArchiver {
         }
     }
 
-    /// Tells the site of a failure, so that its `status` can show it, and passes the outcome on.
+    /// Returns `outcome` unchanged. An error is also reported to the site, so that its `status` can show it.
     async fn report_failure<T>(&self, lease: Option<u64>, outcome: Result<T>) -> Result<T> {
         if let Err(cause) = &outcome {
             self.call_site(REPORT_PATH, &Report::Failed { lease, problem: format!("{cause:#}") }).await.ok();
@@ -95,7 +95,8 @@ impl SiteArchiver {
 
     async fn transfer(&self, store: &ArchiveStore, lease: u64, length: usize) -> Result<()> {
         ensure!(length <= MAX_BATCH_BYTES, "the site offers a batch of {length} bytes, which is too large");
-        // The site's lease runs from a later moment than the one noted here, so ours ends first.
+        // Each request for a part renews the lease. We count from before the request and the site counts from its
+        // arrival, so we always see the lease end before the site does.
         let lease_ends = Mutex::new(Instant::now());
         let part = async |offset: usize| {
             let asked = Instant::now();
@@ -114,7 +115,8 @@ impl SiteArchiver {
             let has_lease = || Instant::now() < *lease_ends.lock();
             SiteWriter { store, site: &self.site, has_lease: &has_lease }.write(Batch::decode(&bytes)?).await
         };
-        // A write is never cancelled, since it could then end after its lock is released. It stops by `has_lease`.
+        // A write is never cancelled, because it could then finish after its lock is released. It checks `has_lease`
+        // before each file instead. Meanwhile, asking for the empty part at the end of the batch renews the lease.
         let renew = async {
             loop {
                 sleep(LEASE / 5).await;

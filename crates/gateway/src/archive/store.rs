@@ -23,8 +23,9 @@ const LOCK_FOLDER: &str = "_tagbridge";
 pub struct ArchiveStore {
     objects: Box<dyn ObjectStore>,
     url: String,
-    /// Set if the archive is a folder, which cannot check a file's version on writing, and is locked instead.
+    /// This is set if the archive is a folder. A folder has no conditional writes, so a lock file protects it instead.
     folder: Option<PathBuf>,
+    /// How long to wait before asking a site for new batches.
     pub(super) every: Duration,
 }
 
@@ -36,7 +37,7 @@ pub(super) struct StoredFile {
 }
 
 impl ArchiveStore {
-    /// Reads the credentials, and connects to nothing. `None` without `[archive]`.
+    /// Reads the credentials without connecting. Returns `None` if the configuration has no `[archive]`.
     pub fn read(config: &RelayConfig) -> Result<Option<ArchiveStore>, Problems> {
         let Some(archive) = &config.archive else { return Ok(None) };
         let (objects, folder) = match &archive.location {
@@ -93,7 +94,7 @@ impl ArchiveStore {
         Ok(())
     }
 
-    /// In a folder, keeps other relays from this site's files until the result is dropped.
+    /// If the archive is a folder, locks this site's files against other relays until the returned file is dropped.
     pub(super) async fn lock(&self, site: &str) -> Result<Option<File>> {
         let Some(folder) = &self.folder else { return Ok(None) };
         let path = folder.join(LOCK_FOLDER).join(format!("{site}.lock"));
@@ -105,6 +106,7 @@ impl ArchiveStore {
         tokio::task::spawn_blocking(lock).await?
     }
 
+    /// Turns the library's error into a message that says what to do.
     fn explain(&self, cause: Error) -> anyhow::Error {
         let text = cause.to_string();
         let has = |words: &[&str]| words.iter().any(|word| text.contains(word));

@@ -16,7 +16,7 @@ use super::ArchiveStore;
 use super::replace::Replacement;
 use super::store::StoredFile;
 
-/// A file is added to until it would pass this.
+/// A new file is started when a batch would take the last one past this many rows.
 const MAX_FILE_ROWS: usize = 2_000_000;
 const MAX_FOOTER_BYTES: u64 = 64 << 10;
 

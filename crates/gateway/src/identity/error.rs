@@ -1,11 +1,11 @@
-//! Why a request was refused, and the HTTP answer that says so.
+//! Why authentication failed, and the HTTP response for each reason.
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
-/// Its text is our own, never the caller's, so it is safe in a log and in a header.
+/// The messages never contain text from the caller, so they are safe in a log and in a header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AuthError {
     #[error("no bearer token was sent")]
@@ -26,7 +26,7 @@ impl AuthError {
             AuthError::NoToken | AuthError::BadToken(_) => StatusCode::UNAUTHORIZED,
             AuthError::BadRequest(_) => StatusCode::BAD_REQUEST,
             AuthError::InsufficientScope => StatusCode::FORBIDDEN,
-            // Not 401: a client would throw away a token that may well be good.
+            // A 401 would make the client discard a token that may well be valid.
             AuthError::NoKeys => StatusCode::SERVICE_UNAVAILABLE,
         }
     }

@@ -10,7 +10,7 @@ use super::AuthError::{self, BadToken};
 use super::keys::{Key, KeyCache};
 use super::{UNKNOWN_TOKEN, is_name};
 
-/// For clocks that differ between the issuer and us.
+/// How far the issuer's clock may differ from ours.
 const LEEWAY_SECONDS: u64 = 30;
 const UNSIGNED: AuthError = BadToken("the token is not signed by a key of the issuer");
 
@@ -48,7 +48,8 @@ impl Issuer {
     }
 }
 
-/// An issuer signs other things than access tokens with the same keys.
+/// Refuses HMAC algorithms, and token types other than access tokens. An issuer signs other tokens, such as logout
+/// tokens, with the same keys.
 fn check_algorithm_and_type(header: &Header) -> Result<(), AuthError> {
     if header.alg.family() == AlgorithmFamily::Hmac {
         return Err(BadToken("the token's algorithm is not accepted; use RS, PS, ES or EdDSA"));

@@ -1,4 +1,4 @@
-//! The issuer's public keys: from a file or found through its metadata, and kept fresh.
+//! A cache of the OAuth issuer's public keys, which come from a file or from the URL in the issuer's metadata.
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -41,7 +41,7 @@ impl Key {
 
 pub(super) type KeySet = Arc<[Key]>;
 
-/// Keys for encryption, shared secrets and kinds that we do not know are passed over.
+/// Parses a JSON Web Key Set. It skips encryption keys, shared secrets and unknown key types.
 fn parse(json: &[u8]) -> anyhow::Result<KeySet> {
     #[derive(Deserialize)]
     struct Set {
@@ -111,7 +111,8 @@ impl KeyCache {
         })
     }
 
-    /// Takes over the keys from before a reload, so that a reload while the issuer is down locks nobody out.
+    /// Copies the keys from before a reload if this cache has none yet, so that tokens still work if the issuer is down
+    /// during the reload.
     pub fn fall_back_on(&self, earlier: &KeyCache) {
         let keys = earlier.cached.lock().keys.clone();
         let mut cached = self.cached.lock();
@@ -119,14 +120,11 @@ impl KeyCache {
     }
 
     fn usable_keys(&self) -> Option<KeySet> {
-        self.cached
-            .lock()
-            .keys
-            .clone()
-            .filter(|(_, at)| at.elapsed() < MAX_AGE_IN_OUTAGE)
-            .map(|(keys, _)| keys)
+        let (keys, fetched_at) = self.cached.lock().keys.clone()?;
+        (fetched_at.elapsed() < MAX_AGE_IN_OUTAGE).then_some(keys)
     }
 
+    /// Returns the cached keys, and first fetches them again if they are too old.
     pub async fn current(&self) -> Option<KeySet> {
         let max_age =
             if matches!(self.source, KeySource::File(_)) { MAX_AGE_FROM_FILE } else { MAX_AGE_FROM_ISSUER };

@@ -1,4 +1,4 @@
-//! From a request's bearer token to a [`Caller`]. The token itself goes no further.
+//! Verifies a request's bearer token, and returns the [`Caller`] that it stands for. The token is not passed on.
 
 mod error;
 mod jwt;
@@ -27,10 +27,10 @@ const UNKNOWN_TOKEN: AuthError = AuthError::BadToken("the token is not known");
 pub struct Authenticator(Arc<ArcSwap<Credentials>>);
 
 struct Credentials {
-    /// By SHA-256, so that the time a look-up takes says nothing about a token.
+    /// The key is the token's SHA-256, so that the time a look-up takes reveals nothing about a token.
     tokens: HashMap<Vec<u8>, Caller>,
     issuer: Option<Issuer>,
-    /// The one agent that may state its user, and the header for it.
+    /// The one agent that may name the user for whom it acts, and the header in which it does so.
     user_header: Option<(Caller, HeaderName)>,
 }
 
@@ -153,7 +153,8 @@ impl Authenticator {
     }
 }
 
-/// Returns a header's single value. A repeated header is refused, because a proxy might believe another one than we do.
+/// Returns a header's single value. A repeated header is refused, because a proxy might use a different one of its
+/// values than we do.
 fn single_header<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, AuthError> {
     let mut values = headers.get_all(name).iter().map(|value| std::str::from_utf8(value.as_bytes()));
     match (values.next(), values.next()) {

@@ -1,4 +1,4 @@
-//! Trying the key, the broker and the way to a relay, without disturbing a running service.
+//! Checks the link's key, the broker and the relays for `tagbridge doctor`, without disturbing a running service.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use tagbridge_core::health::Problem;
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 const ECHO_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// After the first relay's echo, how long the others have.
+/// How long to wait for other relays after the first one has answered the probe.
 const WAIT_FOR_OTHER_RELAYS: Duration = Duration::from_millis(300);
 
 const KEY: &str = "link: key";

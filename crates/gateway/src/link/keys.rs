@@ -5,7 +5,7 @@ use tagbridge_model::toml_file::{Place, Problems};
 
 use super::Key;
 
-/// The site's key, then the previous one during a rotation.
+/// Returns the site's key, followed by the previous key during a key rotation.
 pub fn read(site: &str, files: &LinkKeys) -> Result<Vec<Key>, Problems> {
     let read_one = |file: &SecretFile| {
         let place = Place::whole(file.path());

@@ -1,4 +1,5 @@
-//! Carrying HTTP exchanges over MQTT, encrypted from the relay to the edge and back.
+//! The link carries HTTP requests and responses over MQTT, encrypted between a relay and an appliance. The appliance's
+//! end is called the edge.
 
 mod doctor;
 mod edge;

@@ -24,28 +24,31 @@ use crate::link::problems;
 use crate::tls;
 use tagbridge_core::health::Problem;
 
-/// In seconds. We notice a dead connection within twice this time, and the broker within 1.5 times.
+/// The MQTT keep-alive, in seconds. We notice a dead connection within twice this time, and the broker within 1.5
+/// times.
 const KEEP_ALIVE: u16 = 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// While a site is online, its status arrives at least this often.
 const STATUS_TIMEOUT: Duration = RENEWAL.saturating_add(Duration::from_secs(10));
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Well above a chunk, so that an oversized message is seen and counted. The broker withholds larger ones.
+/// This is well above the size of a chunk, so that an oversized message is received and counted. The broker does not
+/// deliver larger packets.
 const MAX_PACKET_BYTES: u32 = 2 << 20;
 
-/// Messages waiting to go out. When it is full, senders wait.
+/// How many messages may wait to be sent. When the queue is full, senders wait.
 const SEND_QUEUE: usize = 256;
 
-/// Messages waiting to be looked at. When it is full, the socket is not read.
+/// How many received messages may wait to be handled. When the queue is full, the socket is not read.
 const RECEIVE_QUEUE: usize = 16;
 
-/// AWS IoT Core takes no more in one request.
+/// AWS IoT Core accepts at most this many topics in one SUBSCRIBE packet.
 const TOPICS_PER_SUBSCRIPTION: usize = 8;
 
 pub struct Message {
     pub topic: Bytes,
     pub payload: Bytes,
-    /// From the broker's store, not from a publisher just now.
+    /// Whether the broker had stored this message before we subscribed.
     pub retained: bool,
 }
 
@@ -168,7 +171,8 @@ async fn subscribe(client: AsyncClient, topics: Vec<String>, sender: EventSender
     sender.send(Ok(BrokerEvent::Subscribed)).await.ok()
 }
 
-/// Drives the connection until it ends. Pings are events too, so `silence_timeout` means that a write is stuck.
+/// Polls the connection until it ends. Pings count as events, so a wait longer than `silence_timeout` means that a
+/// write is stuck.
 async fn poll_events(mut events: EventLoop, silence_timeout: Duration, sender: EventSender) {
     let problem = loop {
         let event = match timeout(silence_timeout, events.poll()).await {
@@ -205,7 +209,7 @@ fn connection_problem(error: ConnectionError) -> Problem {
         }) => problems::taken_over(),
         ConnectionError::MqttState(StateError::AwaitPingResp) => problems::silent(),
         ConnectionError::MqttState(StateError::ConnectionAborted) => problems::closed(),
-        // This one does not give its cause as its source.
+        // This variant does not return its cause from `source()`.
         ConnectionError::MqttState(StateError::Deserialization(cause)) => problems::from_cause(&cause),
         ConnectionError::Timeout(_) => problems::timed_out(),
         ConnectionError::Proxy(error) => problems::proxy(error),
@@ -228,7 +232,7 @@ impl Connection {
         self.tasks.spawn(subscribe(self.publisher.0.clone(), topics, self.sender.clone()).map(drop));
     }
 
-    /// Safe to cancel. An error is the end of the connection.
+    /// Returns the next event, or an error once the connection has ended. It is safe to cancel.
     pub async fn next(&mut self) -> Result<BrokerEvent, Problem> {
         let event = self.inbox.recv().await.unwrap_or_else(|| Err(problems::closed()));
         if let Ok(BrokerEvent::Message(_)) = event {

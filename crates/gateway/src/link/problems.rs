@@ -1,4 +1,4 @@
-//! What can go wrong between us and the broker, in words that say what to do.
+//! The messages and remedies for failures of the connection to the broker. In a message, "it" is the broker.
 
 use std::error::Error;
 use std::fmt::Display;

@@ -1,4 +1,4 @@
-//! What one end of the link has to report, and the log lines that go with it.
+//! The status of one connection to the broker, its log lines, and the delay before reconnecting.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -89,7 +89,7 @@ impl Status {
     }
 }
 
-/// Paces the attempts to connect.
+/// The back-off between attempts to connect.
 pub(super) struct ReconnectDelay {
     failures: u32,
     last_attempt: Instant,
@@ -106,7 +106,7 @@ impl ReconnectDelay {
     pub async fn pause<T>(&mut self, stop: &CancellationToken, settings: &mut watch::Receiver<T>) {
         self.failures =
             if self.last_attempt.elapsed() >= MIN_STABLE_TIME { 1 } else { self.failures.saturating_add(1) };
-        // The random share keeps all sites from connecting at the same moment when a broker comes back.
+        // The jitter keeps all sites from connecting at the same moment when a broker comes back.
         let pause = BACKOFF.after(self.failures).mul_f64(rand::random_range(0.5..1.0));
         tokio::select! {
             () = tokio::time::sleep(pause) => {}

@@ -20,7 +20,7 @@ pub(super) async fn deliver(
     if let Some(Value::Object(own_fields)) = values.shift_remove("fields") {
         values.extend(own_fields);
     }
-    // The link's key proves which site this is from. The draft's own field does not.
+    // The site's name comes from the link, whose key authenticates it. The draft's own `site` field is not trusted.
     values.insert("site".into(), site.into());
     match (&item.reference, &requests.status) {
         (None, _) => create(system, requests, values.into(), item).await,
@@ -61,7 +61,7 @@ async fn create(
     Ok(Receipt::Delivered { reference })
 }
 
-/// The system's id for the record that an earlier attempt created, if there is one.
+/// Returns the system's id for the record that an earlier attempt created, if there is one.
 async fn find_earlier(
     system: &SystemClient,
     find: &FindRequest,

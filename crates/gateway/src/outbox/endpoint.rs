@@ -28,9 +28,9 @@ pub(super) struct Endpoint {
 
 #[derive(Debug, Default)]
 pub(super) struct Failure {
-    /// For the site and its agents. It names no address and repeats nothing of the answer.
+    /// The reason that the site and its agents see. It contains no address and no part of the response.
     pub why: String,
-    /// For the relay's log only.
+    /// Further detail, which goes only to the relay's log.
     pub detail: String,
     pub status: Option<StatusCode>,
     pub retry_after: Option<Duration>,
@@ -93,7 +93,7 @@ impl Endpoint {
 pub(super) async fn send(request: RequestBuilder) -> Result<Response, Failure> {
     let response = request.send().await.map_err(|error| match error.is_timeout() {
         true => Failure::timed_out(),
-        // A webhook's URL is often a secret itself.
+        // The URL is removed from the error, because a webhook's URL is often a secret itself.
         false => Failure {
             may_take_effect: !error.is_connect(),
             ..Failure::new("it cannot be reached", format!("{:#}", anyhow::Error::from(error.without_url())))

@@ -121,11 +121,13 @@ impl Handler<'_> {
         }
     }
 
-    /// A system may still be creating a record after its answer was lost, and `find` would not see that record yet.
+    /// How long to wait before retrying a request whose outcome is unknown. The system may still be creating the
+    /// record, and `find` would not see it yet.
     fn wait_after_unknown_outcome(&self) -> Option<Duration> {
         matches!(self, Handler::Drafts(_, DraftRequests { find: Some(_), .. })).then(|| 3 * self.timeout())
     }
 
+    /// How often to read a delivered draft's status, if the system has a request for that.
     fn follow_every(&self) -> Option<Duration> {
         match self {
             Handler::Drafts(system, DraftRequests { status: Some(_), .. }) => {
@@ -155,7 +157,7 @@ impl Dispatcher {
         self.destinations.send_replace(Arc::new(destinations));
     }
 
-    /// False after a panic.
+    /// Returns false if the dispatcher's task has panicked.
     pub fn is_alive(&self) -> bool {
         !self.task.is_finished()
     }

@@ -102,7 +102,8 @@ impl PartnerClient {
         Ok(answer(Some((task.id, task.context_id)), state, parts.collect()))
     }
 
-    /// The digest is over compact JSON with sorted keys, because servers do not keep the order of keys.
+    /// Fails unless the partner's agent card has the configured SHA-256. The digest is over compact JSON with sorted
+    /// keys, because servers do not keep the order of keys.
     async fn check_card(&self, trace_id: TraceId) -> Result<(), Failure> {
         let request = self.endpoint.request(Method::GET, self.settings.card_url.clone(), trace_id);
         let mut card = fetch_json(request).await?;

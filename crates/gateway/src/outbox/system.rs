@@ -113,7 +113,7 @@ impl SystemClient {
     }
 }
 
-/// A request without one of its values would ask about all assets, or about none.
+/// Rejects a missing asset property. A request without it would ask about all assets, or about none.
 pub(super) fn required(name: &str, value: &Value) -> Result<Value, Failure> {
     match (value, name.strip_prefix("properties.")) {
         (Value::Null, Some(property)) => {
@@ -123,7 +123,8 @@ pub(super) fn required(name: &str, value: &Value) -> Result<Value, Failure> {
     }
 }
 
-/// Filter languages escape quotes in different ways, so a value with one is refused and can never extend a filter.
+/// Returns a value as text for a URL. Filter languages escape quotes in different ways, so a value with a quote is
+/// refused, and can never change a filter's meaning.
 fn url_text(name: &str, value: &Value) -> Result<String, Failure> {
     let text = plain_text(&required(name, value)?);
     let is_unsafe = text.contains(|c: char| matches!(c, '"' | '\'' | '\\') || c.is_control());
@@ -143,8 +144,8 @@ fn plain_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// A field of an answer, as a number, a truth value or bounded text. OData's and Tryton's own forms of dates
-/// become RFC 3339.
+/// Returns a field of an answer as a number, a boolean or shortened text. OData's and Tryton's own date formats become
+/// RFC 3339.
 pub(super) fn field(answer: &Value, path: &FieldPath) -> Option<Value> {
     Some(match path.find(answer)? {
         simple @ (Value::Number(_) | Value::Bool(_)) => simple.clone(),

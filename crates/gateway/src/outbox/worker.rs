@@ -1,4 +1,4 @@
-//! Serves one queue of one site: wait, lease, send, report.
+//! Serves one queue of one site. It waits for an item, leases it, delivers it, and reports the outcome to the site.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Destinations;
 use crate::link::Sites;
 
-/// Added to the destination's timeout, for the link's delay in both directions.
+/// A lease lasts this much longer than the destination's timeout, to allow for the link's delay in both directions.
 const LEASE_MARGIN: Duration = Duration::from_secs(3);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 

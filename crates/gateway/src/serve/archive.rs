@@ -1,4 +1,5 @@
-//! The site's routes for a relay that writes the archive. No token yields the one caller that they answer.
+//! The appliance's routes for a relay that writes the archive. They answer only `Caller::archive()`, which no bearer
+//! token can stand for.
 
 use std::sync::Arc;
 

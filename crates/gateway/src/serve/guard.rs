@@ -1,4 +1,5 @@
-//! What every request to `[http]` or the relay goes through: Host and Origin, the token, and the bounds.
+//! The checks on every request to `[http]` or the relay: Host and Origin, the bearer token, and the limits on size and
+//! concurrency.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -27,12 +28,13 @@ const METADATA: &str = "/.well-known/oauth-protected-resource";
 const MAX_REQUESTS: usize = 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// All bodies together may hold this many bytes beyond `SMALL_BODY_BYTES` each. Large bodies then cannot exhaust memory,
-/// nor block ordinary calls.
+/// The memory that all request bodies share, not counting the first `SMALL_BODY_BYTES` of each. Large bodies therefore
+/// cannot exhaust memory, nor block small calls.
 const SHARED_BODY_BYTES: usize = 16 * MAX_BODY_BYTES;
 const SMALL_BODY_BYTES: usize = 16 * 1024;
 
-/// A client that is cut off while it sends never sees the refusal, so this much is read and thrown away.
+/// Up to this much of an oversized body is read and discarded, because a client that is disconnected while it sends
+/// never sees the 413.
 const MAX_DISCARDED_BYTES: usize = 32 * MAX_BODY_BYTES;
 
 pub(super) struct HttpGuard {
@@ -41,12 +43,13 @@ pub(super) struct HttpGuard {
     router: Router,
     request_permits: Semaphore,
     body_budget: Semaphore,
-    /// Two limiters, so that a flood with no token cannot hide what happens to real callers.
+    /// Refusals with and without a valid token have separate log limits, so that a flood of the latter cannot hide the
+    /// former.
     unauthenticated_log: Throttle,
     callers_log: Throttle,
 }
 
-/// The site in a relay's path, and the rest of the path.
+/// Splits a relay's path into the site and the rest. For example, `/sites/plant-a/mcp` gives `plant-a` and `/mcp`.
 pub fn site_of(path: &str) -> Option<(&str, &str)> {
     let below = path.strip_prefix("/sites/")?;
     Some(below.split_at(below.find('/').unwrap_or(below.len())))
@@ -118,7 +121,8 @@ impl HttpGuard {
         }
         let prefix = site_prefix(head.uri.path());
         let base = format!("{root}{prefix}");
-        // A token may name this URL as its audience, but only if the caller had no say in the URL.
+        // A token may name this URL as its audience, but only if the URL comes from the configuration and not from the
+        // Host header.
         let resource = hosts.public_url.as_ref().map(|_| format!("{base}/mcp"));
         let caller = match self.authenticator.authenticate(&head.headers, resource.as_deref()).await {
             Ok(caller) => facts.caller.insert(caller).clone(),

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::Refused;
 
-/// The names that a listener answers to.
+/// The settings that decide which Host and Origin headers a listener accepts.
 pub(super) struct HostPolicy {
     pub public_url: Option<Url>,
     pub on_loopback: bool,
@@ -26,7 +26,8 @@ fn requested_url(scheme: &str, request: &Parts) -> Option<Url> {
 }
 
 impl HostPolicy {
-    /// The listener's URL as this caller knows it, with no slash at the end.
+    /// Checks the Host and Origin headers. Returns the listener's URL as this caller knows it, with no slash at the
+    /// end.
     pub fn check(&self, request: &Parts) -> Result<String, Refused> {
         let Some(requested) = requested_url(if self.has_tls { "https" } else { "http" }, request) else {
             return Err(Refused::new(StatusCode::BAD_REQUEST, "the request has no valid Host header"));

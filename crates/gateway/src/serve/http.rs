@@ -38,7 +38,7 @@ impl HttpSettings {
 }
 
 pub struct Http {
-    configured_address: SocketAddr,
+    listen: SocketAddr,
     address: SocketAddr,
     guard: Arc<HttpGuard>,
     tls: Arc<ArcSwapOption<ServerConfig>>,
@@ -47,9 +47,9 @@ pub struct Http {
 }
 
 impl Http {
-    /// Serves `router` to callers with a valid token. Its requests carry a [`BaseUrl`] and a `Caller`. The routes of `public`
-    /// need no token, but the Host and Origin checks apply to them too. `has_console` says whether they include the
-    /// console.
+    /// Serves `protected` to callers with a valid token. Its requests carry a [`BaseUrl`] and a `Caller`. The `public`
+    /// routes need no token, but the Host and Origin checks apply to them too. `has_console` says whether they include
+    /// the console.
     pub async fn start(
         public: Router,
         has_console: bool,
@@ -78,14 +78,7 @@ impl Http {
         let (shutdown, task) = (CancellationToken::new(), TaskTracker::new());
         task.spawn(listener.serve(router, shutdown.clone()));
         task.close();
-        Ok(Http {
-            configured_address: config.listen,
-            address,
-            guard,
-            tls,
-            shutdown: shutdown.drop_guard(),
-            task,
-        })
+        Ok(Http { listen: config.listen, address, guard, tls, shutdown: shutdown.drop_guard(), task })
     }
 
     /// Reads the certificates as a start would, and listens on nothing.
@@ -99,7 +92,7 @@ impl Http {
 
     /// Reads the files for a reload. `apply` then makes the change, and cannot fail.
     pub fn prepare(&self, config: &config::Http) -> anyhow::Result<HttpSettings> {
-        ensure!(config.listen == self.configured_address, "a change of http.listen needs a restart");
+        ensure!(config.listen == self.listen, "a change of http.listen needs a restart");
         HttpSettings::read(config)
     }
 

@@ -1,4 +1,4 @@
-//! Accepting HTTP connections, with or without TLS, within bounds.
+//! Accepts HTTP connections, with or without TLS, and limits their number and idle time.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -35,7 +35,7 @@ const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// The time allowed for the TLS handshake, and again for the first request's head.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Longer than load balancers keep an idle connection, so that they close it and never lose a request.
+/// This is longer than load balancers keep an idle connection, so that they close it first and never lose a request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How long calls in progress may go on after a stop.

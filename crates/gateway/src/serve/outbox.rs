@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use super::rest::{ErrorResponse, run_blocking};
 
 const MAX_WAIT: Duration = Duration::from_secs(20);
-/// Events, and items that become due, wake no waiting relay.
+/// A waiting relay is not notified of new events, or of items that become due, so the queue is also checked this often.
 const CHECK_EVERY: Duration = Duration::from_millis(400);
 
 pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {

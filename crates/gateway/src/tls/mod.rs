@@ -100,7 +100,7 @@ pub fn server(identity: &Identity, client_ca_file: Option<&Path>) -> anyhow::Res
     Ok(Arc::new(config))
 }
 
-/// When the first certificate in the file runs out.
+/// Returns the time at which the first certificate in the file expires.
 pub fn expiry(cert_file: &Path) -> anyhow::Result<Time> {
     let first = certificates(cert_file)?.swap_remove(0);
     let (_, parsed) =

@@ -1,4 +1,4 @@
-//! Handing one request to the appliance's HTTP service, and sending back what it says.
+//! Passes one request from the link to the appliance's HTTP service, and publishes the response.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::link::wire::envelope::{Direction, Epoch, MAX_RESPONSE_BODY_BYTES, Mes
 use crate::link::wire::message::{self, Sender};
 use crate::serve::{BaseUrl, Refused};
 
-/// How long the broker may keep an answer on its way.
+/// The broker discards a response that it has not delivered within this time.
 const RESPONSE_EXPIRY: Duration = Duration::from_secs(60);
 
 pub(super) struct Call {
@@ -28,7 +28,7 @@ pub(super) struct Call {
 }
 
 impl Call {
-    /// With no router, the answer is that the site is busy.
+    /// Answers the request. If `router` is `None`, the response says that the site is busy.
     pub async fn answer(self, router: Option<Router>, sender: Sender<Caller>, request: Request<Bytes>) {
         let response = match router {
             Some(router) => call_router(router, sender, request).await,
@@ -37,7 +37,7 @@ impl Call {
         };
         let message = message::write_response(&response);
         if let Ok(chunks) = self.key.encrypt(Direction::Response, self.id, self.epoch, &message) {
-            // If the connection has ended, its will tells the relay.
+            // If the connection has ended, the relay learns that from the MQTT will message.
             let _ = self.publisher.send(&self.topic, chunks, &self.id, None, RESPONSE_EXPIRY).await;
         }
     }

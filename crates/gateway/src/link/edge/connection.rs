@@ -16,7 +16,7 @@ use crate::link::wire::presence::{self, OnlineStatus, Will};
 use crate::link::{DropReason, status, topics};
 use tagbridge_core::health::Problem;
 
-/// Beyond this many calls in progress the answer is 503, and beyond twice as many there is none.
+/// With this many calls in progress, a new one gets a 503. With twice as many, it is dropped without a response.
 const MAX_CALLS: usize = 512;
 
 /// How long calls in progress may go on after a stop.
@@ -34,9 +34,9 @@ struct EdgeConnection<'a> {
     sequence: u64,
     published_status: Bytes,
     published_at: Instant,
-    /// The broker may be holding something other than our latest status.
+    /// This is true while the broker's retained message may differ from our latest status.
     must_publish: bool,
-    /// It stays false where the broker does not let a site read its own status.
+    /// Whether we have received a message on our own status topic. Some brokers' access lists do not allow that.
     reads_own_status: bool,
 }
 
@@ -118,11 +118,9 @@ impl EdgeConnection<'_> {
             OnlineStatus { connection, sequence: self.sequence, epoch }.encrypt(&self.settings.keys).into();
         self.published_at = Instant::now();
         let topic = topics::of(&self.edge.site, topics::STATUS);
-        self.must_publish = !self.connection.publisher.try_send_retained(
-            &topic,
-            self.published_status.clone(),
-            Some(presence::LIFETIME),
-        );
+        let status = self.published_status.clone();
+        self.must_publish =
+            !self.connection.publisher.try_send_retained(&topic, status, Some(presence::LIFETIME));
     }
 
     fn receive(&mut self, message: Message) {

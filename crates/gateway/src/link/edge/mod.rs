@@ -40,7 +40,8 @@ pub struct Edge {
 }
 
 impl Edge {
-    /// Fails only on a bad file. A broker that cannot be reached is tried for ever, and shows in the status.
+    /// Fails only if a key or certificate file is unusable. An unreachable broker is retried indefinitely, and the
+    /// status reports it.
     pub fn start(site: &str, link: &config::Link, router: Router) -> anyhow::Result<Edge> {
         let (settings, changes) = watch::channel(Settings::read(site, link)?);
         let status = Arc::new(Mutex::new(Status::new(&changes.borrow().connector.address)));
@@ -71,7 +72,8 @@ impl Edge {
         self.status.lock().clone()
     }
 
-    /// New keys apply to the open connection; only other broker settings make a new one.
+    /// Applies new settings. New keys take effect on the open connection, and only a change of the broker's settings
+    /// causes a reconnect.
     pub fn reload(&self, link: &config::Link) -> anyhow::Result<()> {
         self.settings.send_replace(Settings::read(&self.site, link)?);
         Ok(())

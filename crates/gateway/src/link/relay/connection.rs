@@ -1,4 +1,4 @@
-//! Keeps the relay connected to the broker, and passes on what arrives.
+//! Keeps the relay connected to the broker, and passes each message to [`Sites`].
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Whether each site granted a caller anything when it last said so.
+//! Remembers, for each caller and site, whether the site granted anything when it was last asked.
 //!
 //! A site that does not answer cannot say what it grants. This decides whether the caller may then learn its name.
 //! It never decides what a caller may read, and it is kept in memory only.
@@ -29,12 +29,13 @@ impl KnownGrants {
         }
     }
 
-    /// `None` if the site has never said.
+    /// Returns `None` if the site has never answered for this caller.
     pub fn last_answer(&self, caller: &Caller, site: &str) -> Option<bool> {
         self.by_caller.lock().get(&self.hasher.hash_one(caller))?.get(site).copied()
     }
 
-    /// The site's own last answer decides. A site that has never said is named only if another grants the caller something.
+    /// Whether the caller may learn the site's name. The site's last answer decides. A site that has never answered is
+    /// named only if another site grants the caller something.
     pub fn may_name(&self, caller: &Caller, site: &str) -> bool {
         let by_caller = self.by_caller.lock();
         let Some(sites) = by_caller.get(&self.hasher.hash_one(caller)) else { return false };

@@ -48,7 +48,8 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// Listens at once. The broker is tried for ever, and until it answers every site is unavailable.
+    /// Starts listening at once. The broker is retried indefinitely, and every site is unavailable until it is
+    /// connected.
     pub async fn start(config: &RelayConfig) -> anyhow::Result<Relay> {
         let (settings, keys) = read(config)?;
         let authenticator = Authenticator::new(&config.auth)
@@ -68,7 +69,8 @@ impl Relay {
         read(config).map(drop)
     }
 
-    /// For a watchdog. Having no broker is no reason for a restart, and so does not count.
+    /// Whether the relay's tasks still run, for systemd's watchdog. A lost broker does not count, because a restart
+    /// would not help.
     pub fn is_alive(&self) -> bool {
         self.http.is_alive() && !self.task.is_finished() && self.sites.is_responsive()
     }
@@ -77,7 +79,7 @@ impl Relay {
         self.sites.clone()
     }
 
-    /// Takes up tokens, keys, sites and certificates, with no loss of calls. On an error nothing changes.
+    /// Reloads tokens, keys, sites and certificates without losing calls. On an error nothing changes.
     pub fn reload(&self, config: &RelayConfig) -> anyhow::Result<()> {
         let (settings, keys) = read(config)?;
         let http = self.http.prepare(&config.http)?;

@@ -22,6 +22,7 @@ pub(super) fn public(sites: Sites) -> Router {
     Router::new().route("/healthz", get(health)).with_state(sites)
 }
 
+/// The paths that need a token.
 pub(super) fn protected(sites: Sites) -> Router {
     // All sites share this origin, so a browser must not run anything that one of them sends.
     let add_security_headers = async |response: Response| {
@@ -31,7 +32,8 @@ pub(super) fn protected(sites: Sites) -> Router {
     super::fleet::routes(sites).merge(to_one_site).layer(axum::middleware::map_response(add_security_headers))
 }
 
-/// A site's other paths are for the relay itself.
+/// Whether callers may reach this path of a site. Its other paths, for the archive and the outbox, are only for the
+/// relay itself.
 fn is_forwarded_path(path: &str) -> bool {
     matches!(path, "/mcp" | "/mcp/" | "/openapi.json" | "/a2a" | "/.well-known/agent-card.json" | "/metrics")
         || path.starts_with("/api/")

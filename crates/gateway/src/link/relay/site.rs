@@ -1,4 +1,4 @@
-//! What a relay knows of one site: its keys, whether it is there, and the calls that wait for it.
+//! The relay's state for one site: its keys, whether it is online, and the calls that wait for its response.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -66,7 +66,7 @@ struct WaitingCall {
     owner: String,
     connection: MessageId,
     assembly: Assembly,
-    /// Dropping it tells the caller that the call is lost.
+    /// Dropping this sender makes the call fail as lost.
     answer: oneshot::Sender<Vec<u8>>,
 }
 
@@ -108,7 +108,8 @@ impl Site {
         }
     }
 
-    /// The site may have gone, and its will been lost, while the relay was not listening.
+    /// Call this when the connection to the broker ends. The site may go offline meanwhile, and the relay would miss
+    /// its will.
     pub fn forget_status(&mut self) {
         (self.last_status, self.offline_reason) = (None, LinkError::Offline);
         self.waiting.clear();
@@ -148,7 +149,7 @@ impl Site {
         Ok(())
     }
 
-    /// The answer to a probe, which shows that we have its key.
+    /// Builds the answer to a probe from `tagbridge doctor`. It proves that the relay has the probe's key.
     pub fn echo(&self, payload: &[u8]) -> Result<Vec<u8>, DropReason> {
         let (probe, key) = envelope::decrypt(&self.keys, Direction::Probe, payload)?;
         Ok(key.encrypt(Direction::Echo, probe.id, probe.epoch, &[])?.concat())

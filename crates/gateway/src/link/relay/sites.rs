@@ -53,7 +53,7 @@ impl State {
     }
 }
 
-/// Cheap to clone.
+/// A handle to the relay's sites. Clones share the same state.
 #[derive(Clone)]
 pub struct Sites {
     /// A random id, which distinguishes the answers for this relay from those for other relays on the broker.
@@ -94,7 +94,7 @@ impl Sites {
         }
     }
 
-    /// Sends a request to a site's HTTP service in the caller's name, once.
+    /// Sends a request to a site's HTTP service on the caller's behalf. It is never sent a second time.
     pub async fn exchange(
         &self,
         site: &str,
@@ -152,7 +152,7 @@ impl Sites {
         self.state.lock().connections.iter().all(|connection| connection.status.connected)
     }
 
-    /// How one site's link looks from here.
+    /// Returns the state of one site's link, for `GET /sites/SITE/link`.
     pub(super) fn report(&self, site: &str) -> Result<serde_json::Value, LinkError> {
         let mut state = self.state.lock();
         let problem = state.route(site).and_then(|(known, _)| known.online().map(drop)).err();

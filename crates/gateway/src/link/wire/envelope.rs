@@ -25,10 +25,11 @@ pub const MAX_REQUEST_BODY_BYTES: usize = 1 << 20;
 pub const MAX_RESPONSE_BODY_BYTES: usize = 16 << 20;
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 
-/// Names one message, and the response to it.
+/// Identifies one message, and the response to it.
 pub type MessageId = [u8; 16];
 
-/// A random number of the edge's, by which it knows that a request is recent.
+/// A random value that the appliance publishes in its status and renews regularly. A request must carry a recent one,
+/// which limits how long it could be replayed.
 pub type Epoch = [u8; 16];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +52,7 @@ impl Direction {
     }
 }
 
-/// An authentic piece of a message.
+/// A part of a message, decrypted and authenticated.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Chunk {
     pub id: MessageId,
@@ -61,7 +62,8 @@ pub struct Chunk {
     pub content: Vec<u8>,
 }
 
-/// A key that is good for one site only, even if another site has the same 32 bytes.
+/// A site's key. The site's name is authenticated with each chunk, so the key works for that site only, even if another
+/// site has the same 32 bytes.
 #[derive(Clone)]
 pub struct Key {
     site: String,
@@ -91,7 +93,7 @@ impl Key {
         [header, &[direction as u8], self.site.as_bytes()].concat()
     }
 
-    /// The chunks to publish, in order.
+    /// Splits a message into chunks and encrypts each. Returns them in order.
     pub fn encrypt(
         &self,
         direction: Direction,

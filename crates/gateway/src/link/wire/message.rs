@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::DropReason;
 
-/// What the relay says about a request. `C` is who is calling.
+/// What the relay adds to a request. `C` is the type that identifies the caller.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sender<C> {
-    /// Names the topic to answer on. MQTT's own response topic says the same, but is not encrypted.
+    /// The relay's id, which selects the topic for the response. MQTT's response topic says the same, but is not
+    /// authenticated.
     pub relay: u64,
     pub caller: C,
     /// The URL under which the caller reaches the site.

@@ -1,4 +1,4 @@
-//! What crosses the broker, and the decisions about it. No sockets, and the time is a parameter.
+//! The formats of the link's messages, and the rules for accepting them. This module does no I/O and reads no clock.
 
 pub mod assembly;
 pub mod envelope;

@@ -1,4 +1,4 @@
-//! The edge's retained status, and what a relay concludes from the ones that it hears.
+//! The appliance's retained status and MQTT will, from which a relay decides whether a site is online.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -14,14 +14,16 @@ pub const RENEWAL: Duration = Duration::from_secs(30);
 /// A status this old names an epoch that the edge no longer accepts.
 pub const LIFETIME: Duration = RENEWAL.saturating_mul(2);
 
+/// The sequence number recorded for a connection whose will has arrived. No later status can exceed it.
 const ENDED: u64 = u64::MAX;
 const MAX_KEYS: usize = 2;
 const MAX_CONNECTIONS: usize = 64;
 
-/// The will, which ends one of the edge's connections to the broker.
+/// The MQTT will message, which tells relays that one of the appliance's connections to the broker has ended.
 ///
-/// The broker holds it for as long as the connection lasts, which may be longer than any key. So it is
-/// not encrypted: it is a random secret, whose hash the encrypted statuses give as the connection's name.
+/// The broker holds it for as long as the connection lasts, which may be longer than any key is in use, so it is not
+/// encrypted. It is a random secret instead, and the encrypted statuses give its hash as the connection's id. Only the
+/// appliance and the broker know it, so nobody else can forge the will.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Will([u8; 32]);
 
@@ -51,7 +53,7 @@ impl Will {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OnlineStatus {
     pub connection: MessageId,
-    /// Rises within a connection, so that a replayed status is recognised.
+    /// This increases with each status of a connection, so that a replayed status is recognised.
     pub sequence: u64,
     pub epoch: Epoch,
 }
@@ -89,7 +91,7 @@ impl OnlineStatus {
     }
 }
 
-/// A relay's knowledge of one site.
+/// Tracks whether one site is online, from the statuses and wills that a relay receives.
 #[derive(Default)]
 pub struct Presence {
     /// The highest sequence heard in each recent connection, the newest connection last.
@@ -105,7 +107,7 @@ impl Presence {
             .map(|(_, highest_sequence)| highest_sequence)
     }
 
-    /// Takes in an authentic status, unless it is older than one heard before.
+    /// Records an authenticated status, unless it is older than one received before.
     pub fn receive(&mut self, online: OnlineStatus, now: Instant) -> Result<(), DropReason> {
         // The broker repeats the retained status whenever the relay subscribes.
         if self.latest.is_some_and(|(latest, _)| latest == online) {
@@ -127,7 +129,8 @@ impl Presence {
         Ok(())
     }
 
-    /// Ends only the connection that it names: a cluster may deliver an old will after a new status.
+    /// Marks the will's own connection as ended, and no other. A broker cluster may deliver an old will after a new
+    /// status.
     pub fn receive_will(&mut self, will: Will) -> Result<(), DropReason> {
         let connection = will.connection();
         self.latest.take_if(|(latest, _)| latest.connection == connection);

@@ -1,4 +1,4 @@
-//! The edge's defence against replay, which needs no clock in common with the relay.
+//! The appliance's protection against replayed requests. It does not need the two ends' clocks to agree.
 //!
 //! A request names an epoch that the edge announced. The last two epochs are accepted, and each remembers
 //! the requests made in it, so a recorded request is either remembered or too old.
@@ -9,7 +9,7 @@ use super::DropReason;
 use super::assembly::Assembly;
 use super::envelope::{Chunk, Epoch, MessageId};
 
-/// Requests of several chunks that may be unfinished at once, in each epoch.
+/// How many requests of several chunks may be incomplete at once, in each epoch.
 const MAX_UNFINISHED: usize = 16;
 const MAX_REQUESTS_PER_EPOCH: usize = 500_000;
 
@@ -26,7 +26,7 @@ impl EpochRequests {
 }
 
 pub struct ReplayGuard {
-    /// The current period, then the one before.
+    /// The current epoch, followed by the previous one.
     epochs: [EpochRequests; 2],
 }
 
@@ -45,7 +45,7 @@ impl ReplayGuard {
         self.epochs[1] = std::mem::replace(&mut self.epochs[0], EpochRequests::new());
     }
 
-    /// The whole request, once only, when its last chunk arrives.
+    /// Takes one chunk. Returns the whole request when its last chunk arrives, and never returns a request twice.
     pub fn admit(&mut self, chunk: Chunk) -> Result<Option<Vec<u8>>, DropReason> {
         let period = self.epochs.iter_mut().find(|period| period.epoch == chunk.epoch);
         let EpochRequests { seen, unfinished, .. } = period.ok_or(DropReason::Replayed)?;

@@ -1,4 +1,4 @@
-//! The agent card: one skill, and nothing about the plant.
+//! The A2A agent card. It lists one skill, and reveals nothing about the plant.
 
 use serde_json::{Value, json};
 

@@ -16,7 +16,8 @@ use tokio::time::Instant;
 use super::{REPORT_TOOL, output};
 use crate::serve::rest::run_blocking;
 
-/// This is within the link's deadline. After it, a partner gets the task in its present state.
+/// How long `SendMessage` waits for a report, which is less than the link's deadline. After that, the partner gets the
+/// task in its present state.
 const MAX_WAIT: Duration = Duration::from_secs(20);
 const POLLING: Backoff = Backoff::from_millis(25, 20_000);
 const MAX_NAMED_ASSETS: usize = 100;
@@ -79,7 +80,7 @@ impl A2aCall {
 
     async fn send(&self, request: a2a::SendMessageRequest) -> Result<SendMessageResponse, A2AError> {
         let Message { parts, task_id, context_id, .. } = request.message;
-        // An address from a caller is never used.
+        // Push notifications are refused, because tagbridge never connects to an address that a caller gives.
         if request.configuration.as_ref().is_some_and(|it| it.task_push_notification_config.is_some()) {
             return Err(A2AError::push_notification_not_supported());
         }
@@ -184,7 +185,8 @@ impl A2aCall {
     }
 }
 
-/// There is no language model here: text counts only for the one asset id in it.
+/// Looks for an asset id in free text. If the text names exactly one asset that the partner may see, it asks for that
+/// asset's report.
 fn intent_of_text(toolbox: &Toolbox, origin: &Origin, text: &str) -> Result<Intent, ToolError> {
     let mut listed = Value::Null;
     let found = toolbox.governed(origin, "a2a/message", REPORT_TOOL, &json!({ "text": text }), |context| {

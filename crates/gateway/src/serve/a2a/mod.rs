@@ -24,7 +24,7 @@ use tagbridge_tools::{Tool, Toolbox};
 use super::rest::RequestOrigin;
 use super::{BaseUrl, partners};
 
-/// What a partner's rule must grant.
+/// The tool that a partner's access rule must grant.
 const REPORT_TOOL: &str = BuildConditionReport::NAME;
 
 pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {

@@ -8,7 +8,7 @@ use tagbridge_tools::{Entry, ToolError, ToolErrorKind};
 
 use super::card::HOW_TO_ASK;
 
-/// Reports do not build on each other, so all that a partner asks is one context.
+/// Reports do not depend on each other, so all of a partner's tasks share one A2A context.
 pub(super) fn context_id(caller: &Caller) -> String {
     TraceId::of(&caller.owner()).to_string()
 }
@@ -80,7 +80,7 @@ pub(super) fn error(ToolError { kind, message }: ToolError) -> A2AError {
     }
 }
 
-/// For a call that names a task. There, `NotFound` means that the task does not exist.
+/// Converts the error of a call that names a task. There, `NotFound` means that the task does not exist.
 pub(super) fn task_error(id: &str) -> impl FnOnce(ToolError) -> A2AError {
     move |cause| match cause.kind {
         ToolErrorKind::NotFound => A2AError::task_not_found(&tagbridge_core::text::shortened(id, 80)),

@@ -94,7 +94,7 @@ export class Chart {
     const { start, end } = this.window;
     const step = (direction) => {
       if (event.shiftKey) return this.pan(direction / 4);
-      // Half a step's width, so that stepping passes over nothing.
+      // The cursor reports anything within half a step of it, so that stepping skips nothing.
       this.reach = (this.layout.right - this.layout.left) / 200;
       this.moveCursor(clamp((this.cursor ?? (start + end) / 2) + (direction * (end - start)) / 100, start, end - 1));
       this.spoken.textContent = [this.title.textContent, ...this.drawn.map(({ lane, readout }) => `${lane.label}: ${readout.textContent}`)].join(". ");

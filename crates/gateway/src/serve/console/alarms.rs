@@ -25,7 +25,7 @@ pub fn source(request: &PageRequest, asset_id: Option<&str>, source: &str) -> Ma
     asset_id.map_or_else(|| text(source), |id| html! { a href=(links::asset(request, id, "")) { (id) } })
 }
 
-/// The first page's count of standing alarms.
+/// The tile on the home page that counts the standing alarms.
 pub fn tile(found: &Output) -> Markup {
     let worst = found.standing.iter().map(|alarm| alarm.severity).max();
     let state = worst.map(urgency).or((!found.standing_known).then_some("unknown"));

@@ -44,7 +44,7 @@ pub fn page(request: &PageRequest) -> Rendered {
         (scope::heading(request, Some(&asset)))
         div data-live=(request.link_with(paths::ASSET_LIVE, &[("tag", chosen.unwrap_or_default())])) {
             @if let Err(why) = &values { (error(why)) }
-            (live_values(request, &asset, known, chosen))
+            (live_part(request, &asset, known, chosen))
         }
         @if let Some(cursor) = &asset.completeness.cursor {
             p { a href=(request.self_link(&[("tags_from", cursor), ("tag", "")])) { "More tags of this asset" } }
@@ -57,16 +57,11 @@ pub fn page(request: &PageRequest) -> Rendered {
 
 pub fn live(request: &PageRequest) -> Rendered {
     let asset = scope::describe(request)?;
-    Ok(live_values(request, &asset, current_values(request, &asset)?.as_ref(), request.parameter("tag")))
+    Ok(live_part(request, &asset, current_values(request, &asset)?.as_ref(), request.parameter("tag")))
 }
 
 /// The current values and standing alarms.
-fn live_values(
-    request: &PageRequest,
-    asset: &Asset,
-    values: Option<&Values>,
-    chosen: Option<&str>,
-) -> Markup {
+fn live_part(request: &PageRequest, asset: &Asset, values: Option<&Values>, chosen: Option<&str>) -> Markup {
     let alarms = request.call_if_allowed::<GetAlarmEvents>(
         json!({ "asset_id": asset.asset_id, "start": "-24h", "end": "now" }),
     );

@@ -26,13 +26,13 @@ pub enum Source<'a> {
         tag: &'a str,
         abnormal: Option<&'a Value>,
     },
-    /// Each of `overlay_offsets`, in milliseconds, lays the series from a window that much later over it.
+    /// Each of `overlay_offsets` adds an overlay: the same series from a window that is this many milliseconds later.
     Formulas {
         asset_id: &'a str,
         series: [&'a str; 1],
         overlay_offsets: &'a [i64],
     },
-    /// What a search from `start` to `end` found.
+    /// The periods or anomalies that a search from `start` to `end` found.
     Marks {
         label: &'a str,
         start: &'a str,
@@ -74,7 +74,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Sources whose tool the caller may not use are left out.
+/// Renders the chart's card. Sources whose tool the caller may not use are left out.
 pub fn card<'a>(
     request: &PageRequest,
     window: &PageWindow,
@@ -95,7 +95,7 @@ pub fn card<'a>(
     }
 }
 
-/// The parameters are `tool`, and its `arguments` as JSON.
+/// Answers the chart's request for data. The query has `tool`, and its `arguments` as JSON.
 pub fn data(request: &PageRequest) -> Result<Json<Value>, ToolError> {
     let tool = request.parameter("tool").filter(|tool| CHART_TOOLS.contains(tool));
     let arguments = request.parameter("arguments").and_then(|text| serde_json::from_str::<Value>(text).ok());

@@ -36,7 +36,7 @@ function update(part, fresh) {
   controls()[focused]?.focus({ preventScroll: true });
 }
 
-/** Old values must not pass for live ones. A `reason` of null removes the mark. */
+/** Marks a part that is no longer updating, so that old values are not taken for live ones. A `reason` of null removes the mark. */
 function markStale(part, reason) {
   const [notice, text] = [part.querySelector(":scope > .stale-notice"), `This is not updating. ${reason}`];
   part.classList.toggle("stale", reason !== null);
@@ -68,7 +68,7 @@ function refreshLiveParts() {
   for (const part of document.querySelectorAll("[data-live]")) {
     if (!refreshDue.has(part)) refreshDue.set(part, "deferred" in part.dataset ? 0 : performance.now() + intervalOf(part) * 1000);
     if (refreshDue.get(part) > performance.now()) continue;
-    // A tab that nobody can see asks for nothing.
+    // A hidden tab makes no requests.
     if (document.hidden) part.classList.add("stale");
     else refresh(part);
   }
@@ -80,7 +80,7 @@ function download(name, text) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Saves every page of a list. A cell gives its exact value, and units and remarks such as "and on" get columns of their own. */
+/** Saves every page of a list. A cell gives its exact value, and units and remarks such as "and continuing" get columns of their own. */
 async function saveList(list) {
   const selector = `[data-list="${list.dataset.list}"]`;
   const listAt = async (url) => (await getDocument(url)).querySelector(selector) ?? Promise.reject(new Error("A page of the list could not be read."));

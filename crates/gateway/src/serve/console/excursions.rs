@@ -10,7 +10,7 @@ use super::request::PageRequest;
 use super::widgets::{self, PREVIEW_ROWS, badge, card, notes, paged, table};
 use super::{Rendered, links, paths, scope};
 
-/// Each limit stands beside the time past that limit, which may be shorter than the whole excursion.
+/// Lists each limit with the time spent past it, which may be shorter than the whole excursion.
 fn levels(excursion: &ExcursionOutput) -> Markup {
     html! {
         @for passed in &excursion.levels {
@@ -44,7 +44,7 @@ fn gaps_and_notes(found: &Output) -> Markup {
     html! { (widgets::shared_gaps(&found.gaps)) (notes(&found.notes, &found.completeness)) }
 }
 
-/// The newest few, with a link to all.
+/// Lists the newest few excursions, with a link to all of them.
 pub fn preview(request: &PageRequest, asset_id: Option<&str>, found: &Output) -> Markup {
     html! {
         (list(request, found, PREVIEW_ROWS))

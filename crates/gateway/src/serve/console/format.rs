@@ -39,12 +39,12 @@ pub fn rounded(number: f64, digits: usize) -> String {
     shown
 }
 
-/// A value that was measured, or a limit.
+/// Formats a measured value or a limit, to six significant digits.
 pub fn reading(value: &Value, unit: Option<&str>) -> Markup {
     with_digits(value, unit, 6)
 }
 
-/// A value that was calculated, such as a mean or a total.
+/// Formats a calculated value, such as a mean or a total, to four significant digits.
 pub fn figure(value: &Value, unit: Option<&str>) -> Markup {
     with_digits(value, unit, 4)
 }
@@ -76,7 +76,7 @@ pub fn duration_of_seconds(seconds: f64) -> Markup {
     html! { data value=(seconds) data-unit="s" { (length(seconds)) } }
 }
 
-/// "3.5 days", "400 days", "12 years" or "over 100 years".
+/// Formats a number of days, for example as "3.5 days", "400 days", "12 years" or "over 100 years".
 pub fn days(days: f64) -> String {
     match days {
         1.0 => "1 day".into(),
@@ -124,7 +124,7 @@ pub fn without_agent_advice(message: &str) -> String {
 }
 
 pub fn error_message(error: &ToolError) -> String {
-    // Whoever can grant a tool needs to be told its name.
+    // A `Forbidden` message is kept whole, because an administrator needs the tool's name to grant it.
     let plain = Some(without_agent_advice(&error.message))
         .filter(|plain| !plain.is_empty() && error.kind != ToolErrorKind::Forbidden);
     plain.unwrap_or_else(|| error.message.clone())

@@ -6,7 +6,7 @@ use super::format::words;
 use super::paths;
 use super::request::{PageRequest, link};
 
-/// To an asset's page in the current window. `tag` may be empty.
+/// Returns the URL of an asset's page in the current window. `tag` may be empty.
 pub fn asset(request: &PageRequest, id: &str, tag: &str) -> String {
     request.link_in_window(paths::ASSET, &[("id", id), ("tag", tag)])
 }

@@ -50,7 +50,8 @@ use super::Throttle;
 use super::rest::status_and_code;
 use crate::identity::Authenticator;
 
-/// Inline scripts and styles are forbidden, so markup that escaped by mistake could neither run nor fetch anything.
+/// Inline scripts and styles are forbidden, so markup that is left unescaped by mistake can neither run nor fetch
+/// anything.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
                       img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -176,7 +177,7 @@ fn page(render: fn(&PageRequest) -> Rendered) -> MethodRouter<Arc<Console>> {
     })
 }
 
-/// A part of a page that the page's script fetches again and again.
+/// The route for a live part of the page at `page_path`. The page's script fetches such a part again every few seconds.
 fn live_part(page_path: &'static str, render: fn(&PageRequest) -> Rendered) -> MethodRouter<Arc<Console>> {
     signed_in(move |request| {
         script_response(render(&request.into_refresh(page_path)).map(|part| Html(part.0)))

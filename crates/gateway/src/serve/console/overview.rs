@@ -1,4 +1,4 @@
-//! The first page: what is wrong in the plant now, and what happened in the last day.
+//! The home page, which shows what is wrong in the plant now, and what happened in the last day.
 
 use maud::html;
 use serde_json::json;
@@ -18,7 +18,8 @@ pub fn page(request: &PageRequest) -> Rendered {
             p.note { "No access rule at this site grants a tool to " (request.origin.caller.to_string()) "." }
         }
         div data-live=(paths::HOME_LIVE) { (status(request)?) }
-        // Judging a day of every tag takes longer than all the rest, so the page does not wait for it.
+        // Checking a day of every tag against its limits takes longer than all the rest, so the script loads this part
+        // later.
         @if request.may_call("get_limit_excursions") {
             div data-live=(paths::HOME_EXCURSIONS) data-every="60" data-deferred {
                 section.card { h2 { a href=(paths::EXCURSIONS) { "Excursions in the last 24 hours" } } p.empty { "Loading…" } }

@@ -88,18 +88,17 @@ fn results(request: &PageRequest, asset: &Asset, window: &PageWindow) -> Markup 
     }
 }
 
-/// To the Compare page, with the first few whole periods laid over each other from their starts.
+/// Returns a link to the Compare page that overlays the first few periods, aligned at their starts.
 fn overlay_link(asset: &Asset, tags: &[&Tag], found: &Output, window: &PageWindow) -> Option<Markup> {
     let mut periods: Vec<_> =
         found.periods.iter().filter(|period| !period.began_before).take(MAX_OVERLAID).collect();
     periods.sort_by_key(|period| unix_millis(&period.start));
     let (first, others) = periods.split_first().filter(|(_, others)| !others.is_empty())?;
     let longest = periods.iter().map(|period| period.seconds.0).max()?;
-    let end = window.stamp(tagbridge_core::series::Time::from_millis(unix_millis(&first.start) + longest));
-    let offsets: Vec<_> = others
-        .iter()
-        .map(|period| (unix_millis(&period.start) - unix_millis(&first.start)).to_string())
-        .collect();
+    let start = unix_millis(&first.start);
+    let end = window.stamp(tagbridge_core::series::Time::from_millis(start + longest));
+    let offsets: Vec<_> =
+        others.iter().map(|period| (unix_millis(&period.start) - start).to_string()).collect();
     let offsets = offsets.join(",");
     let shown = tags.iter().filter(|tag| tag.kind.is_numeric()).map(|tag| ("show", &*tag.tag));
     let parameters =

@@ -14,7 +14,7 @@ const RECENT: [(&str, &str); 5] =
 /// These pages take windows of up to 7 days, so they do not offer the last of [`RECENT`].
 const PAGES_LIMITED_TO_A_WEEK: [&str; 4] =
     [paths::STATES, paths::EXCURSIONS, paths::ALARMS, paths::ANOMALIES];
-/// Parameters that lose their meaning when the window changes.
+/// These parameters are removed from a link that changes the window, because they refer to the old one.
 const DROPPED_WITH_WINDOW: [&str; 6] = ["start", "end", "cursor", "anomaly", "zoom_start", "zoom_end"];
 
 /// A `datetime-local` field. Browsers must not restore its value on Back, or it would disagree with the page.

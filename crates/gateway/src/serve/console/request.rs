@@ -19,12 +19,12 @@ pub struct PageRequest {
     pub origin: Origin,
     /// The window in the `start` and `end` parameters, or a message that says what is wrong with them.
     pub window: Result<PageWindow, String>,
-    /// In order, since a name may be repeated. Empty values are left out.
+    /// The query parameters in order, because a name may be repeated. Those with empty values are left out.
     parameters: Vec<(String, String)>,
     is_refresh: bool,
 }
 
-/// Parameters with an empty value are left out.
+/// Builds a URL from a path and query parameters. Parameters with an empty value are left out.
 pub fn link<'a>(path: &str, parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let given = parameters.into_iter().filter(|(_, value)| !value.is_empty());
     match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
@@ -95,7 +95,7 @@ impl PageRequest {
         self.toolbox().grants(&self.origin.caller, tool)
     }
 
-    /// Arguments that are null are left out.
+    /// Calls a tool as the signed-in caller. Arguments that are null are left out.
     pub fn call<T: Tool>(&self, mut arguments: Value) -> Result<T::Output, ToolError> {
         if let Some(named) = arguments.as_object_mut() {
             named.retain(|_, value| !value.is_null());
@@ -106,7 +106,7 @@ impl PageRequest {
         }
     }
 
-    /// For one part of a page, which is left out for a caller who may not use the tool.
+    /// Calls a tool for an optional part of a page. Returns `None` if the caller may not use the tool.
     pub fn call_if_allowed<T: Tool>(&self, arguments: Value) -> Option<Result<T::Output, ToolError>> {
         self.may_call(T::NAME).then(|| self.call::<T>(arguments))
     }

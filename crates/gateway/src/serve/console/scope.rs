@@ -1,4 +1,4 @@
-//! What the pages about one asset, or about the whole plant, have in common: the heading, tabs and window.
+//! The heading, tabs and window controls that many pages share. A page's scope is one asset or the whole plant.
 
 use maud::{Markup, html};
 use serde_json::json;
@@ -12,7 +12,8 @@ use super::request::PageRequest;
 use super::window::PageWindow;
 use super::{Rendered, layout, paths};
 
-/// The asset in the `id` parameter. An asset with many tags has several pages of them, chosen by `tags_from`.
+/// Describes the asset in the `id` parameter. An asset with many tags has several pages of them, and `tags_from`
+/// selects one.
 pub fn describe(request: &PageRequest) -> Result<Asset, ToolError> {
     let id = request.parameter("id").ok_or_else(|| {
         ToolError::invalid("The address names no asset. Choose one from the list of assets.")
@@ -59,7 +60,7 @@ pub fn page(request: &PageRequest, title: &str, content: impl FnOnce(&PageWindow
     Ok(assemble(request, title, asset.as_ref(), content))
 }
 
-/// A page that must have an asset.
+/// Renders a page about the asset in the `id` parameter, which is required.
 pub fn asset_page(
     request: &PageRequest,
     title: &str,

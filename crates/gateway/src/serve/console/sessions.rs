@@ -24,7 +24,7 @@ struct Session {
     encrypted_token: Vec<u8>,
 }
 
-/// Keyed by the hash of the cookie, oldest first.
+/// All sessions, oldest first. The key is the hash of the session's cookie.
 #[derive(Default)]
 pub struct Sessions(Mutex<IndexMap<Vec<u8>, Session>>);
 
@@ -33,7 +33,7 @@ fn hash(cookie: &Cookie) -> Vec<u8> {
 }
 
 impl Sessions {
-    /// A caller with too many sessions loses its own oldest, so that it cannot sign others out.
+    /// Opens a session. A caller with too many sessions loses its own oldest one, so that it cannot sign others out.
     pub fn open(&self, owner: String, token: &str) -> Option<Cookie> {
         let cookie: Cookie = rand::random();
         // The key encrypts one message only, so a fixed nonce is safe.

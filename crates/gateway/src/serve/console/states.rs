@@ -29,7 +29,7 @@ fn segments(request: &PageRequest, timeline: &Output) -> Markup {
     table(&["From", "State", "Lasted", "Reason"], rows, "None was recorded.")
 }
 
-/// Time in each state, where each name links to the list of that state alone, and time by reason.
+/// Shows the total time in each state and for each reason. A state's name links to the list of that state alone.
 fn totals(request: &PageRequest, timeline: &Output) -> Markup {
     let states = timeline.totals.seconds_in_state.iter().map(|(state, millis)| {
         let link = request.link_in_window(

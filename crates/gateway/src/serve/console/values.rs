@@ -8,11 +8,11 @@ use tagbridge_tools::plant_tools::describe_asset::{Output as Asset, Row as Tag};
 use tagbridge_tools::plant_tools::get_current_values::{Output as Values, Row};
 
 use super::format::{reading, time, words};
+use super::links;
 use super::request::PageRequest;
 use super::widgets::{badge, notes};
-use super::{links};
 
-/// What is worst about a value: its quality if that is not good, else its state against its limits.
+/// Returns the state to show for a value: its quality if that is not good, and otherwise its state against its limits.
 fn state(row: &Row) -> String {
     match row.quality {
         Quality::Good => row.limit_state.map(|state| state.to_string()).unwrap_or_default(),
@@ -40,7 +40,8 @@ fn gauge(tag: &Tag, value: &Value) -> Option<Markup> {
     })
 }
 
-/// The result may also have tags of the same name from assets below this one.
+/// Finds a tag's row. The asset is compared too, because the result may have tags of the same name from assets below
+/// it.
 pub fn row_of<'a>(values: Option<&'a Values>, asset: &Asset, tag: &Tag) -> Option<&'a Row> {
     values?.values.iter().find(|row| row.asset_id == asset.asset_id && row.tag == tag.tag)
 }
@@ -69,7 +70,7 @@ pub fn tiles(request: &PageRequest, asset: &Asset, values: Option<&Values>, chos
     html! { div.tiles { @for tag in &asset.tags { (tile(tag)) } } }
 }
 
-/// From a call with `only_abnormal`.
+/// Shows the result of `get_current_values` with `only_abnormal`.
 pub fn abnormal(request: &PageRequest, found: &Values) -> Markup {
     html! {
         @if found.values.is_empty() {

@@ -8,7 +8,7 @@ use tagbridge_tools::{Completeness, GapOutput, ToolError};
 use super::format::{self, time, unix_millis, words};
 use super::request::PageRequest;
 
-/// How many rows of a list stand on a page that links to the whole list.
+/// How many rows a preview shows before its link to the whole list.
 pub const PREVIEW_ROWS: usize = 10;
 
 pub fn error(error: &ToolError) -> Markup {
@@ -34,7 +34,8 @@ pub fn notes(notes: &[String], completeness: &Completeness) -> Markup {
     html! { @for note in plain.filter(|note| !note.is_empty()) { p.note { (note) } } }
 }
 
-/// With no rows, `if_empty` stands in its place. On a narrow screen each cell shows its heading, from `data-label`.
+/// Renders a table, or the text `if_empty` if there are no rows. On a narrow screen each cell shows its heading, from
+/// `data-label`.
 pub fn table<Row: AsRef<[Markup]>>(
     headings: &[&str],
     rows: impl IntoIterator<Item = Row>,
@@ -78,7 +79,7 @@ pub fn text(text: &str) -> Markup {
     html! { (printable(text)) }
 }
 
-/// States are never shown by colour alone: the badge also names them.
+/// Renders a state with its colour and its name, so that colour is never the only sign of it.
 pub fn badge(state: &str) -> Markup {
     html! { span.badge data-state=(state) { (words(state)) } }
 }
@@ -88,7 +89,8 @@ pub fn as_of(stamp: &str) -> Markup {
     html! { p.as-of { span.pulse {} "As of " (time(stamp)) } }
 }
 
-/// A list says nothing about time without data, so that time is shown with it. Each gap may say what it affects.
+/// Lists the gaps in the data, so that a missing row is not taken to mean that nothing happened. Each gap comes with a
+/// phrase that says what it affects.
 pub fn gaps<'a>(gaps: impl Iterator<Item = (&'a GapOutput, String)>) -> Markup {
     let gaps: Vec<_> = gaps.collect();
     let longest = gaps.iter().map(|(gap, _)| unix_millis(&gap.end) - unix_millis(&gap.start)).max();
@@ -111,7 +113,7 @@ pub fn shared_gaps(shared: &[SharedGap]) -> Markup {
     gaps(shared.iter().map(|one| (&one.gap, format!(", for {} of the tags", one.tag_count))))
 }
 
-/// A small bar that is filled to `share`, from 0 to 1. The number that it shows must stand beside it.
+/// Renders a small bar that is filled to `share`, from 0 to 1. Screen readers skip it, so show the number beside it.
 pub fn bar(share: f64) -> Markup {
     html! {
         svg.gauge.inline aria-hidden="true" {

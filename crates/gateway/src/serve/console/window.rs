@@ -8,11 +8,12 @@ use tagbridge_core::text::excerpt;
 use tagbridge_tools::{Longest, Toolbox, parse_time};
 
 const MAX_DAYS: i64 = 3653;
+
 pub struct PageWindow {
-    /// As they stand in the address, such as `-8h` and `now`. Tools are given these.
+    /// The start and end as written in the URL, such as `-8h` and `now`. Tools are given this form.
     start: String,
     end: String,
-    /// The same as moments, ending now at the latest.
+    /// The window in absolute times. It ends no later than now.
     pub resolved: Window,
     pub now: Time,
     pub zone: TimeZone,
@@ -21,14 +22,14 @@ pub struct PageWindow {
 /// Reads a time that a person typed in the field `label`.
 pub fn parse_field(label: &str, text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {
     parse_time(text, now, zone).map_err(|why| match text.parse::<jiff::civil::DateTime>() {
-        // The date is well formed, but out of range or lost or repeated when the clocks change.
+        // The date is well formed, but it is out of range, or daylight saving time skips or repeats it.
         Ok(_) => format!("{label}: {}.", super::format::without_agent_advice(&why)),
         Err(_) => format!("{label}: “{}” is not a date and time.", excerpt(text, 60)),
     })
 }
 
 impl PageWindow {
-    /// By default the last 24 hours. The error is a message for the user.
+    /// Parses a window, which is the last 24 hours by default. The error is a message for the user.
     pub fn parse(toolbox: &Toolbox, start: Option<&str>, end: Option<&str>) -> Result<PageWindow, String> {
         let (start, end) = (start.unwrap_or("-24h"), end.unwrap_or("now"));
         let (now, zone) = (toolbox.stores().clock.now(), toolbox.model().zone().clone());

@@ -1,8 +1,8 @@
 //! Rewrites a malformed call so that it reaches the toolbox. The MCP library would refuse it with no audit record.
 //!
-//! For `arguments`, some clients send `null` for none, and models send text or a list. The toolbox takes the first, and
-//! gives the others a tool error and an audit record, so the value travels to it in `_meta`. A call that names no tool
-//! travels under a name that no tool has, with its parameters as the arguments.
+//! `arguments` should be an object, but some clients send `null`, and models send text or a list. Such a value is moved
+//! into `_meta`. The toolbox then treats `null` as no arguments, and answers the others with a tool error and an audit
+//! record. A call with no tool name gets the placeholder name [`NAMELESS`], and its parameters become the arguments.
 
 use serde_json::{Map, Value, json};
 
@@ -15,7 +15,7 @@ pub(super) struct RewrittenCall {
     pub is_nameless: bool,
 }
 
-/// The message to pass on in place of this one, if it is such a call.
+/// Returns the rewritten message, or `None` if this is not a malformed call.
 pub(super) fn rewrite_malformed(message: &[u8]) -> Option<RewrittenCall> {
     let mut message: Value = serde_json::from_slice(message).ok()?;
     if message["method"] != CALL {

@@ -37,7 +37,7 @@ pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
     routes_to(Server::new(None, move |origin, request| request.answer(&toolbox, &origin)))
 }
 
-/// There are no sessions and no streams. Every request stands alone, and so can come through any relay.
+/// Serves `server` at `/mcp`. There are no sessions and no streams, so each request can come through any relay.
 pub(crate) fn routes_to(server: Server) -> Router {
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)

@@ -1,4 +1,5 @@
-//! The toolbox's results in MCP's shapes. Questions and answers can be sent to another process, for `stdio`.
+//! Answers MCP requests from the toolbox. Requests and responses can be serialised, because `tagbridge stdio` sends
+//! them to the running service.
 
 use std::sync::Arc;
 
@@ -48,7 +49,7 @@ pub enum McpResponse {
 }
 
 impl McpRequest {
-    /// Blocks.
+    /// Answers the request from the toolbox. This blocks, so do not call it on an async worker thread.
     pub fn answer(self, toolbox: &Arc<Toolbox>, origin: &Origin) -> Result<McpResponse, ErrorData> {
         Ok(match self {
             McpRequest::Tools => {
@@ -123,8 +124,8 @@ pub(crate) fn contents(content: tagbridge_tools::Content, uri: String) -> ReadRe
     ReadResourceResult::new(vec![ResourceContents::text(content.text, uri).with_mime_type(content.mime_type)])
 }
 
-/// An output schema with the type of each field, and only the names of the fields within it. The whole schemas would add
-/// 12 kB to every `tools/list`, so they are given only in the OpenAPI document.
+/// Shortens an output schema to the type of each top-level field, and only the names of the fields nested in it. The
+/// whole schemas would add 12 kB to every `tools/list`, so they are given only in the OpenAPI document.
 fn outline(schema: &JsonObject) -> JsonObject {
     let outline_of = |(name, field): (&String, &Value)| {
         let kept = ["type", "enum", "description"].map(|key| Some((key.to_owned(), field.get(key)?.clone())));

@@ -1,4 +1,4 @@
-//! MCP's methods. Each becomes a [`McpRequest`], which the toolbox answers in this process or in the service.
+//! MCP's methods. Each becomes an [`McpRequest`], which the toolbox answers in this process or in the service.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ pub struct Server {
     is_fleet: bool,
 }
 
-/// Sends a question to the answerer, and accepts only the listed kinds of answer.
+/// Sends a request to the handler, and accepts only the listed variants of the response.
 macro_rules! dispatch {
     ($server:ident, $context:ident, $request:expr => $($kind:path),+) => {
         match $server.dispatch($context, $request).await? {
@@ -65,7 +65,7 @@ impl Server {
         let http = context.extensions.get::<Parts>();
         let caller = self.caller.as_ref().or_else(|| http?.extensions.get()).cloned();
         let caller = caller.ok_or_else(|| ErrorData::internal_error("the caller is not known", None))?;
-        // The message's own trace comes first: the header may be one that a relay made up.
+        // The trace id in the message takes precedence, because a relay may have generated the one in the header.
         let in_meta = context.meta.get_traceparent().and_then(TraceId::from_traceparent);
         let trace_id = in_meta.or_else(|| TraceId::from_headers(&http?.headers)).unwrap_or_default();
         let handler = self.handler.clone();
@@ -75,7 +75,7 @@ impl Server {
     }
 }
 
-/// For lists that come in one page.
+/// Fails if the client gave a cursor for a list that has only one page.
 fn refuse_cursor(page: Option<PaginatedRequestParams>) -> Result<(), ErrorData> {
     match page.and_then(|page| page.cursor).filter(|cursor| !cursor.is_empty()) {
         Some(_) => Err(ErrorData::invalid_params("this list has one page, and takes no cursor", None)),

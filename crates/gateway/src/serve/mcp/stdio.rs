@@ -22,7 +22,8 @@ impl Server {
     }
 }
 
-/// Standard input, line by line. One that is too long goes on in pieces, for the library to refuse.
+/// Copies standard input to the server line by line, and rewrites malformed calls. A line that is too long is copied in
+/// pieces, and the library refuses it.
 async fn copy_stdin(mut to_server: DuplexStream) -> io::Result<()> {
     let (mut stdin, mut line) = (BufReader::new(io::stdin()), Vec::new());
     while (&mut stdin).take(MAX_BODY_BYTES as u64).read_until(b'\n', &mut line).await? > 0 {

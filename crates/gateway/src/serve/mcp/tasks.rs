@@ -19,7 +19,8 @@ pub(super) fn created(task: &Task) -> CreateTaskResult {
     CreateTaskResult::new(handle(task))
 }
 
-/// The extension keeps `failed` for protocol errors: a tool's error is a completed task's result.
+/// The extension reserves `failed` for protocol errors, so a task whose tool failed is reported as completed, with the
+/// error as its result.
 pub(super) fn current_state(task: Task) -> GetTaskResult {
     let completed = |result: CallToolResult| TaskPayload::Completed { result: object(json!(result)) };
     let handle = handle(&task);

@@ -34,7 +34,7 @@ pub(super) fn routes(toolbox: Arc<Toolbox>) -> Router {
         .with_state(toolbox)
 }
 
-/// A tool's error as an HTTP answer.
+/// A tool's error as an HTTP response.
 pub(crate) struct ErrorResponse(pub ToolError);
 
 impl From<ToolError> for ErrorResponse {
@@ -81,6 +81,7 @@ impl<S: Sync> FromRequestParts<S> for RequestOrigin {
     }
 }
 
+/// Runs `work` on a thread that may block. A panic becomes an `Unavailable` error.
 pub(crate) async fn run_blocking<T: Send + 'static>(
     toolbox: &Arc<Toolbox>,
     work: impl FnOnce(&Arc<Toolbox>) -> Result<T, ToolError> + Send + 'static,
@@ -110,7 +111,7 @@ async fn call(
     Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store")], body).into_response())
 }
 
-/// A body that is not JSON is a wrong call like any other, and is audited as one.
+/// Calls the tool. A body that is not JSON is refused with an audit record, like any other invalid call.
 fn answer(
     toolbox: &Toolbox,
     origin: &Origin,

@@ -19,7 +19,8 @@ fn json_of(schema: impl serde::Serialize) -> Value {
     json!({ "application/json": { "schema": schema } })
 }
 
-/// The tools read a null as an argument left out, which is also how generated clients write one.
+/// Allows null for each optional property. Generated clients send null for an argument that is left out, and the tools
+/// accept that.
 fn with_nulls(mut schema: Value) -> Value {
     let required = schema["required"].as_array().cloned().unwrap_or_default();
     for (name, property) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten()

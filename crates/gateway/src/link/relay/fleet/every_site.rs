@@ -1,4 +1,4 @@
-//! A call with `site = "*"`: asks all sites at once, and accounts for each one that gives no rows.
+//! Handles a call with `site = "*"`. It asks all sites at once, and reports each site that returns no rows.
 
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -10,7 +10,8 @@ use super::visibility::unnamed_sites;
 use super::{Fleet, JsonObject};
 use crate::link::LinkError;
 
-/// To rank rows, each site must give as many as the caller has paged through, so paging ends here.
+/// To rank a page of rows, each site must return as many rows as that page and all earlier pages hold. Paging therefore
+/// stops at this many.
 const MAX_ROWS: usize = 2000;
 
 enum SiteOutcome {
@@ -141,7 +142,8 @@ impl Fleet {
     }
 }
 
-/// An empty result would read as "there is none", so this is an error. A mistake that the caller can correct comes first.
+/// Builds the error for a call that no site answered. An empty result would wrongly suggest that there are no rows.
+/// Mistakes that the caller can correct are listed first.
 fn nothing_answered(
     unmatched: &[(String, String)],
     missing: &[(String, ToolError)],

@@ -108,7 +108,7 @@ pub(super) fn merge(
         rows.extend(take_list(answer, rule.rows, site).enumerate());
         has_more |= answer.shift_remove("cursor").is_some();
         answer.shift_remove("complete");
-        // This notice bears on the rows that are absent too, so it is kept even for a site that has none.
+        // This notice also concerns the rows that are absent, so it is kept even for a site that has none.
         notices.extend(
             answer
                 .shift_remove("limits_changed")
@@ -167,7 +167,8 @@ pub(super) fn merge(
     Ok((result, has_more))
 }
 
-/// Ranking 20 m3/h below 50 gpm would be a wrong answer.
+/// Fails if the sites give the measure in different units. For example, 20 m3/h is more than 50 gpm, but would rank
+/// below it.
 fn check_units(measure: &str, answers: &[(String, JsonObject)]) -> Result<(), ToolError> {
     let mut units = answers
         .iter()
@@ -184,7 +185,7 @@ fn check_units(measure: &str, answers: &[(String, JsonObject)]) -> Result<(), To
     })
 }
 
-/// Sites match `sort_by` without regard to letter case.
+/// Looks up a measure by name. It ignores letter case, as the sites do for `sort_by`.
 fn measure_value<'a>(by_name: &'a Value, measure: &str) -> Option<&'a Value> {
     by_name.as_object()?.iter().find_map(|(name, value)| name.eq_ignore_ascii_case(measure).then_some(value))
 }
@@ -211,7 +212,8 @@ fn take_list<'a>(answer: &mut JsonObject, key: &str, site: &'a str) -> impl Iter
     items.into_iter().map(move |item| with_site(item, site))
 }
 
-/// Our own `site` comes first and replaces any that the item has, so that one site cannot speak for another.
+/// Labels an item with its site. Any `site` field that the item already has is replaced, so that one site cannot pose
+/// as another.
 fn with_site(item: Value, site: &str) -> Value {
     match item {
         Value::Object(mut fields) => {

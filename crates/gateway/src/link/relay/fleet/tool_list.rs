@@ -23,8 +23,8 @@ impl Fleet {
         listed
     }
 
-    /// Each tool that some site grants the caller. Gateways keep this list for long, so while a site cannot say what
-    /// it grants, the tools that most sites grant are listed for it.
+    /// Lists each tool that at least one site grants the caller. Gateways cache this list for a long time, so a site
+    /// that does not answer is assumed to grant every tool that a `*` rule covers.
     pub(super) async fn tools(&self) -> Vec<Spec> {
         let VisibleSites { named, unnamed } = self.visible_sites().await;
         let grants = Vec::from_iter(
@@ -82,7 +82,8 @@ fn with_site_argument(entry: &Entry) -> Spec {
     Spec { input_schema: object(input), output_schema: object(output), ..spec }
 }
 
-/// Clients check a result against its schema, and a site on another release may give fewer or more fields than ours.
+/// Removes `required` and `additionalProperties: false` at every level. Clients check a result against its schema, and
+/// a site on another release may return fewer or more fields than ours.
 fn relax_schema(schema: &mut Value) {
     match schema {
         Value::Object(keys) => {

@@ -1,7 +1,7 @@
 //! Decides which sites a caller may learn of.
 //!
-//! A site that grants the caller nothing does not exist for it. A site that cannot say what it grants is either named or
-//! only counted, as [`KnownGrants`](crate::link::relay::known_grants::KnownGrants) decides. It is never left out in silence.
+//! A site that grants the caller nothing is hidden from that caller. A site that does not answer is always reported: by
+//! name if [`KnownGrants`](crate::link::relay::known_grants::KnownGrants) allows that, and otherwise only in a count.
 
 use bytes::Bytes;
 use http::Method;
@@ -22,7 +22,7 @@ pub(super) struct VisibleSites {
     pub unnamed: usize,
 }
 
-/// The sentence that accounts for the sites which are not named.
+/// Returns the sentence that tells the caller how many unnamed sites did not answer.
 pub(super) fn unnamed_sites(count: usize) -> String {
     match count {
         1 => "1 site that may or may not grant you anything did not answer. Try again later.".into(),
@@ -54,7 +54,8 @@ impl Fleet {
 
     /// Call this when a site has refused a call. See [`Fleet::hide_unless_visible`].
     pub(super) async fn hide_after_refusal(&self, site: &str) -> Result<(), ToolError> {
-        // The site's rules may have changed since it last said what it grants. Asking notes its present answer.
+        // The site's rules may have changed since it last reported its grants, so ask again. `granted_tools` records
+        // the answer.
         self.granted_tools(site).await.ok();
         self.hide_unless_visible(site).await
     }

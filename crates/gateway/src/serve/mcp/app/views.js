@@ -66,7 +66,7 @@ function anomaliesView(result, input) {
   return { title: result.tags_used === 0 ? "Nothing could be searched for anomalies" : count, scene, items, itemsName: "anomalies", notes: notesOf(result) };
 }
 
-/** The tool is told from the result's fields, since a host need not say which tool it called. */
+/** Chooses the view by the result's fields, because a host need not say which tool it called. */
 export function viewOf(result, input) {
   const { site, asset_id } = { ...input, ...result };
   if (result.segments) return timelineView(result, input);
