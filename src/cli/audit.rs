@@ -1,4 +1,4 @@
-//! `tagbridge audit`.
+//! `tagbridge audit`: searches and verifies the audit log.
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use super::output::{self, say};
 use crate::service::commands::audit;
 use crate::service::{ask, send};
 
-const ROWS: usize = 100;
+const DEFAULT_ROWS: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,33 +90,33 @@ fn trace(text: &str) -> anyhow::Result<TraceId> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load()?;
     match args.action {
-        Action::Show(asked) => show(&config, *asked, args.json).map(|()| ExitCode::SUCCESS),
+        Action::Show(options) => show(&config, *options, args.json).map(|()| ExitCode::SUCCESS),
         Action::Verify { head } => verify(&config, head, args.json),
     }
 }
 
-fn show(config: &Config, asked: Show, json: bool) -> anyhow::Result<()> {
-    let Show { start, end, agent, user, asset, with_areas, tool, outcome, trace_id, last } = asked;
-    let most = last.or((!json).then_some(ROWS));
-    let filter = Filter { agent, user, tool, outcome, trace_id, last: most, ..Filter::default() };
-    let order = audit::Show { filter, start, end, asset, with_areas };
+fn show(config: &Config, options: Show, json: bool) -> anyhow::Result<()> {
+    let Show { start, end, agent, user, asset, with_areas, tool, outcome, trace_id, last } = options;
+    let limit = last.or((!json).then_some(DEFAULT_ROWS));
+    let filter = Filter { agent, user, tool, outcome, trace_id, last: limit, ..Filter::default() };
+    let command = audit::Show { filter, start, end, asset, with_areas };
     if json {
         let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout());
-        send(config, order, &mut io::empty(), &mut stdout)?;
+        send(config, command, &mut io::empty(), &mut stdout)?;
         return Ok(stdout.flush()?);
     }
     let mut lines = Vec::new();
-    send(config, order, &mut io::empty(), &mut lines)?;
+    send(config, command, &mut io::empty(), &mut lines)?;
     let lines = lines.split(|&byte| byte == b'\n');
     let entries: Vec<Entry> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
     if entries.is_empty() {
         eprintln!("No records match.");
         return Ok(());
     }
-    if last.is_none() && entries.len() == ROWS {
-        eprintln!("The newest {ROWS} records; --last N or --json gives more.");
+    if last.is_none() && entries.len() == DEFAULT_ROWS {
+        eprintln!("The newest {DEFAULT_ROWS} records; --last N or --json gives more.");
     }
-    // A broken model must not keep anyone from the log.
+    // An invalid model must not prevent reading the log, so times then fall back to UTC.
     let zone = config.load_model().map_or(TimeZone::UTC, |model| model.zone().clone());
     let row = |Entry { time, facts, .. }: Entry| {
         [
@@ -135,12 +135,12 @@ fn show(config: &Config, asked: Show, json: bool) -> anyhow::Result<()> {
 }
 
 fn verify(config: &Config, head: Option<KnownHead>, json: bool) -> anyhow::Result<ExitCode> {
-    let anchored = head.is_some();
+    let has_known_head = head.is_some();
     let found = ask(config, audit::Verify { head })?;
     if json {
         output::json(&found)?;
     } else if found.problems.is_empty() {
-        let through = if anchored { ", and leads through the given head" } else { "" };
+        let through = if has_known_head { ", and leads through the given head" } else { "" };
         say!("The chain of {} records is whole{through}.", found.records)?;
         say!("head {}", found.head)?;
     } else {
@@ -149,5 +149,5 @@ fn verify(config: &Config, head: Option<KnownHead>, json: bool) -> anyhow::Resul
             say!("and {} more", found.problems_left_out)?;
         }
     }
-    Ok(output::verdict(found.problems.is_empty()))
+    Ok(output::exit_code(found.problems.is_empty()))
 }

@@ -69,11 +69,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "there are more than {} nodes; start lower with --from, or raise --max-nodes",
             args.max_nodes
         );
-        return report(
-            &tag_models::import_space(&space, &args.target.destination(out, Some(server)))?,
-            args.target.dry_run,
-            args.json,
-        );
+        let imported = tag_models::import_space(&space, &args.target.destination(out, Some(server)))?;
+        return report(&imported, args.target.dry_run, args.json);
     }
 
     let words: Vec<_> = args.search.iter().flat_map(|words| words.split_whitespace()).map(key).collect();
@@ -85,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let all: Vec<_> = (0..space.items.len()).filter(matches).collect();
     let page = all.chunks(args.page_size as usize).nth(args.page as usize - 1).unwrap_or_default();
     let pages = all.len().div_ceil(args.page_size as usize);
-    // Only what is shown has its value read.
+    // Values are read only for the nodes on this page.
     let nodes = page.iter().map(|at| space.items[*at].node.clone()).collect();
     let facts = service::ask(&config, LookUp { server, nodes, with_fields: true })?
         .into_iter()
@@ -120,7 +117,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             item.node.clone(),
             if item.class == Class::Object { String::new() } else { summary(&facts) },
         ];
-        // A structure whose members are nodes has rows for those.
+        // If a structure's members are nodes, they already have rows of their own.
         let fields = if parents.contains(item.node.as_str()) { Vec::new() } else { facts.fields };
         let field_row = move |Field { field, data_type, value, .. }| {
             let facts = Facts { data_type, value, ..Facts::default() };
@@ -149,7 +146,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// `Float = 2.1 mm/s (0 to 25)`
+/// Describes a variable in one line, such as `Float = 2.1 mm/s (0 to 25)`.
 fn summary(facts: &Facts) -> String {
     let length = facts.length.map_or(String::new(), |length| length.to_string());
     let parts = [

@@ -1,4 +1,4 @@
-//! `tagbridge call`.
+//! `tagbridge call`: calls one tool from the command line, and prints its result.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -7,8 +7,8 @@ use anyhow::Context;
 use serde_json::{Map, Value};
 use tagbridge_tools::Entry;
 
-use super::{ConfigFile, output, readable, wrong_usage};
-use crate::service::commands::call::{Call, Picture};
+use super::{ConfigFile, output, result_tables, usage_error};
+use crate::service::commands::call::{Call, ChartFormat};
 use crate::service::system_user;
 
 #[derive(clap::Args)]
@@ -30,38 +30,35 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(tool) = args.tool else {
-        output::table(
-            &["tool", "arguments"],
-            Entry::all().iter().map(|entry| [entry.name.into(), usage(entry)]),
-        )?;
+        let rows = Entry::all().iter().map(|entry| [entry.name.into(), usage(entry)]);
+        output::table(&["tool", "arguments"], rows)?;
         return Ok(ExitCode::SUCCESS);
     };
-    let picture = args.chart.as_deref().map(|path| picture_format(&tool, path)).transpose()?;
+    let picture = args.chart.as_deref().map(|path| chart_format(&tool, path)).transpose()?;
     let mut arguments = arguments(Entry::named(&tool), &args.arguments)?;
     arguments.extend(picture.map(|_| ("chart".to_owned(), true.into())));
-    let (call, mut drawn) =
-        (Call { user: system_user(), tool, arguments: arguments.into(), picture }, Vec::new());
-    let (config, mut no_input) = (args.config.load()?, std::io::empty());
-    let result = crate::service::send(&config, call, &mut no_input, &mut drawn)?;
+    let call = Call { user: system_user(), tool, arguments: arguments.into(), picture };
+    let mut chart = Vec::new();
+    let result = crate::service::send(&args.config.load()?, call, &mut std::io::empty(), &mut chart)?;
     if let Some(path) = &args.chart {
-        std::fs::write(path, drawn).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(path, chart).with_context(|| format!("cannot write {}", path.display()))?;
     }
     if args.json {
         output::json(&result)?
     } else {
-        readable::print(&result)?
+        result_tables::print(&result)?
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn picture_format(tool: &str, path: &Path) -> anyhow::Result<Picture> {
+fn chart_format(tool: &str, path: &Path) -> anyhow::Result<ChartFormat> {
+    if !matches!(tool, "get_tag_trend" | "get_trends") {
+        return Err(usage_error("--chart draws only get_tag_trend and get_trends"));
+    }
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        _ if !matches!(tool, "get_tag_trend" | "get_trends") => {
-            Err(wrong_usage("--chart draws only get_tag_trend and get_trends".to_owned()))
-        }
-        Some("png") => Ok(Picture::Png),
-        Some("svg") => Ok(Picture::Svg),
-        _ => Err(wrong_usage(format!("--chart {}: the name must end in .png or .svg", path.display()))),
+        Some("png") => Ok(ChartFormat::Png),
+        Some("svg") => Ok(ChartFormat::Svg),
+        _ => Err(usage_error(format!("--chart {}: the name must end in .png or .svg", path.display()))),
     }
 }
 
@@ -74,7 +71,7 @@ fn usage(entry: &Entry) -> String {
 }
 
 /// Splits a list at its commas, except those inside a formula's brackets or quotation marks.
-fn items(list: &str) -> impl Iterator<Item = &str> {
+fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let (mut depth, mut is_quoted) = (0, false);
     let separates = move |c: char| {
         match c {
@@ -88,24 +85,24 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(separates).map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// Each value gets the type that the tool's schema gives it, so an asset called `2301` stays text.
-/// One that does not fit goes as text, for the tool to refuse in its own words.
+/// Parses `NAME=VALUE` pairs. Each value gets the type that the tool's schema gives it, so an asset called `2301` stays
+/// text. A value that does not parse as its type is sent as text, so that the tool reports the mistake.
 fn arguments(tool: Option<&Entry>, pairs: &[String]) -> anyhow::Result<Map<String, Value>> {
     let mut arguments = Map::new();
     for pair in pairs {
         let (name, text) =
-            pair.split_once('=').ok_or_else(|| wrong_usage(format!("`{pair}` is not NAME=VALUE")))?;
+            pair.split_once('=').ok_or_else(|| usage_error(format!("`{pair}` is not NAME=VALUE")))?;
         let value = match tool.and_then(|tool| tool.input_schema()["properties"][name]["type"].as_str()) {
             Some("string") => None,
             Some("boolean") => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
             Some("array") => serde_json::from_str(text)
                 .ok()
                 .filter(Value::is_array)
-                .or_else(|| Some(items(text).collect())),
+                .or_else(|| Some(split_list(text).collect())),
             _ => serde_json::from_str(text).ok(),
         };
         if arguments.insert(name.into(), value.unwrap_or_else(|| text.into())).is_some() {
-            return Err(wrong_usage(format!("`{name}` is given twice")));
+            return Err(usage_error(format!("`{name}` is given twice")));
         }
     }
     Ok(arguments)

@@ -1,4 +1,4 @@
-//! `tagbridge cert`.
+//! `tagbridge cert`: shows, trusts and renews OPC UA certificates.
 
 use std::io;
 use std::process::ExitCode;
@@ -50,17 +50,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             if options.json { output::json(&overview) } else { print_overview(&overview) }?;
         }
         Command::Trust { server, fingerprint, options } => {
-            let order = cert::Trust { server: server.clone(), fingerprint: fingerprint.clone() };
-            match ask(&options.config.load()?, order)? {
-                seen if options.json => output::json(
+            let command = cert::Trust { server: server.clone(), fingerprint: fingerprint.clone() };
+            let seen = ask(&options.config.load()?, command)?;
+            if options.json {
+                output::json(
                     &serde_json::json!({ "server": server, "sha256": fingerprint, "certificate": seen }),
-                ),
-                Some(facts) => say!("Server {server} is now trusted with this certificate")
-                    .and_then(|()| print_facts(&facts)),
-                None => say!(
+                )?;
+            } else if let Some(facts) = seen {
+                say!("Server {server} is now trusted with this certificate")?;
+                print_facts(&facts)?;
+            } else {
+                say!(
                     "Server {server} cannot be reached just now. It will be trusted if it presents SHA-256 {fingerprint}"
-                ),
-            }?;
+                )?;
+            }
         }
         Command::Renew(options) => {
             let own = ask(&options.config.load()?, cert::Renew)?;
@@ -78,20 +81,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn print_overview(overview: &Overview) -> io::Result<()> {
     print_own(&overview.own)?;
     for server in &overview.servers {
-        let standing = match (server.trust, &server.certificate) {
+        let trust = match (server.trust, &server.certificate) {
             (Some(Trust::Pinned), _) => "trusted by its fingerprint",
             (Some(Trust::Authority), _) => "trusted by the plant's authority",
             (None, Some(_)) => "NOT TRUSTED",
             (None, None) => "not seen",
         };
         say!()?;
-        say!("Server {} at {}: {standing}", server.server, server.url)?;
+        say!("Server {} at {}: {trust}", server.server, server.url)?;
         server.certificate.iter().try_for_each(print_facts)?;
-        server
-            .pinned
-            .iter()
-            .filter(|_| server.trust.is_none())
-            .try_for_each(|pin| say!("  pinned   {pin}"))?;
+        if server.trust.is_none() {
+            server.pinned.iter().try_for_each(|pin| say!("  pinned   {pin}"))?;
+        }
         server.problem.iter().try_for_each(|problem| say!("  → {problem}"))?;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! `tagbridge doctor`.
+//! `tagbridge doctor`: checks the servers, the link, the disk and the clock.
 
 use std::process::ExitCode;
 
@@ -17,5 +17,5 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let findings = crate::service::ask(&args.config.load()?, Doctor)?;
-    Ok(output::findings(findings, args.json)?)
+    Ok(output::diagnostics(findings, args.json)?)
 }

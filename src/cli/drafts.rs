@@ -1,15 +1,15 @@
-//! `tagbridge drafts`.
+//! `tagbridge drafts`: lists and discards drafts, and reports each agent's approval rate.
 
 use std::process::ExitCode;
 
 use tagbridge_core::series::readable::length;
 use tagbridge_core::text::shortened;
-use tagbridge_tools::outbox::drafts::{AgentDrafts, StoredDraft};
+use tagbridge_tools::outbox::drafts::{AgentDrafts, DraftReport, StoredDraft};
 
 use super::ConfigFile;
 use super::output::{self, say};
-use crate::service::ask;
 use crate::service::commands::drafts::{Discard, List, ReportDrafts};
+use crate::service::{ask, system_user};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,45 +44,49 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load()?;
     match args.action {
         Action::List { json: true } => output::json(&serde_json::json!({ "drafts": ask(&config, List)? }))?,
-        Action::List { json: false } => match ask(&config, List)? {
-            drafts if drafts.is_empty() => say!("There are no drafts.")?,
-            drafts => {
-                let header = [
-                    "draft", "kind", "created", "asset", "asked by", "state", "attempts", "record", "summary",
-                ];
-                output::table(&header, drafts.into_iter().map(row))?;
-            }
-        },
+        Action::List { json: false } => print_drafts(ask(&config, List)?)?,
         Action::Report { json } => {
-            match ask(&config, ReportDrafts { user: crate::service::system_user() })? {
-                report if json => output::json(&report)?,
-                report if report.agents.is_empty() => say!("No drafts were created since {}.", report.start)?,
-                report => {
-                    say!("Drafts created since {}", report.start)?;
-                    let header = [
-                        "agent",
-                        "drafts",
-                        "released",
-                        "declined",
-                        "undecided",
-                        "errors",
-                        "approval rate",
-                        "error rate",
-                        "median time to decision",
-                    ];
-                    output::table(&header, report.agents.into_iter().map(agent_row))?;
-                }
-            }
+            let report = ask(&config, ReportDrafts { user: system_user() })?;
+            if json { output::json(&report) } else { print_report(report) }?;
         }
         Action::Discard { draft_id } => {
-            ask(&config, Discard { draft_id: draft_id.clone(), user: crate::service::system_user() })?;
+            ask(&config, Discard { draft_id: draft_id.clone(), user: system_user() })?;
             say!("Draft {draft_id} is discarded.")?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn row(StoredDraft { draft, state, attempts, reference, problem, decision }: StoredDraft) -> [String; 9] {
+fn print_drafts(drafts: Vec<StoredDraft>) -> std::io::Result<()> {
+    if drafts.is_empty() {
+        return say!("There are no drafts.");
+    }
+    let header = ["draft", "kind", "created", "asset", "asked by", "state", "attempts", "record", "summary"];
+    output::table(&header, drafts.into_iter().map(draft_row))
+}
+
+fn print_report(report: DraftReport) -> std::io::Result<()> {
+    if report.agents.is_empty() {
+        return say!("No drafts were created since {}.", report.start);
+    }
+    say!("Drafts created since {}", report.start)?;
+    let header = [
+        "agent",
+        "drafts",
+        "released",
+        "declined",
+        "undecided",
+        "errors",
+        "approval rate",
+        "error rate",
+        "median time to decision",
+    ];
+    output::table(&header, report.agents.into_iter().map(agent_row))
+}
+
+fn draft_row(
+    StoredDraft { draft, state, attempts, reference, problem, decision }: StoredDraft,
+) -> [String; 9] {
     let by = decision.and_then(|decision| decision.by).map(|by| format!(" by {by}")).unwrap_or_default();
     [
         draft.draft_id,

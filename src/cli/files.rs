@@ -1,4 +1,4 @@
-//! What the commands that read and write people's files share.
+//! Options and file output that the import and export commands share.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -56,29 +56,29 @@ pub fn zone(name: &str) -> Result<TimeZone, &'static str> {
     TimeZone::get(name).map_err(|_| "name a zone such as Europe/Berlin or UTC")
 }
 
-/// `Header=name`. The header may have an `=` of its own.
+/// Parses `Header=name`. The header may itself contain `=`.
 pub fn column(text: &str) -> Result<(String, String), &'static str> {
     let (header, name) = text.rsplit_once('=').ok_or("write it as \"Header=name\"")?;
     Ok((header.trim().to_owned(), name.trim().to_owned()))
 }
 
-/// Writes to standard output, or to a file, which is created before `write` can give up root's rights.
+/// Writes to standard output, or to a file. The file is opened first, because `write` may drop root's privileges.
 pub fn write_to<T>(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     let Some(path) = path else { return write(&mut io::stdout().lock()) };
     let cannot = || format!("cannot write {}", path.display());
     let file = File::options().write(true).create(true).truncate(false).open(path).with_context(cannot)?;
-    write(&mut Replacing { file, begun: false })
+    write(&mut TruncateOnFirstWrite { file, has_written: false })
 }
 
-/// Keeps a file's old content until there is something new, so that a mistyped command loses nothing.
-struct Replacing {
+/// Keeps a file's old content until the first write, so that a command that fails early loses nothing.
+struct TruncateOnFirstWrite {
     file: File,
-    begun: bool,
+    has_written: bool,
 }
 
-impl Write for Replacing {
+impl Write for TruncateOnFirstWrite {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !std::mem::replace(&mut self.begun, true) && self.file.metadata()?.is_file() {
+        if !std::mem::replace(&mut self.has_written, true) && self.file.metadata()?.is_file() {
             self.file.set_len(0)?;
         }
         self.file.write(bytes)

@@ -1,4 +1,4 @@
-//! Where log lines go, and which of them.
+//! Sets up logging: the filter, the format and the writer.
 
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
@@ -17,12 +17,12 @@ use tracing_subscriber::registry::LookupSpan;
 use super::log_writer::LogWriter;
 
 /// Libraries are silent by default: they would repeat, in their own words, faults that we report once.
-const SERVICE: &str = "off,tagbridge=info,audit=info";
-const COMMAND: &str = "off,tagbridge=warn";
+const SERVICE_FILTER: &str = "off,tagbridge=info,audit=info";
+const COMMAND_FILTER: &str = "off,tagbridge=warn";
 
 /// A command that `answers_calls` must never block on its log. Any other waits for stderr, and loses no line.
 pub fn start(is_service: bool, answers_calls: bool) {
-    let default = if is_service { SERVICE } else { COMMAND };
+    let default = if is_service { SERVICE_FILTER } else { COMMAND_FILTER };
     let filter = EnvFilter::try_from_env("TAGBRIDGE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(
@@ -32,7 +32,8 @@ pub fn start(is_service: bool, answers_calls: bool) {
         .with_target(false)
         .log_internal_errors(false)
         .fmt_fields(debug_fn(write_field).delimited(" "));
-    let lines = if stderr_is_the_journal() { lines.event_format(ForJournal).boxed() } else { lines.boxed() };
+    let lines =
+        if stderr_is_the_journal() { lines.event_format(JournalFormat).boxed() } else { lines.boxed() };
     tracing_subscriber::registry().with(filter).with(lines).init();
     if answers_calls {
         // The default hook writes straight to stderr, which could block.
@@ -52,9 +53,9 @@ fn non_blocking_stderr() -> Option<BoxMakeWriter> {
 }
 
 /// The journal adds the time, and takes a line's priority from its prefix.
-struct ForJournal;
+struct JournalFormat;
 
-impl<S, F> FormatEvent<S, F> for ForJournal
+impl<S, F> FormatEvent<S, F> for JournalFormat
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     F: for<'a> FormatFields<'a> + 'static,
@@ -77,7 +78,7 @@ where
     }
 }
 
-/// Escaped here, so that no text from a server or a caller can forge a line.
+/// Writes one field with control characters escaped, so that no text from a server or a caller can forge a log line.
 fn write_field(to: &mut Writer<'_>, field: &Field, value: &dyn std::fmt::Debug) -> std::fmt::Result {
     let value = format!("{value:?}");
     match field.name() {
@@ -86,7 +87,8 @@ fn write_field(to: &mut Writer<'_>, field: &Field, value: &dyn std::fmt::Debug) 
     }
 }
 
-/// The variable alone is not enough: a child whose stderr goes elsewhere inherits it.
+/// Whether stderr is connected to systemd's journal. `JOURNAL_STREAM` alone does not show that, because a child process
+/// whose stderr goes elsewhere inherits it.
 fn stderr_is_the_journal() -> bool {
     let stream =
         nix::sys::stat::fstat(std::io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));

@@ -1,4 +1,4 @@
-//! `tagbridge manual`.
+//! `tagbridge manual`: writes man pages and shell completions.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! The commands: a file for each, which parses and prints.
+//! The command line. Each command has a module that parses its options and prints its result.
 
 mod audit;
 mod backup;
@@ -18,9 +18,9 @@ mod logging;
 mod manual;
 mod model;
 pub mod output;
-mod readable;
 mod relay;
 mod restore;
+mod result_tables;
 mod run;
 mod simulate;
 mod status;
@@ -35,7 +35,7 @@ use tagbridge_core::text::printable;
 use tagbridge_model::config::Config;
 use tagbridge_model::toml_file::Problems;
 
-/// `EX_CONFIG`: starting again will not help, so systemd does not.
+/// The exit status `EX_CONFIG`. systemd does not restart the service after it, because that would not help.
 const BAD_CONFIGURATION: u8 = 78;
 
 /// Read-only bridge from OPC UA servers to AI agents, over MCP
@@ -151,7 +151,7 @@ fn report(error: &anyhow::Error) -> ExitCode {
 }
 
 /// A mistake in the command line that only the command itself can see. It exits with status 2.
-pub fn wrong_usage(message: impl std::fmt::Display) -> anyhow::Error {
+pub fn usage_error(message: impl std::fmt::Display) -> anyhow::Error {
     clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{}\n", printable(&message.to_string())))
         .into()
 }

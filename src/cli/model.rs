@@ -82,16 +82,16 @@ pub fn run(Args { config, action }: Args) -> Result<ExitCode> {
             if json {
                 output::json(&serde_json::json!({ "changes": changes }))?;
             } else {
-                describe(&changes)?;
+                print_changes(&changes)?;
             }
-            return Ok(output::verdict(changes.is_empty() || !exit_code));
+            return Ok(output::exit_code(changes.is_empty() || !exit_code));
         }
         Action::Schema => output::lines(&serde_json::to_string_pretty(&tagbridge_model::schema())?)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(changes: &[tag_models::Change]) -> std::io::Result<()> {
+fn print_changes(changes: &[tag_models::Change]) -> std::io::Result<()> {
     if changes.is_empty() {
         return say!("No changes.");
     }

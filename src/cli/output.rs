@@ -8,7 +8,7 @@ use serde::Serialize;
 use tagbridge_core::diagnostic::{Diagnostic, Severity};
 use tagbridge_core::text::printable;
 
-/// Prints one line of result, with anything that could control the terminal escaped. Needs a `?`.
+/// Prints one line, with anything that could control the terminal escaped. It returns an `io::Result`.
 macro_rules! say {
     () => { $crate::cli::output::line("") };
     ($($format:tt)+) => { $crate::cli::output::line(&format!($($format)+)) };
@@ -19,19 +19,19 @@ pub fn line(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(text))
 }
 
-/// Text of several lines, each escaped.
+/// Prints text of several lines, and escapes each.
 pub fn lines(text: &str) -> io::Result<()> {
     text.lines().try_for_each(line)
 }
 
-/// One line of JSON.
+/// Prints a result as one line of JSON.
 pub fn json(result: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(result)?;
     line.push(b'\n');
     io::stdout().write_all(&line)
 }
 
-/// Aligned columns under a header, which may be empty.
+/// Prints aligned columns under a header, which may be empty.
 pub fn table<Row>(header: &[&str], rows: impl IntoIterator<Item = Row>) -> io::Result<()>
 where
     Row: IntoIterator<Item: AsRef<str>>,
@@ -51,27 +51,27 @@ where
 }
 
 /// The exit status of a command that looks for problems.
-pub fn verdict(all_well: bool) -> ExitCode {
-    if all_well { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+pub fn exit_code(is_healthy: bool) -> ExitCode {
+    if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// Prints what was tried and how it went, and gives the exit status.
-pub fn findings(findings: Vec<Diagnostic>, as_json: bool) -> io::Result<ExitCode> {
-    let all_well = findings.iter().all(|finding| finding.severity != Severity::Error);
+/// Prints the outcome of each check, and returns the exit status.
+pub fn diagnostics(findings: Vec<Diagnostic>, as_json: bool) -> io::Result<ExitCode> {
+    let is_healthy = findings.iter().all(|finding| finding.severity != Severity::Error);
     if as_json {
-        json(&serde_json::json!({ "healthy": all_well, "findings": findings }))?;
+        json(&serde_json::json!({ "healthy": is_healthy, "findings": findings }))?;
     } else {
         let rows = findings.into_iter().flat_map(|finding| {
-            let verdict = match finding.severity {
+            let label = match finding.severity {
                 Severity::Ok => "ok",
                 Severity::Warning => "warning",
                 Severity::Error => "FAILED",
             };
             let remedy = (finding.severity != Severity::Ok)
                 .then(|| [String::new(), String::new(), format!("→ {}", finding.remedy())]);
-            std::iter::once([verdict.into(), finding.subject, finding.message]).chain(remedy)
+            std::iter::once([label.into(), finding.subject, finding.message]).chain(remedy)
         });
         table(&[], rows)?;
     }
-    Ok(verdict(all_well))
+    Ok(exit_code(is_healthy))
 }

@@ -1,4 +1,4 @@
-//! `tagbridge relay`.
+//! `tagbridge relay`: runs the relay with its archive and outbox tasks, and reloads them on SIGHUP.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

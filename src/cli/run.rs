@@ -1,4 +1,4 @@
-//! `tagbridge run`.
+//! `tagbridge run`: runs the appliance's service.
 
 use std::process::ExitCode;
 

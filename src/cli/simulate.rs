@@ -1,4 +1,4 @@
-//! `tagbridge simulate`: a model's servers, before the real ones can be reached.
+//! `tagbridge simulate`: serves a tag model as OPC UA servers, for trials before the real ones can be reached.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -33,7 +33,7 @@ pub struct Args {
     pki: Option<PathBuf>,
 }
 
-const USUAL_ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 4840);
+const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 4840);
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let length = tagbridge_model::toml_file::parse_duration(text).filter(|length| length.as_millis() >= 100);
@@ -41,13 +41,14 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// Where the configuration expects the server, if that is on this machine.
-fn own_address(server: &Server) -> Option<SocketAddr> {
+fn loopback_address(server: &Server) -> Option<SocketAddr> {
     let url = url::Url::parse(&server.url).ok().filter(is_loopback)?;
-    let ip = url.host_str()?.trim_matches(['[', ']']).parse().unwrap_or(USUAL_ADDRESS.ip());
-    Some(SocketAddr::new(ip, url.port().unwrap_or(USUAL_ADDRESS.port())))
+    let ip = url.host_str()?.trim_matches(['[', ']']).parse().unwrap_or(DEFAULT_ADDRESS.ip());
+    Some(SocketAddr::new(ip, url.port().unwrap_or(DEFAULT_ADDRESS.port())))
 }
 
-/// A folder that lasts, so that a bridge which trusts the simulator goes on trusting it.
+/// Returns a persistent folder for the simulator's certificate, so that an appliance that trusts it still does after a
+/// restart.
 fn state_folder() -> Option<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
     let folder =
@@ -64,8 +65,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let scratch = tempfile::tempdir()?;
     let pki = args.pki.clone().or_else(state_folder).unwrap_or_else(|| scratch.path().to_owned());
 
-    let address_of =
-        |server: Option<&Server>| args.listen.or_else(|| own_address(server?)).unwrap_or(USUAL_ADDRESS);
+    let address_of = |server: Option<&Server>| {
+        args.listen.or_else(|| loopback_address(server?)).unwrap_or(DEFAULT_ADDRESS)
+    };
     let addresses: IndexMap<_, _> =
         servers.values().map(|server| (&*server.name, address_of(Some(server)))).collect();
     let mut setups = IndexMap::new();
@@ -99,7 +101,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let simulator = Simulator::start(&model, plant.clone(), setup).await?;
             say!("serving {} tags at opc.tcp://{}", tags - simulator.left_out.len(), simulator.address)?;
             for server in servers.values().filter(|server| addresses[&*server.name] == listen) {
-                if own_address(server) != Some(listen) {
+                if loopback_address(server) != Some(listen) {
                     say!("  for server {}: put this URL in place of {}", server.name, server.url)?;
                 }
             }

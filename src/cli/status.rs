@@ -1,4 +1,4 @@
-//! `tagbridge status`.
+//! `tagbridge status`: prints the state of the servers, the link, the tags, the disk and the certificates.
 
 use std::process::ExitCode;
 
@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 use tagbridge_core::series::Time;
+use tagbridge_core::series::readable::wall_clock;
 
 use super::ConfigFile;
 use super::output::{self, say};
@@ -13,7 +14,7 @@ use crate::service::StatusReport;
 use crate::service::commands::status::Status;
 
 /// The fields of a report that hold a time.
-const TIMES: [&str; 6] = ["now", "running_since", "since", "expires", "certificate_expires", "oldest"];
+const TIME_FIELDS: [&str; 6] = ["now", "running_since", "since", "expires", "certificate_expires", "oldest"];
 
 #[derive(clap::Args)]
 #[command(
@@ -32,24 +33,24 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let zone = TimeZone::get(&report.timezone).unwrap_or(TimeZone::UTC);
     if args.json {
         let mut json = serde_json::to_value(&report)?;
-        spell_times(&mut json, &zone);
+        format_times(&mut json, &zone);
         json["running"] = report.running_since.is_some().into();
         json["healthy"] = report.problems.is_empty().into();
         output::json(&json)?;
     } else {
         print(&report, &zone)?;
     }
-    Ok(output::verdict(report.problems.is_empty()))
+    Ok(output::exit_code(report.problems.is_empty()))
 }
 
-fn spell_times(json: &mut Value, zone: &TimeZone) {
+fn format_times(json: &mut Value, zone: &TimeZone) {
     match json {
-        Value::Array(items) => items.iter_mut().for_each(|item| spell_times(item, zone)),
+        Value::Array(items) => items.iter_mut().for_each(|item| format_times(item, zone)),
         Value::Object(fields) => {
             for (name, value) in fields {
-                match value.as_i64().filter(|_| TIMES.contains(&name.as_str())) {
+                match value.as_i64().filter(|_| TIME_FIELDS.contains(&name.as_str())) {
                     Some(millis) => *value = Time::from_millis(millis).in_zone(zone).into(),
-                    None => spell_times(value, zone),
+                    None => format_times(value, zone),
                 }
             }
         }
@@ -58,7 +59,7 @@ fn spell_times(json: &mut Value, zone: &TimeZone) {
 }
 
 fn print(report: &StatusReport, zone: &TimeZone) -> std::io::Result<()> {
-    let minute = |time: Time| time.in_zone(zone).chars().take(16).collect::<String>().replace('T', " ");
+    let minute = |time: Time| wall_clock(&time.in_zone(zone), "%Y-%m-%d %H:%M");
     let running =
         report.running_since.map_or("not running".into(), |since| format!("running since {}", minute(since)));
     say!("tagbridge {}, site {}: {running} ({})", report.version, report.site, report.timezone)?;
@@ -72,10 +73,8 @@ fn print(report: &StatusReport, zone: &TimeZone) -> std::io::Result<()> {
         facts.extend(server.clock_skew_seconds.map(|skew| format!("clock {skew:+.1} s")));
         rows.push([format!("server {}", server.name), facts.join("; ")]);
     }
-    rows.push([
-        "tags".into(),
-        format!("{} good, {} without a good value", report.tags.good, report.tags.bad),
-    ]);
+    let tags = format!("{} good, {} without a good value", report.tags.good, report.tags.bad);
+    rows.push(["tags".into(), tags]);
     if let Some(link) = &report.link {
         let state = if link.connected { "connected to" } else { "cannot reach" };
         let dropped: u64 = link.dropped.values().sum();
@@ -90,9 +89,11 @@ fn print(report: &StatusReport, zone: &TimeZone) -> std::io::Result<()> {
     rows.push(["listens on".into(), report.http.map_or("nothing".into(), |address| address.to_string())]);
     rows.push(["MCP".into(), report.mcp_revisions.join(", ")]);
     if let Some(history) = &report.history {
-        let [used, most, free] = [history.bytes, history.max_size, history.free_bytes].map(ByteSize);
-        let mut facts =
-            vec![format!("{used} of {most}; {free} free on the disk; keeps {:.0} days", history.keep_days)];
+        let [used, max_size, free] = [history.bytes, history.max_size, history.free_bytes].map(ByteSize);
+        let mut facts = vec![format!(
+            "{used} of {max_size}; {free} free on the disk; keeps {:.0} days",
+            history.keep_days
+        )];
         facts.extend(
             history.days_that_fit.filter(|days| *days < 10_000.0).map(|days| format!("{days:.0} fit")),
         );
@@ -100,22 +101,15 @@ fn print(report: &StatusReport, zone: &TimeZone) -> std::io::Result<()> {
         rows.push(["history".into(), facts.join("; ")]);
     }
     if let Some(archive) = &report.archive {
-        let backlog = |oldest| {
-            format!(
-                "{:.1} h not sent yet, the oldest from {}",
-                archive.backlog_seconds / 3600.0,
-                minute(oldest)
-            )
-        };
+        let hours = archive.backlog_seconds / 3600.0;
+        let backlog = |oldest| format!("{hours:.1} h not sent yet, the oldest from {}", minute(oldest));
         rows.push(["archive".into(), archive.oldest_unsent.map_or("has everything".into(), backlog)]);
     }
     rows.extend(report.audit_head.clone().map(|head| ["audit head".into(), head]));
     for certificate in &report.certificates {
         let days = certificate.expires.millis_since(report.now) / 86_400_000;
-        rows.push([
-            "certificate".into(),
-            format!("{}: until {} ({days} days)", certificate.name, minute(certificate.expires)),
-        ]);
+        let facts = format!("{}: until {} ({days} days)", certificate.name, minute(certificate.expires));
+        rows.push(["certificate".into(), facts]);
     }
     output::table(&[], rows)?;
 

@@ -1,4 +1,4 @@
-//! `tagbridge stdio`.
+//! `tagbridge stdio`: serves the tools over MCP on standard input and output.
 
 use std::process::ExitCode;
 
@@ -7,8 +7,8 @@ use tagbridge_gateway::serve::mcp::{ErrorData, Server};
 use tagbridge_tools::access::Caller;
 
 use super::ConfigFile;
+use crate::service;
 use crate::service::commands::mcp::Ask;
-use crate::service::{self};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +24,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let config = Mutex::new(config);
     let server = Server::new(Some(Caller::stdio()), move |origin, question| {
-        // With no service, the rules come from here. As in a reload, a broken file changes nothing.
+        // If the service is not running, the access rules come from this configuration, so it is read again for each
+        // request. If the file has become invalid, the last valid one stays in use.
         let config = {
             let mut known = config.lock();
             if let Ok(edited) = args.config.load() {

@@ -16,7 +16,7 @@ pub trait ControlCommand: Serialize + DeserializeOwned {
     const AUDITED: bool = false;
     type Reply: Serialize + DeserializeOwned;
 
-    /// This may block.
+    /// Carries out the command, in the service or in the command line's own process. This may block.
     fn run(self, appliance: &Appliance, streams: Streams) -> anyhow::Result<Self::Reply>;
 }
 
@@ -36,20 +36,21 @@ pub(super) fn run_audited<C: ControlCommand>(
     if !C::AUDITED {
         return command.run(appliance, Streams { input, output });
     }
-    let (arguments, mut output) = (serde_json::to_value(&command)?, Counted { to: output, bytes: 0 });
+    let (arguments, mut output) = (serde_json::to_value(&command)?, CountingWriter { to: output, bytes: 0 });
     let reply = command.run(appliance, Streams { input, output: &mut output });
     let arguments = if arguments.is_null() { json!({}) } else { arguments };
     record_command(appliance, user, C::NAME, &arguments, reply.is_ok(), output.bytes);
     reply
 }
 
-/// A failing disk is when a backup matters most, so a command, unlike a tool call, runs even if it cannot be recorded.
+/// Writes a command's audit record. Unlike a tool call, a command succeeds even if this fails, so that a backup can be
+/// taken from a failing disk.
 pub(super) fn record_command(
     appliance: &Appliance,
     user: &str,
     name: &str,
     arguments: &Value,
-    worked: bool,
+    succeeded: bool,
     bytes: usize,
 ) {
     let record = Record {
@@ -58,7 +59,7 @@ pub(super) fn record_command(
         tool: name,
         arguments,
         assets: &[],
-        outcome: if worked { Outcome::Ok } else { Outcome::Error },
+        outcome: if succeeded { Outcome::Ok } else { Outcome::Error },
         bytes,
     };
     if let Err(cause) = appliance.audit().and_then(|audit| Ok(audit.record(record)?)) {
@@ -66,12 +67,12 @@ pub(super) fn record_command(
     }
 }
 
-struct Counted<'a> {
+struct CountingWriter<'a> {
     to: &'a mut dyn Write,
     bytes: usize,
 }
 
-impl Write for Counted<'_> {
+impl Write for CountingWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.to.write(bytes).inspect(|written| self.bytes = self.bytes.saturating_add(*written))
     }
@@ -81,7 +82,7 @@ impl Write for Counted<'_> {
     }
 }
 
-/// The person behind `sudo`, where there is one.
+/// Returns the name of the system user or, under `sudo`, of the user who ran it.
 pub fn system_user() -> String {
     let uid = Uid::current();
     let own = || User::from_uid(uid).ok().flatten().map_or_else(|| format!("uid {uid}"), |user| user.name);

@@ -21,7 +21,7 @@ use super::frames::{FrameReader, FrameWriter};
 use super::{Appliance, ControlCommand, Folder};
 
 const MAX_COMMAND_BYTES: u64 = 64 << 20;
-const BUFFER: usize = 64 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Request {
@@ -38,7 +38,8 @@ pub fn ask<C: ControlCommand>(config: &Config, command: C) -> anyhow::Result<C::
     send(config, command, &mut io::empty(), &mut io::sink())
 }
 
-/// Open the user's files before calling this. A process that runs as root may switch to the folder's owner here.
+/// Runs a command with an input and an output stream. Open the user's files before calling this, because a process that
+/// runs as root may switch to the folder's owner here.
 pub fn send<C: ControlCommand>(
     config: &Config,
     command: C,
@@ -56,7 +57,7 @@ pub fn send<C: ControlCommand>(
             }
             Err(_) => {}
         }
-        if folder.try_take()? {
+        if folder.try_lock_for_command()? {
             let appliance = Appliance::direct(config.clone());
             let reply = run_audited(command, &user, &appliance, input, output);
             appliance.close();
@@ -94,21 +95,21 @@ fn send_to_service<C: ControlCommand>(
         let sent = sending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         match (reply?, sent) {
             (Ok(reply), _) => Ok(reply),
-            (Err(_), Err(cause)) if !is_hang_up(&cause) => Err(cause.into()),
+            (Err(_), Err(cause)) if !is_disconnect(&cause) => Err(cause.into()),
             (Err(message), _) => Err(anyhow!(message)),
         }
     })
 }
 
-fn is_hang_up(cause: &io::Error) -> bool {
+fn is_disconnect(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
 }
 
 fn send_streams(socket: &UnixStream, request: &Request, input: &mut dyn Read) -> io::Result<()> {
-    let mut wire = BufWriter::new(socket);
-    write_json(&mut wire, request)?;
-    let mut frames = FrameWriter(&mut wire);
-    io::copy(&mut BufReader::with_capacity(BUFFER, input), &mut frames)?;
+    let mut stream = BufWriter::new(socket);
+    write_json(&mut stream, request)?;
+    let mut frames = FrameWriter(&mut stream);
+    io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, input), &mut frames)?;
     frames.finish()
 }
 
@@ -116,23 +117,23 @@ fn receive_streams<R: DeserializeOwned>(
     socket: &UnixStream,
     output: &mut dyn Write,
 ) -> anyhow::Result<Result<R, String>> {
-    let mut wire = BufReader::with_capacity(BUFFER, socket);
+    let mut stream = BufReader::with_capacity(BUFFER_BYTES, socket);
     let reply =
-        io::copy(&mut FrameReader::new(&mut wire), output).and_then(|_| read_json(&mut wire, u64::MAX));
+        io::copy(&mut FrameReader::new(&mut stream), output).and_then(|_| read_json(&mut stream, u64::MAX));
     reply.map_err(|cause| match cause.kind() {
         io::ErrorKind::ConnectionAborted => anyhow!("the service stopped before it answered. Try again"),
         _ => cause.into(),
     })
 }
 
-fn write_json(wire: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut frames = FrameWriter(wire);
+fn write_json(stream: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frames = FrameWriter(stream);
     frames.write_all(&serde_json::to_vec(message)?)?;
     frames.finish()
 }
 
-fn read_json<T: DeserializeOwned>(wire: impl Read, most: u64) -> io::Result<T> {
-    Ok(serde_json::from_str(&io::read_to_string(FrameReader::new(wire).take(most))?)?)
+fn read_json<T: DeserializeOwned>(stream: impl Read, max_bytes: u64) -> io::Result<T> {
+    Ok(serde_json::from_str(&io::read_to_string(FrameReader::new(stream).take(max_bytes))?)?)
 }
 
 type Runner = fn(&Request, &Appliance, &mut dyn Read, &mut dyn Write) -> anyhow::Result<Box<RawValue>>;
@@ -150,9 +151,9 @@ impl CommandTable {
     }
 
     fn answer(&self, socket: &UnixStream, appliance: &Appliance) -> io::Result<()> {
-        let (mut from, mut to) = (BufReader::with_capacity(BUFFER, socket), BufWriter::new(socket));
+        let (mut from, mut to) = (BufReader::with_capacity(BUFFER_BYTES, socket), BufWriter::new(socket));
         let request: Request = read_json(&mut from, MAX_COMMAND_BYTES)?;
-        let mut output = BufWriter::with_capacity(BUFFER, FrameWriter(&mut to));
+        let mut output = BufWriter::with_capacity(BUFFER_BYTES, FrameWriter(&mut to));
         let reply =
             match self.0.get(request.name.as_str()).filter(|_| request.version == tagbridge_core::VERSION) {
                 Some(run) => run(&request, appliance, &mut FrameReader::new(&mut from), &mut output),

@@ -1,4 +1,4 @@
-//! Tries every server, the link, the disk and the clock.
+//! The checks behind `tagbridge doctor`: every server, the link, the disk and the clock.
 
 use std::io::Write;
 use std::path::Path;
@@ -14,24 +14,20 @@ use super::Appliance;
 /// If a sync takes longer, commits fall behind, and a power cut could lose more than is promised.
 const MAX_SYNC_TIME: Duration = Duration::from_millis(500);
 
-pub(super) fn examine(appliance: &Appliance) -> anyhow::Result<Vec<Diagnostic>> {
+pub(super) fn run_checks(appliance: &Appliance) -> anyhow::Result<Vec<Diagnostic>> {
     let (config, model) = (appliance.config(), appliance.model()?);
-    let servers = join_all(
-        config
-            .servers
-            .keys()
-            .map(|server| tagbridge_collect::doctor(&config, &model, server, appliance.collector())),
-    );
+    let check_server = |name| tagbridge_collect::doctor(&config, &model, name, appliance.collector());
+    let servers = join_all(config.servers.keys().map(String::as_str).map(check_server));
     let (servers, link) =
         appliance.runtime()?.block_on(async { tokio::join!(servers, link::doctor(&config)) });
     let mut findings: Vec<_> = servers.into_iter().flatten().chain(link).collect();
-    findings.push(writing(&config.data_dir));
-    findings.extend(space(appliance));
-    findings.push(clock(appliance));
+    findings.push(check_disk_writes(&config.data_dir));
+    findings.extend(check_disk_space(appliance));
+    findings.push(check_clock(appliance));
     Ok(findings)
 }
 
-fn writing(folder: &Path) -> Diagnostic {
+fn check_disk_writes(folder: &Path) -> Diagnostic {
     const SUBJECT: &str = "disk: writing";
     let start = Instant::now();
     let synced = tempfile::tempfile_in(folder)
@@ -52,20 +48,17 @@ fn writing(folder: &Path) -> Diagnostic {
     }
 }
 
-fn space(appliance: &Appliance) -> Vec<Diagnostic> {
+fn check_disk_space(appliance: &Appliance) -> Vec<Diagnostic> {
     const SUBJECT: &str = "disk: history";
     let health = match appliance.history() {
         Ok(history) => history.health(),
         Err(cause) => {
-            return vec![Diagnostic::error(
-                SUBJECT,
-                format!("{cause:#}"),
-                "Put that right, or restore a backup",
-            )];
+            let remedy = "Put that right, or restore a backup";
+            return vec![Diagnostic::error(SUBJECT, format!("{cause:#}"), remedy)];
         }
     };
-    let [used, most, free] = [health.bytes, health.max_size, health.free_bytes].map(ByteSize);
-    let message = format!("{used} used of {most}; the disk has {free} free");
+    let [used, max_size, free] = [health.bytes, health.max_size, health.free_bytes].map(ByteSize);
+    let message = format!("{used} used of {max_size}; the disk has {free} free");
     let room = match health.bytes + health.free_bytes < health.max_size {
         true => Diagnostic::warning(
             SUBJECT,
@@ -81,7 +74,7 @@ fn space(appliance: &Appliance) -> Vec<Diagnostic> {
     std::iter::once(room).chain(problems).collect()
 }
 
-fn clock(appliance: &Appliance) -> Diagnostic {
+fn check_clock(appliance: &Appliance) -> Diagnostic {
     const SUBJECT: &str = "clock";
     const REMEDY: &str = "Set the clock and give it a time server or, if it is right, restart tagbridge";
     let reading = appliance.clock().read();
@@ -89,11 +82,8 @@ fn clock(appliance: &Appliance) -> Diagnostic {
         Diagnostic::error(SUBJECT, "the system clock is earlier than the last recorded time", REMEDY)
     } else if reading.system_ahead != 0 {
         let off = reading.system_ahead as f64 / 1000.0;
-        Diagnostic::error(
-            SUBJECT,
-            format!("the system clock is {off:+.0} s from the time that the service is using"),
-            REMEDY,
-        )
+        let message = format!("the system clock is {off:+.0} s from the time that the service is using");
+        Diagnostic::error(SUBJECT, message, REMEDY)
     } else {
         Diagnostic::ok(SUBJECT, format!("it is {}", reading.now))
     }

@@ -13,7 +13,7 @@ use nix::unistd::{Gid, Uid, User, getgrouplist, setgid, setgroups, setuid};
 const SOCKET: &str = "control.sock";
 const SERVICE_LOCK: &str = "service.lock";
 
-/// Its locks are held until it is dropped, or until the process ends in any way.
+/// An open data folder. Its locks are held until it is dropped, or until the process ends in any way.
 pub struct Folder {
     path: PathBuf,
     handle: File,
@@ -42,8 +42,8 @@ impl Folder {
         format!("/proc/self/fd/{}/{SOCKET}", self.handle.as_raw_fd()).into()
     }
 
-    /// False while the service or another command works here.
-    pub(super) fn try_take(&self) -> anyhow::Result<bool> {
+    /// Tries to lock the folder for one command. Returns false while the service or another command has the lock.
+    pub(super) fn try_lock_for_command(&self) -> anyhow::Result<bool> {
         let taken = try_lock(&self.handle).with_context(|| format!("cannot lock {}", self.path.display()))?;
         if taken {
             self.act_as_owner()?;
@@ -51,7 +51,8 @@ impl Folder {
         Ok(taken)
     }
 
-    /// Refuses if a service runs here, and otherwise waits for any command to end.
+    /// Locks the folder for the service or for a restore. It fails if a service already runs here, and waits if a
+    /// command has the lock.
     pub fn take_alone(&mut self) -> anyhow::Result<()> {
         self.act_as_owner()?;
         let path = self.path.join(SERVICE_LOCK);

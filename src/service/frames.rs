@@ -1,8 +1,8 @@
-//! Byte streams with a marked end, so that a peer that dies is never taken for one that finished.
+//! Byte streams with an explicit end marker, so that a reader can tell a peer that finished from one that died.
 
 use std::io::{self, Read, Write};
 
-/// Writes parts that each open with their length. A length of zero ends the stream.
+/// Writes frames that each begin with their length. A length of zero ends the stream.
 pub(super) struct FrameWriter<W>(pub W);
 
 impl<W: Write> FrameWriter<W> {
@@ -29,7 +29,7 @@ impl<W: Write> Write for FrameWriter<W> {
 
 pub(super) struct FrameReader<R> {
     source: R,
-    /// What is left of the current part; `None` once the stream has ended.
+    /// The number of bytes left in the current frame, or `None` once the stream has ended.
     left: Option<usize>,
 }
 
@@ -41,16 +41,16 @@ impl<R: Read> FrameReader<R> {
 
 impl<R: Read> Read for FrameReader<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        // Not `UnexpectedEof`, which readers take for an ordinary end.
-        let broken = |_| io::Error::new(io::ErrorKind::ConnectionAborted, "the other end stopped part way");
+        // The error is not `UnexpectedEof`, because some readers treat that as an ordinary end.
+        let aborted = |_| io::Error::new(io::ErrorKind::ConnectionAborted, "the other end stopped part way");
         if self.left == Some(0) {
             let mut length = [0; 4];
-            self.source.read_exact(&mut length).map_err(broken)?;
+            self.source.read_exact(&mut length).map_err(aborted)?;
             self.left = Some(u32::from_le_bytes(length) as usize).filter(|&length| length > 0);
         }
         let Some(left) = &mut self.left else { return Ok(0) };
         let count = into.len().min(*left);
-        self.source.read_exact(&mut into[..count]).map_err(broken)?;
+        self.source.read_exact(&mut into[..count]).map_err(aborted)?;
         *left -= count;
         Ok(count)
     }

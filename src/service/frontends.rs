@@ -61,7 +61,8 @@ impl Frontends {
         Http::start(console, true, settings, self.authenticator.clone(), self.router.clone()).await
     }
 
-    /// The link follows the appliance's configuration, which must be the new one by now.
+    /// Applies the prepared settings. The link's settings are read from the appliance's configuration, so store the new
+    /// one first.
     pub async fn apply(&mut self, next: Prepared) {
         self.authenticator.adopt(&next.authenticator);
         let mut old = self.http.take().map(|(_, http)| http);
@@ -76,14 +77,14 @@ impl Frontends {
         if let Some(old) = old {
             old.stop().await;
         }
-        if let Err(cause) = self.follow_link().await {
+        if let Err(cause) = self.update_link().await {
             tracing::error!(
                 "the link keeps its old settings, since a file changed during the reload: {cause:#}"
             );
         }
     }
 
-    async fn follow_link(&self) -> anyhow::Result<()> {
+    async fn update_link(&self) -> anyhow::Result<()> {
         let (config, edge) = (self.appliance.config(), &self.appliance.edge);
         match (&config.link, edge.load_full()) {
             (Some(link), Some(running)) => running.reload(link)?,

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tagbridge_core::health::{ServerHealth, ServerState};
-use tagbridge_core::series::{GapReason, Quality, Time};
+use tagbridge_core::series::{GapReason, Time};
 use tagbridge_gateway::{link, serve, tls};
-use tagbridge_history::{History, InForce};
+use tagbridge_history::{History, InForce, RecordingState};
 use tagbridge_model::Model;
 use tagbridge_model::config::Config;
 
@@ -52,7 +52,7 @@ pub struct Certificate {
 }
 
 impl StatusReport {
-    /// A store that cannot be opened is one of its problems, not an error.
+    /// Builds the report. A store that cannot be opened is listed in `problems`, and does not make this fail.
     pub fn of(appliance: &Appliance) -> anyhow::Result<StatusReport> {
         let (config, model) = (appliance.config(), appliance.model()?);
         let mut report = StatusReport {
@@ -132,10 +132,7 @@ impl StatusReport {
     fn add_stores(&mut self, appliance: &Appliance, model: &Model) -> anyhow::Result<()> {
         let history = appliance.history()?;
         let health = history.health();
-        let is_recording = matches!(
-            health.state,
-            tagbridge_history::RecordingState::Recording | tagbridge_history::RecordingState::Stopped
-        );
+        let is_recording = matches!(health.state, RecordingState::Recording | RecordingState::Stopped);
         let follows_clock = health.clock_difference_seconds == 0.0;
         let list = if is_recording && follows_clock { &mut self.warnings } else { &mut self.problems };
         list.extend(health.problems.iter().map(|problem| format!("history: {problem}")));
@@ -192,10 +189,9 @@ fn count_tags(history: &History, model: &Model) -> Result<TagCounts, tagbridge_h
     for tag in collected() {
         let reason = match reader.current(tag)? {
             InForce::Gap { reason, .. } => reason,
-            InForce::Sample(sample) => match sample.quality() {
-                Quality::Good => continue,
-                Quality::Uncertain => GapReason::UncertainQuality,
-                Quality::Bad => GapReason::BadQuality,
+            InForce::Sample(sample) => match sample.quality().gap_reason() {
+                Some(reason) => reason,
+                None => continue,
             },
         };
         *by_reason.entry(reason).or_default() += 1;

@@ -20,7 +20,7 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// Make it before anything slow, so that an early signal waits and does not kill the process.
+    /// Create this before any slow start-up work, so that an early signal is queued and does not kill the process.
     pub fn new() -> std::io::Result<Supervisor> {
         // With a handler, a file-size limit fails the write as a full disk would.
         drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
@@ -37,10 +37,11 @@ impl Supervisor {
         })
     }
 
-    /// Reports readiness and waits, feeding the watchdog only while `progressing` holds.
+    /// Tells systemd that the service is ready, and waits for a signal. Watchdog notifications are sent only while
+    /// `progressing` returns true.
     pub async fn next(&mut self, mut progressing: impl FnMut() -> bool) -> SignalRequest {
         notify(&[NotifyState::Ready]);
-        let demand = loop {
+        let request = loop {
             let tick = futures::future::OptionFuture::from(self.watchdog.as_mut().map(Interval::tick));
             tokio::select! {
                 _ = self.terminate.recv() => break SignalRequest::Stop,
@@ -49,12 +50,12 @@ impl Supervisor {
                 Some(_) = tick => if progressing() { notify(&[NotifyState::Watchdog]) },
             }
         };
-        match (demand, NotifyState::monotonic_usec_now()) {
+        match (request, NotifyState::monotonic_usec_now()) {
             (SignalRequest::Reload, Ok(now)) => notify(&[NotifyState::Reloading, now]),
             (SignalRequest::Reload, Err(_)) => notify(&[NotifyState::Reloading]),
             (SignalRequest::Stop, _) => notify(&[NotifyState::Stopping]),
         }
-        demand
+        request
     }
 }
 

@@ -1,4 +1,4 @@
-//! `tagbridge demo`: the ordinary bridge on a simulated plant, and a question answered with its tools.
+//! `tagbridge demo`: runs the service on a simulated plant, and answers a question with its tools.
 
 mod fields;
 mod investigation;
@@ -29,26 +29,26 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The simulated plant runs on a thread of its own, as a real one would run on another machine.
-    let plants_runtime =
+    let simulator_runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let site = Arc::new(Site::build(&plants_runtime, args.port)?);
-    plants_runtime.spawn(async {
+    let site = Arc::new(Site::build(&simulator_runtime, args.port)?);
+    simulator_runtime.spawn(async {
         // Closing the terminal sends SIGHUP. The service would take that as a reload, and keep running unseen.
         signal(SignalKind::hangup())?.recv().await;
         stop()
     });
-    let mut telling = None;
+    let mut printer = None;
     service::run(&site.config_file(), |appliance, address| {
         let (site, appliance) = (site.clone(), appliance.clone());
-        telling = Some(std::thread::spawn(move || {
-            let told = print_investigation(&site, &appliance, address.filter(|_| !args.once));
-            if args.once || told.is_err() {
+        printer = Some(std::thread::spawn(move || {
+            let printed = print_investigation(&site, &appliance, address.filter(|_| !args.once));
+            if args.once || printed.is_err() {
                 stop()?;
             }
-            told
+            printed
         }));
     })?;
-    telling.and_then(|telling| telling.join().ok()).transpose()?;
+    printer.and_then(|printer| printer.join().ok()).transpose()?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -9,7 +9,7 @@ const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇',
 /// Columns between two labels of time.
 const LABEL_EVERY: usize = 12;
 
-/// A column for each bucket's maximum, up from zero, and a dotted line at each limit.
+/// Draws a column from zero up to each bucket's maximum, and a dotted line at each limit.
 pub fn lines(trend: &Value) -> Vec<String> {
     let peaks: Vec<_> = trend.list("rows").iter().map(|row| row[3].as_f64().unwrap_or_default()).collect();
     let limits = ["high", "high_high"].map(|level| Some((level, trend["limits"][level].as_f64()?)));

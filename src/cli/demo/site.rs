@@ -1,4 +1,4 @@
-//! The demo's throwaway site: files like any site's, a running plant, and a week of history.
+//! The demo's temporary site: its configuration and model, a running simulator, and a week of history.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
@@ -19,7 +19,7 @@ use tokio::runtime::Runtime;
 
 use crate::service::Folder;
 
-const USUAL_PORT: u16 = 8787;
+const DEFAULT_PORT: u16 = 8787;
 const SERVER: &str = "plant";
 
 pub struct Site {
@@ -65,7 +65,7 @@ impl Site {
         let simulator = runtime.block_on(Simulator::start(&model, plant.clone(), setup))?;
         let token = base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(rand::random::<[u8; 24]>());
         let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
-        let port = port.or(Some(USUAL_PORT).filter(is_free)).unwrap_or(0);
+        let port = port.or(Some(DEFAULT_PORT).filter(is_free)).unwrap_or(0);
         write("demo.token", &token)?;
         write("tagbridge.toml", &configuration(&simulator, port))?;
 
@@ -73,7 +73,7 @@ impl Site {
         let config = Config::load(&site.config_file())?;
         Folder::open(&config.data_dir)?;
         tagbridge_collect::certificates::pin(&config.data_dir, SERVER, &site.simulator.certificate)?;
-        seed(&config, &model, &plant)?;
+        seed_history(&config, &model, &plant)?;
         seed_alarms(&config, &plant)?;
         Ok(site)
     }
@@ -112,7 +112,7 @@ tools = ["*"]
 }
 
 /// Stores the week of history in the same way as `history import`.
-fn seed(config: &Config, model: &Model, plant: &Bottling) -> anyhow::Result<()> {
+fn seed_history(config: &Config, model: &Model, plant: &Bottling) -> anyhow::Result<()> {
     let history = History::open(&config.data_dir, &config.history, Clock::system(), model, false)?;
     let mut import = history.import();
     for tag in model.tags().iter().filter(|tag| tag.formula().is_none()) {

@@ -1,6 +1,6 @@
 //! `tagbridge history import`: reads a file, sends its samples to the store, and reports what was stored.
 
-use std::io::{self};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -58,7 +58,7 @@ pub struct Args {
     #[arg(long, value_name = "KIND", value_parser = files::one_of([("raw", Values::Raw), ("scaled", Values::Scaled)]))]
     values: Option<Values>,
     #[command(flatten)]
-    spelling: files::TableOptions,
+    table: files::TableOptions,
     /// Store the rest of a file that has rows which cannot be read
     #[arg(long)]
     skip_bad_rows: bool,
@@ -87,7 +87,7 @@ struct ImportReport {
     dry_run: bool,
     #[serde(flatten)]
     file: Outcome,
-    /// None in a dry run.
+    /// This is `None` in a dry run.
     #[serde(flatten)]
     store: Option<Imported>,
 }
@@ -97,7 +97,7 @@ pub fn run(config: &Config, args: Args) -> Result<ExitCode> {
     let request = Request {
         asset: args.asset,
         columns: args.columns,
-        spelling: tagbridge_import::sheet::Options { date_order: args.date_order, ..args.spelling.options() },
+        spelling: tagbridge_import::sheet::Options { date_order: args.date_order, ..args.table.options() },
         zone: args.timezone,
         repeated_hour: args.repeated_hour,
         quality_codes: args.quality_codes,
@@ -105,13 +105,9 @@ pub fn run(config: &Config, args: Args) -> Result<ExitCode> {
         max_gap: args.max_gap,
         skip_bad_rows: args.skip_bad_rows,
     };
+    let full_path = std::path::absolute(&args.file).ok().filter(|path| path.exists());
     let command = commands::history_files::Import {
-        file: std::path::absolute(&args.file)
-            .ok()
-            .filter(|path| path.exists())
-            .unwrap_or(args.file.clone())
-            .display()
-            .to_string(),
+        file: full_path.as_ref().unwrap_or(&args.file).display().to_string(),
         max_gap: args.max_gap.unwrap_or(DEFAULT_MAX_GAP),
     };
     let report = HistoryFile::open(&args.file, &model, &request)
@@ -123,12 +119,12 @@ pub fn run(config: &Config, args: Args) -> Result<ExitCode> {
     if args.json {
         output::json(&report)?;
     } else {
-        describe(&report, &model)?;
+        print_report(&report, &model)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Reads on one thread while the store stages on another, or in the service.
+/// Reads the file on one thread, and streams its samples to the store, which is in this process or in the service.
 fn transfer(
     config: &Config,
     model: &Model,
@@ -150,19 +146,21 @@ fn transfer(
         (reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), stored)
     });
     bar.finish_and_clear();
-    let hung_up = |error: &anyhow::Error| {
+    let is_broken_pipe = |error: &anyhow::Error| {
         error.downcast_ref().is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe)
     };
     match (read, stored) {
         (Ok(file), Ok(store)) => Ok(ImportReport { dry_run: false, file, store: Some(store) }),
         // Whichever end fails first makes the other fail too.
-        (Err(error), _) if !hung_up(&error) => Err(error),
+        (Err(error), _) if !is_broken_pipe(&error) => Err(error),
         // The caller treats a broken pipe as a closed stdout and exits with 0, so the real cause must replace it.
-        (_, Err(error)) | (Err(error), _) => Err(if hung_up(&error) { anyhow!("{error:#}") } else { error }),
+        (_, Err(error)) | (Err(error), _) => {
+            Err(if is_broken_pipe(&error) { anyhow!("{error:#}") } else { error })
+        }
     }
 }
 
-fn describe(ImportReport { file, store, dry_run }: &ImportReport, model: &Model) -> io::Result<()> {
+fn print_report(ImportReport { file, store, dry_run }: &ImportReport, model: &Model) -> io::Result<()> {
     let store = store.clone().unwrap_or_default();
     if *dry_run {
         let rows = file.columns.iter().enumerate().map(|(at, column)| {

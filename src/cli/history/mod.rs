@@ -103,25 +103,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
             );
             let format = if is_parquet { ExportFormat::Parquet } else { ExportFormat::Csv };
             let marked = out.is_some() && !is_parquet;
-            let order = commands::history_files::Export { asset, tags, start, end, format, marked };
+            let command = commands::history_files::Export { asset, tags, start, end, format, marked };
             let exported = files::write_to(out.as_deref(), |file| {
-                service::send(&config, order, &mut io::empty(), file)
+                service::send(&config, command, &mut io::empty(), file)
             })?;
             if let Some(out) = out {
                 say!("Wrote {} rows to {}.", exported.rows, out.display())?;
             }
             Ok(ExitCode::SUCCESS)
         }
-        Action::PutBack { by } => {
-            Ok(output::findings(service::ask(&config, commands::storage::PutBack { by_millis: by })?, false)?)
-        }
+        Action::PutBack { by } => Ok(output::diagnostics(
+            service::ask(&config, commands::storage::PutBack { by_millis: by })?,
+            false,
+        )?),
         Action::Check { json } => {
-            Ok(output::findings(service::ask(&config, commands::storage::Check)?, json)?)
+            Ok(output::diagnostics(service::ask(&config, commands::storage::Check)?, json)?)
         }
     }
 }
 
-fn listed(import: &ImportRecord, zone: &TimeZone) -> serde_json::Value {
+fn import_json(import: &ImportRecord, zone: &TimeZone) -> serde_json::Value {
     json!({
         "id": import.id,
         "file": import.file,
@@ -136,8 +137,8 @@ fn listed(import: &ImportRecord, zone: &TimeZone) -> serde_json::Value {
 fn list_imports(config: &Config, as_json: bool) -> Result<ExitCode> {
     let (model, imports) =
         (config.load_model()?, service::ask(config, commands::history_files::ListImports)?);
-    let standing = imports.iter().filter(|import| import.undone_at.is_none());
-    let rows: Vec<_> = standing.map(|import| listed(import, model.zone())).collect();
+    let not_undone = imports.iter().filter(|import| import.undone_at.is_none());
+    let rows: Vec<_> = not_undone.map(|import| import_json(import, model.zone())).collect();
     if as_json {
         output::json(&json!({ "imports": rows }))?;
     } else if rows.is_empty() {
@@ -154,7 +155,7 @@ fn list_imports(config: &Config, as_json: bool) -> Result<ExitCode> {
 fn undo(config: &Config, id: u64, as_json: bool) -> Result<ExitCode> {
     let (model, import) = (config.load_model()?, service::ask(config, commands::history_files::Undo { id })?);
     if as_json {
-        output::json(&json!({ "undone": listed(&import, model.zone()) }))?;
+        output::json(&json!({ "undone": import_json(&import, model.zone()) }))?;
     } else {
         say!("Removed the {} samples that import {id} stored from {}.", import.samples, import.file)?;
     }

@@ -35,12 +35,13 @@ pub struct Args {
 }
 
 impl Args {
-    /// With `--url`, the site must work as it is written, and no broker is running yet unless one is named.
+    /// Whether the configuration gets a `[link]`. With `--url` the site must work at once, so it gets one only if a
+    /// broker is named.
     pub(super) fn has_link(&self) -> bool {
         self.server.url.is_none() || self.broker_host.is_some()
     }
 
-    /// As the configuration in the folder `dir` writes it.
+    /// Returns the value of `data_dir` for a configuration in the folder `dir`.
     pub(super) fn data_dir(&self, dir: &str) -> std::io::Result<String> {
         Ok(match &self.data_dir {
             Some(given) => std::path::absolute(given)?.display().to_string(),

@@ -15,8 +15,9 @@ url = "opc.tcp://127.0.0.1:4840"
 # password_file = "secrets/line2.password"
 "#;
 
-/// In one pass, so that a value which looks like a placeholder stays as it is.
-fn filled(template: &str, values: &[(&str, &str)]) -> String {
+/// Replaces each `@NAME@` with its value. It makes one pass, so that a value which looks like a placeholder stays as it
+/// is.
+fn fill_template(template: &str, values: &[(&str, &str)]) -> String {
     let (mut text, mut rest) = (String::new(), template);
     while let Some((before, after)) = rest.split_once('@') {
         let found = values
@@ -38,7 +39,7 @@ pub(super) fn files(args: &Args, dir: &str, broker_user: &str) -> anyhow::Result
     let listener = if is_local { format!("{broker_port} {address}") } else { broker_port.to_string() };
     let zone = args.zone.clone().unwrap_or_else(TimeZone::system);
     let server = args.server.url.as_ref().map_or(STARTER_SERVER.to_owned(), |url| args.server.table(url));
-    let link = filled(include_str!("templates/link.toml"), &[("BROKER", &broker)]);
+    let link = fill_template(include_str!("templates/link.toml"), &[("BROKER", &broker)]);
     let values = [
         ("SITE", site.as_str()),
         ("DIR", dir),
@@ -51,7 +52,7 @@ pub(super) fn files(args: &Args, dir: &str, broker_user: &str) -> anyhow::Result
         ("RELAY_PORT", &relay_port.to_string()),
         ("TIMEZONE", zone.iana_name().unwrap_or("UTC")),
     ];
-    let fill = |template| filled(template, &values);
+    let fill = |template| fill_template(template, &values);
 
     let authority = Authority::new("tagbridge link authority")?;
     let mut hosts = vec![address, "localhost".to_owned(), "127.0.0.1".to_owned()];

@@ -1,4 +1,4 @@
-//! `tagbridge init`.
+//! `tagbridge init`: writes the configuration, model and keys for a first site.
 
 mod args;
 mod contents;
@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 pub use args::Args;
 use tagbridge_import::tag_models::Imported;
 
-use super::{model, output, wrong_usage};
+use super::{model, output, usage_error};
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let dir = std::path::absolute(&args.dir).context("cannot tell where that folder is")?;
@@ -32,7 +32,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None if args.server.patterns.selection().is_everything() => {
             writing::write_all(&dir, &files, &broker_user)?
         }
-        None => return Err(wrong_usage("--include and --exclude need --url".to_owned())),
+        None => return Err(usage_error("--include and --exclude need --url")),
     }
     output::lines(&next_steps(&args, name))?;
     if broker_user.uid.is_root() {

@@ -99,7 +99,7 @@ impl<'a> TrialConnection<'a> {
         );
         let config = Config::from_toml(&folder.path().join("tagbridge.toml"), &text).map_err(|problems| {
             let said = problems.listed().iter().map(|it| format!("{}; {}", it.message, it.remedy()));
-            crate::cli::wrong_usage(said.collect::<Vec<_>>().join("\n"))
+            crate::cli::usage_error(said.collect::<Vec<_>>().join("\n"))
         })?;
         let read = |path: &PathBuf| {
             tagbridge_core::files::read_utf8(path, MAX_PASSWORD_BYTES)
@@ -117,7 +117,7 @@ impl<'a> TrialConnection<'a> {
         Ok(trial)
     }
 
-    /// Our certificate and the server's pin, as far as a data folder has them.
+    /// Returns those files of our certificate and the server's pinned fingerprint that exist in `data_dir`.
     fn certificate_files(&self, data_dir: &Path) -> Vec<(String, Vec<u8>)> {
         let names = [
             "identity.pem".into(),
@@ -134,7 +134,8 @@ impl<'a> TrialConnection<'a> {
         !self.certificate_files(&self.config.data_dir).is_empty()
     }
 
-    /// The model's files and the password, with the import's report.
+    /// Browses the server and drafts the model. Returns the model's files and the password file, with the import's
+    /// report.
     pub fn draft(&self, zone: Option<TimeZone>) -> Result<(Vec<File>, Imported)> {
         let (server, selection) = (&self.options.server_name, self.options.patterns.selection());
         let crawl_options =
@@ -167,7 +168,8 @@ impl<'a> TrialConnection<'a> {
         Ok((files, imported))
     }
 
-    /// A problem's remedy names the configuration's keys and the temporary folder.
+    /// Adapts a problem's remedy to `init`. The remedy names the temporary folder and configuration keys, neither of
+    /// which the user has seen.
     fn explain(&self, problem: &Problem) -> anyhow::Error {
         let (temporary, real) =
             (self.config.data_dir.display().to_string(), self.data_dir.display().to_string());
@@ -219,8 +221,8 @@ impl<'a> TrialConnection<'a> {
         certificates::trust(&self.config, name, fingerprint, &clock, None).await.map(drop)
     }
 
-    /// Moves our certificate and the server's pin to the real data folder. Do this last: as root, the process goes on
-    /// as that folder's owner.
+    /// Moves our certificate and the server's pinned fingerprint to the real data folder. Call this last, because a
+    /// process that runs as root switches to that folder's owner here.
     pub fn keep_certificates(self) -> Result<()> {
         let files = self.certificate_files(&self.config.data_dir);
         drop(self.folder);

@@ -1,4 +1,4 @@
-//! Putting a set of new files in place: all of them or none, and each readable by just who needs it.
+//! Writes a set of new files: either all or none, and each readable only by the accounts that need it.
 
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Write};
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use nix::unistd::{Uid, User};
 
+/// Who may read a file.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Readers {
     /// The services run under accounts of their own, and must read it whatever the umask is.
@@ -28,12 +29,14 @@ pub(super) struct Account {
     pub uid: Uid,
 }
 
-/// Who Mosquitto should become if root starts it: its own account where that can work, else the current user.
+/// Chooses the account that Mosquitto switches to if root starts it. This is `mosquitto` if we run as root and that
+/// account can reach `dir`, and otherwise the current user.
 pub(super) fn broker_user(dir: &Path) -> anyhow::Result<Account> {
     let current = Uid::effective();
-    let is_open = |folder: &Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o001 != 0);
+    let is_searchable_by_all =
+        |folder: &Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o001 != 0);
     let existing = dir.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
-    let mosquitto = match current.is_root() && existing.ancestors().all(is_open) {
+    let mosquitto = match current.is_root() && existing.ancestors().all(is_searchable_by_all) {
         true => User::from_name("mosquitto")?,
         false => None,
     };
@@ -84,10 +87,10 @@ fn write(dir: &Path, file: &File, broker: &Account, made: &mut Vec<PathBuf>) -> 
     let is_public = file.readers == Readers::Everyone;
     let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
     for folder in missing.into_iter().rev() {
-        let is_ours_alone = !is_public && Some(folder) == path.parent();
+        let is_private = !is_public && Some(folder) == path.parent();
         fs::DirBuilder::new().mode(0o700).create(folder)?;
         made.push(folder.to_owned());
-        if is_ours_alone {
+        if is_private {
             lchown(folder, owner, None)?;
         } else {
             fs::set_permissions(folder, Permissions::from_mode(0o755))?;

@@ -1,4 +1,4 @@
-//! `tagbridge model import`.
+//! `tagbridge model import`: makes or updates a model from instrument lists and controllers' exports.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,7 +9,7 @@ use tagbridge_core::text::counted;
 use tagbridge_import::tag_models::{self, Destination, Hints, Imported, REVIEW, Selection, Topic};
 use tagbridge_model::{Node, PathPattern};
 
-use crate::cli::files::{self};
+use crate::cli::files;
 use crate::cli::output::{self, say};
 
 const SUBJECTS_SHOWN: usize = 25;
@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long)]
     skip_bad_rows: bool,
     #[command(flatten)]
-    spelling: files::TableOptions,
+    table: files::TableOptions,
     #[command(flatten)]
     target: ModelFolderOptions,
     /// Print the result as JSON, with every subject of every note
@@ -103,18 +103,15 @@ fn node_prefix(text: &str) -> Result<String, &'static str> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let hints = Hints {
-        spelling: args.spelling.options(),
+        spelling: args.table.options(),
         columns: args.columns,
         node_prefix: args.node_prefix,
         through_ignition: args.through_ignition,
         skip_bad_rows: args.skip_bad_rows,
     };
     let to = args.target.destination(args.out, args.server);
-    report(
-        &tag_models::import_files(&args.files, &hints, args.listed_only, &to)?,
-        args.target.dry_run,
-        args.json,
-    )
+    let imported = tag_models::import_files(&args.files, &hints, args.listed_only, &to)?;
+    report(&imported, args.target.dry_run, args.json)
 }
 
 pub fn report(imported: &Imported, dry_run: bool, json: bool) -> Result<ExitCode> {

@@ -1,4 +1,4 @@
-//! `tagbridge model verify`.
+//! `tagbridge model verify`: compares the model with its live servers, or with a NodeSet file.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,8 +15,8 @@ use tagbridge_model::{Address, Model, Tag};
 
 use crate::cli::output::{self, say};
 use crate::cli::{ConfigFile, crawl};
+use crate::service;
 use crate::service::commands::browse::{Locate, LookUp};
-use crate::service::{self};
 
 /// The service holds about a kilobyte for each tag that it is asked about at once.
 const TAGS_AT_A_TIME: usize = 10_000;
@@ -67,7 +67,7 @@ pub fn run(args: &Args, config: &ConfigFile) -> Result<ExitCode> {
         problems.iter().filter(|problem| problem.verdict == Severity::Error).count() + unreachable.len();
     if args.json {
         output::json(&report)?;
-        return Ok(output::verdict(failed == 0));
+        return Ok(output::exit_code(failed == 0));
     }
     for problem in problems {
         say!("{}: {} {}: {}", problem.verdict.label(), problem.asset_id, problem.tag, problem.message)?;
@@ -77,7 +77,7 @@ pub fn run(args: &Args, config: &ConfigFile) -> Result<ExitCode> {
     unreachable.iter().try_for_each(|why| output::lines(&format!("error: {why}")))?;
     let warnings = counted(problems.len() + unreachable.len() - failed, "warning");
     say!("Verified {}: {}, {warnings}.", counted(*tags, "tag"), counted(failed, "error"))?;
-    Ok(output::verdict(failed == 0))
+    Ok(output::exit_code(failed == 0))
 }
 
 fn against_file(model: &Model, server: Option<&str>, file: &Path) -> Result<VerifyOutput> {
@@ -155,10 +155,8 @@ fn verify_on(
     };
     let mut found = Vec::with_capacity(tags.len());
     for tags in tags.chunks(TAGS_AT_A_TIME) {
-        found.extend(service::ask(
-            config,
-            LookUp { server: server.to_owned(), nodes: tags.iter().map(node).collect(), with_fields: false },
-        )?);
+        let nodes = tags.iter().map(node).collect();
+        found.extend(service::ask(config, LookUp { server: server.to_owned(), nodes, with_fields: false })?);
     }
     Ok(tag_models::verify_located(tags, &found, |tag| located(tag)?.problem.clone()))
 }

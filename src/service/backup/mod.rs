@@ -16,7 +16,7 @@ const LABEL: &str = "tagbridge-backup.json";
 const FILES: &str = "data";
 const CHECKSUMS: &str = "checksums.json";
 
-/// Folders in the data folder that hold a restore under way, and what restores have replaced.
+/// The subfolders of the data folder for a restore in progress, and for the data that restores have replaced.
 const RESTORING: &str = ".restoring";
 const REPLACED: &str = "replaced";
 
@@ -61,7 +61,7 @@ impl Contents {
     }
 }
 
-/// Measures what is read through it.
+/// Counts the bytes that are read through it, and computes their CRC-32.
 struct ChecksumReader<R> {
     inner: R,
     size: u64,

@@ -60,13 +60,13 @@ pub fn pack(appliance: &Appliance, output: &mut dyn Write) -> anyhow::Result<Con
     let is_running = appliance.collector().is_some();
     let is_wanted = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        let is_elsewhere = [tagbridge_history::FOLDER, REPLACED, "lost+found"].contains(&&*name)
+        let is_excluded = [tagbridge_history::FOLDER, REPLACED, "lost+found"].contains(&&*name)
             || Folder::is_transient(&name);
         // While the service runs, the copy of a database already includes its write-ahead log.
-        let is_scratch = name.starts_with('.')
+        let is_temporary = name.starts_with('.')
             || [".tmp", "-shm"].iter().any(|ending| name.ends_with(ending))
             || is_running && name.ends_with("-wal");
-        !(is_scratch || entry.depth() == 1 && is_elsewhere)
+        !(is_temporary || entry.depth() == 1 && is_excluded)
     };
     let entries = WalkDir::new(&config.data_dir).min_depth(1).follow_links(true).sort_by_file_name();
     for entry in entries.into_iter().filter_entry(is_wanted) {

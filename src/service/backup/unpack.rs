@@ -17,11 +17,11 @@ use super::{
 use crate::service::command::record_command;
 use crate::service::{Appliance, Folder, system_user};
 
-const LARGEST_LIST: u64 = 64 << 20;
+const MAX_JSON_BYTES: u64 = 64 << 20;
 const INCOMPLETE: &str =
     "the backup is incomplete or damaged, so nothing was restored. Copy it again, or use another";
 
-/// With `replace`, what the folder holds is moved into a folder of its own, which is returned.
+/// Restores a backup. With `replace`, the data that is already there is moved into a subfolder, whose path is returned.
 pub fn restore(
     input: impl Read,
     config: &Config,
@@ -56,12 +56,12 @@ fn unpack(input: impl Read, data_dir: &Path, replace: bool) -> anyhow::Result<(C
         "{} already holds data, so nothing was restored. With --replace, that is moved into its folder `{REPLACED}`",
         data_dir.display()
     );
-    let draft = data_dir.join(RESTORING);
-    if draft.exists() {
-        fs::remove_dir_all(&draft)?;
+    let staging = data_dir.join(RESTORING);
+    if staging.exists() {
+        fs::remove_dir_all(&staging)?;
     }
-    fs::create_dir(&draft).with_context(|| format!("cannot write in {}", data_dir.display()))?;
-    let contents = extract(input, &draft).inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+    fs::create_dir(&staging).with_context(|| format!("cannot write in {}", data_dir.display()))?;
+    let contents = extract(input, &staging).inspect_err(|_| drop(fs::remove_dir_all(&staging)))?;
 
     let mut aside = None;
     if !present.is_empty() {
@@ -69,8 +69,8 @@ fn unpack(input: impl Read, data_dir: &Path, replace: bool) -> anyhow::Result<(C
             (1..).map(|number| data_dir.join(format!("{REPLACED}/{number}"))).find(|path| !path.exists());
         move_all(&present, data_dir, aside.insert(unused.context("no name is free")?))?;
     }
-    move_all(&stored_names(&draft)?, &draft, data_dir)?;
-    fs::remove_dir_all(&draft)?;
+    move_all(&stored_names(&staging)?, &staging, data_dir)?;
+    fs::remove_dir_all(&staging)?;
     Ok((contents, aside))
 }
 
@@ -90,10 +90,10 @@ fn move_all(names: &[OsString], from: &Path, to: &Path) -> anyhow::Result<()> {
 
 fn read_label(entry: tar::Entry<impl Read>) -> Option<serde_json::Value> {
     (entry.path().ok()? == Path::new(LABEL))
-        .then(|| serde_json::from_reader(entry.take(LARGEST_LIST)).ok())?
+        .then(|| serde_json::from_reader(entry.take(MAX_JSON_BYTES)).ok())?
 }
 
-fn extract(input: impl Read, draft: &Path) -> anyhow::Result<Contents> {
+fn extract(input: impl Read, staging: &Path) -> anyhow::Result<Contents> {
     let mut archive = tar::Archive::new(input);
     let mut entries = archive.entries()?;
     let label = entries.next().and_then(|entry| read_label(entry.ok()?));
@@ -111,9 +111,10 @@ fn extract(input: impl Read, draft: &Path) -> anyhow::Result<Contents> {
         let entry = entry.context(INCOMPLETE)?;
         let path = entry.path().context(INCOMPLETE)?.into_owned();
         if path == Path::new(CHECKSUMS) {
-            let listed: Checksums = serde_json::from_reader(entry.take(LARGEST_LIST)).context(INCOMPLETE)?;
+            let listed: Checksums =
+                serde_json::from_reader(entry.take(MAX_JSON_BYTES)).context(INCOMPLETE)?;
             ensure!(listed == found, INCOMPLETE);
-            for folder in WalkDir::new(draft).into_iter().filter_entry(|entry| entry.file_type().is_dir()) {
+            for folder in WalkDir::new(staging).into_iter().filter_entry(|entry| entry.file_type().is_dir()) {
                 File::open(folder?.path())?.sync_all()?;
             }
             return Ok(Contents::new(label, &found));
@@ -126,9 +127,9 @@ fn extract(input: impl Read, draft: &Path) -> anyhow::Result<Contents> {
                 shortened(&path.to_string_lossy(), 80)
             );
         };
-        let target = draft.join(name);
-        let measure = write_file(entry, &target).with_context(|| format!("cannot restore {name}"))?;
-        found.insert(name.into(), measure);
+        let target = staging.join(name);
+        let checksum = write_file(entry, &target).with_context(|| format!("cannot restore {name}"))?;
+        found.insert(name.into(), checksum);
     }
     bail!(INCOMPLETE)
 }

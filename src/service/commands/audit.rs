@@ -15,7 +15,7 @@ pub struct Show {
     pub end: Option<String>,
     /// This asset, or one below it.
     pub asset: Option<String>,
-    /// Also the areas above it, whose answers include it.
+    /// Whether to include calls about the areas above the asset, because their answers cover it too.
     pub with_areas: bool,
 }
 

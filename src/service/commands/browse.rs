@@ -28,7 +28,7 @@ fn with_explorer<T>(
     done.map_err(|problem| anyhow!("server {server}: {}\n{}", problem.detail, problem.remedy))
 }
 
-/// Its output is the space as JSON, which may be larger than a reply.
+/// Browses a server's address space. The result is streamed as JSON to the output, because it can be very large.
 #[derive(Serialize, Deserialize)]
 pub struct Crawl {
     pub server: String,
@@ -54,6 +54,7 @@ impl ControlCommand for Crawl {
     }
 }
 
+/// Reads the class and the attributes of each node.
 #[derive(Serialize, Deserialize)]
 pub struct LookUp {
     pub server: String,

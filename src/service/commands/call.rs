@@ -14,11 +14,11 @@ pub struct Call {
     pub tool: String,
     pub arguments: Value,
     /// The format in which the tool's chart is written to the output, if one is wanted.
-    pub picture: Option<Picture>,
+    pub picture: Option<ChartFormat>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Picture {
+pub enum ChartFormat {
     Png,
     Svg,
 }
@@ -31,8 +31,8 @@ impl ControlCommand for Call {
         let origin = Origin { caller: Caller::local(self.user), trace_id: TraceId::new() };
         let answer = appliance.toolbox()?.call(&origin, &self.tool, self.arguments)?;
         match (self.picture, &answer.png, &answer.chart) {
-            (Some(Picture::Png), Some(png), _) => output.write_all(png)?,
-            (Some(Picture::Svg), _, Some(chart)) => output.write_all(chart.svg()?.as_bytes())?,
+            (Some(ChartFormat::Png), Some(png), _) => output.write_all(png)?,
+            (Some(ChartFormat::Svg), _, Some(chart)) => output.write_all(chart.svg()?.as_bytes())?,
             _ => {}
         }
         Ok(answer.result)

@@ -13,11 +13,9 @@ impl ControlCommand for Show {
     type Reply = Overview;
 
     fn run(self, appliance: &Appliance, _: Streams) -> anyhow::Result<Overview> {
-        Ok(appliance.runtime()?.block_on(certificates::show(
-            &appliance.config(),
-            appliance.clock(),
-            appliance.collector(),
-        ))?)
+        let config = appliance.config();
+        let overview = certificates::show(&config, appliance.clock(), appliance.collector());
+        Ok(appliance.runtime()?.block_on(overview)?)
     }
 }
 
@@ -33,14 +31,9 @@ impl ControlCommand for Trust {
     type Reply = Option<CertificateFacts>;
 
     fn run(self, appliance: &Appliance, _: Streams) -> anyhow::Result<Self::Reply> {
-        let config = appliance.config();
-        let trusting = certificates::trust(
-            &config,
-            &self.server,
-            self.fingerprint,
-            appliance.clock(),
-            appliance.collector(),
-        );
+        let (config, clock) = (appliance.config(), appliance.clock());
+        let trusting =
+            certificates::trust(&config, &self.server, self.fingerprint, clock, appliance.collector());
         let trusted = appliance.runtime()?.block_on(trusting)?;
         appliance.collector().inspect(|collector| collector.certificates_changed());
         Ok(trusted)

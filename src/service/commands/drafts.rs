@@ -1,4 +1,4 @@
-//! Listing drafts, discarding one, and the report on how they fared.
+//! The control commands that list drafts, discard one, and report each agent's approval rate.
 
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tagbridge_core::series::Window;
 use tagbridge_history::{ImportRecord, Imported};
@@ -11,7 +11,7 @@ use tagbridge_model::Tag;
 
 use crate::service::{Appliance, ControlCommand, Streams};
 
-/// Its input is what a [`transfer::Sender`] writes.
+/// Imports history. The input stream is what a [`transfer::Sender`] writes.
 #[derive(Serialize, Deserialize)]
 pub struct Import {
     pub file: String,
@@ -55,16 +55,16 @@ impl ControlCommand for Undo {
     }
 }
 
-/// Its output is the file.
+/// Exports history. The file's content is written to the output stream.
 #[derive(Serialize, Deserialize)]
 pub struct Export {
-    /// With all below it; else the whole plant.
+    /// The asset to export, with all assets below it. `None` stands for the whole plant.
     pub asset: Option<String>,
     pub tags: Vec<String>,
     pub start: String,
     pub end: String,
     pub format: ExportFormat,
-    /// Start with the byte-order mark by which Excel knows UTF-8.
+    /// Whether to start with a byte order mark, by which Excel recognises UTF-8.
     pub marked: bool,
 }
 
@@ -75,23 +75,16 @@ impl ControlCommand for Export {
 
     fn run(self, appliance: &Appliance, Streams { output, .. }: Streams) -> Result<Exported> {
         let model = appliance.model()?;
-        let asset = self
-            .asset
-            .map(|id| history_files::find_asset(&model, &id))
-            .transpose()
-            .map_err(|message| anyhow!(message))?;
+        let find_asset = |id: String| history_files::find_asset(&model, &id).map_err(|why| anyhow!(why));
+        let asset = self.asset.map(find_asset).transpose()?;
         let scope = asset.map_or(model.tags(), |asset| model.tags_below(asset.ix));
         for name in &self.tags {
             let known = scope.iter().map(|tag| &*tag.name);
-            let nearest = || {
-                tagbridge_core::text::nearest(name, known.clone().collect::<indexmap::IndexSet<_>>(), 5)
-                    .join(", ")
-            };
-            ensure!(
-                known.clone().any(|known| known.eq_ignore_ascii_case(name)),
-                "there is no tag {name}; the nearest are {}",
-                nearest()
-            );
+            if !known.clone().any(|known| known.eq_ignore_ascii_case(name)) {
+                let nearest =
+                    tagbridge_core::text::nearest(name, known.collect::<indexmap::IndexSet<_>>(), 5);
+                bail!("there is no tag {name}; the nearest are {}", nearest.join(", "));
+            }
         }
         let wanted = |tag: &&Tag| {
             // An import refuses calculated tags, so they are exported only by name.

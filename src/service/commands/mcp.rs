@@ -18,7 +18,8 @@ impl ControlCommand for Ask {
     type Reply = Result<McpResponse, ErrorData>;
 
     fn run(mut self, appliance: &Appliance, _: Streams) -> anyhow::Result<Self::Reply> {
-        // A task would go on working after this command has given up the folder's lock.
+        // Only the service starts tasks. Without it, a task would go on working after this command has released the
+        // folder's lock.
         if let McpRequest::Call { takes_task, .. } = &mut self.question {
             *takes_task &= appliance.collector().is_some();
         }

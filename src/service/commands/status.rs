@@ -26,6 +26,6 @@ impl ControlCommand for Doctor {
     type Reply = Vec<Diagnostic>;
 
     fn run(self, appliance: &Appliance, _: Streams) -> anyhow::Result<Vec<Diagnostic>> {
-        doctor::examine(appliance)
+        doctor::run_checks(appliance)
     }
 }

@@ -45,9 +45,9 @@ impl ControlCommand for Check {
                 Some([start, end]) => format!("damaged. It held {start} to {end}, which is now a gap"),
                 None => "damaged. No time is known to be lost with it".to_owned(),
             };
-            let tell = if file.is_new { Diagnostic::error } else { Diagnostic::warning };
+            let diagnostic = if file.is_new { Diagnostic::error } else { Diagnostic::warning };
             let remedy = "check the disk; `tagbridge history import` fills a gap from another source";
-            tell(file.path.display().to_string(), message, remedy)
+            diagnostic(file.path.display().to_string(), message, remedy)
         };
         let (files, size, samples) = (checked.files, ByteSize(checked.bytes), checked.samples);
         let read =

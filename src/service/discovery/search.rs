@@ -28,9 +28,9 @@ pub(super) async fn matching_objects(
                         _ => variables.push((BrowsePath::from_names(&path), child.node.clone())),
                     }
                 }
-                let leads_on =
+                let continues_below =
                     |rule: &&MatchRule| rule.pattern.passes_through(&path) && !rule.pattern.matches(&path);
-                if rules.iter().any(leads_on) {
+                if rules.iter().any(continues_below) {
                     level.push((path, child.node));
                 }
             }

@@ -19,7 +19,7 @@ const SERVER_OBJECT: &str = "i=2253";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Survey {
-    /// The number of levels that it has in full. It is 0 until a server has been surveyed.
+    /// The number of levels that the survey covers completely. It is 0 until a server has been surveyed.
     pub depth: usize,
     /// Each node's id, by its path.
     nodes: BTreeMap<BrowsePath, String>,
@@ -39,18 +39,15 @@ impl Survey {
             for objects in level.chunks(OBJECTS_AT_A_TIME) {
                 let nodes: Vec<_> = objects.iter().map(|(_, node)| node.clone()).collect();
                 for ((above, _), children) in objects.iter().zip(explorer.children(&nodes).await?) {
-                    let wanted = children.into_iter().filter(|child| {
-                        matches!(child.kind, NodeKind::Object | NodeKind::Variable)
+                    for child in children {
+                        if matches!(child.kind, NodeKind::Object | NodeKind::Variable)
                             && child.node.to_string() != SERVER_OBJECT
-                    });
-                    found.extend(wanted.map(|child| {
-                        let name = BrowsePath::from_names([&child.browse_name]);
-                        (
-                            above.as_ref().map_or(name.clone(), |above| above.join(&name)),
-                            child.node,
-                            child.kind,
-                        )
-                    }));
+                        {
+                            let name = BrowsePath::from_names([&child.browse_name]);
+                            let path = above.as_ref().map_or(name.clone(), |above| above.join(&name));
+                            found.push((path, child.node, child.kind));
+                        }
+                    }
                 }
                 if survey.nodes.len() + found.len() > MAX_NODES {
                     return Ok(survey);
@@ -72,7 +69,7 @@ impl Survey {
     }
 
     /// The nodes that `other` lacks, grouped by the topmost such node above them.
-    fn beyond(&self, other: &Survey) -> BTreeMap<BrowsePath, Vec<(&BrowsePath, &str)>> {
+    fn nodes_missing_from(&self, other: &Survey) -> BTreeMap<BrowsePath, Vec<(&BrowsePath, &str)>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (path, node) in self.nodes.iter().filter(|(path, _)| !other.nodes.contains_key(path)) {
             let names = path.names();
@@ -85,9 +82,10 @@ impl Survey {
         groups
     }
 
-    /// What `status` says of the changes since `baseline`. A new node that the model reads is not mentioned.
+    /// Returns the warnings for `status` about changes since `baseline`. A new node that the model reads is not
+    /// mentioned.
     pub fn changes_since(&self, baseline: &Survey, model: &Model, server: &str) -> Vec<String> {
-        let (new, gone) = (self.beyond(baseline), baseline.beyond(self));
+        let (new, gone) = (self.nodes_missing_from(baseline), baseline.nodes_missing_from(self));
         if new.is_empty() && gone.is_empty() {
             return Vec::new();
         }

@@ -21,9 +21,10 @@ const SEARCH_EVERY: Duration = Duration::from_secs(30);
 const SURVEY_EVERY: Duration = Duration::from_secs(3600);
 /// `status` gets a new survey only if the last is at least this old.
 const MIN_SURVEY_AGE: Duration = Duration::from_secs(30);
-/// After browsing, the same browsing is not repeated for this many times as long as it took.
-const SEARCH_REST_FACTOR: u32 = 10;
-const SURVEY_REST_FACTOR: u32 = 100;
+/// The next search or survey waits at least this many times as long as the last one took, which limits the load on a
+/// slow server.
+const SEARCH_PAUSE_FACTOR: u32 = 10;
+const SURVEY_PAUSE_FACTOR: u32 = 100;
 /// How long `status` waits for a new survey. A slower one shows in the next `status`.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 /// How often a task checks whether anything is due. The check sends nothing to the server.
@@ -91,7 +92,7 @@ impl Notices {
     }
 }
 
-/// Dropping it ends the tasks.
+/// Runs one task for each server. Dropping it ends the tasks.
 pub struct Discovery {
     model: watch::Sender<Arc<Model>>,
     found: tokio::sync::Mutex<mpsc::Receiver<NewObjects>>,
@@ -111,7 +112,7 @@ impl Discovery {
             (watch::Sender::new(model), mpsc::channel(1), JoinSet::new());
         let config = Arc::new(config.clone());
         for server in config.servers.keys() {
-            let task = Task {
+            let task = ServerWatcher {
                 server: server.clone(),
                 files: ServerFiles::new(&config.data_dir, server),
                 config: config.clone(),
@@ -135,7 +136,7 @@ impl Discovery {
     }
 }
 
-struct Task {
+struct ServerWatcher {
     server: String,
     files: ServerFiles,
     config: Arc<Config>,
@@ -145,7 +146,7 @@ struct Task {
     found: mpsc::Sender<NewObjects>,
 }
 
-impl Task {
+impl ServerWatcher {
     async fn run(self, accepted: Option<Survey>) {
         let mut next_survey = Instant::now();
         if let Some(accepted) = &accepted {
@@ -160,7 +161,7 @@ impl Task {
             if is_connected && next_search <= Instant::now() {
                 let started = Instant::now();
                 self.search().await;
-                next_search = started + SEARCH_EVERY.max(started.elapsed() * SEARCH_REST_FACTOR);
+                next_search = started + SEARCH_EVERY.max(started.elapsed() * SEARCH_PAUSE_FACTOR);
             }
             let is_wanted = self.notices.update(&self.server, |state| state.is_survey_wanted);
             if is_connected && (is_wanted || next_survey <= Instant::now()) {
@@ -170,9 +171,9 @@ impl Task {
                     .await
                     .inspect_err(|problem| tracing::debug!("no survey: {problem}"))
                     .is_ok();
-                let rest = MIN_SURVEY_AGE.max(started.elapsed() * SURVEY_REST_FACTOR);
-                stale_at = started + rest;
-                next_survey = started + if is_done { SURVEY_EVERY.max(rest) } else { rest };
+                let pause = MIN_SURVEY_AGE.max(started.elapsed() * SURVEY_PAUSE_FACTOR);
+                stale_at = started + pause;
+                next_survey = started + if is_done { SURVEY_EVERY.max(pause) } else { pause };
             }
             self.notices.update(&self.server, |state| {
                 state.stale_at = is_connected.then_some(stale_at);
@@ -194,8 +195,9 @@ impl Task {
         };
         let (mut paths, problem) = match outcome.await {
             Ok(paths) => {
-                let idle = rules.iter().find(|rule| !paths.iter().any(|path| rule.matches(&path.names())));
-                let problem = idle.map(|MatchRule { pattern, type_name, .. }| {
+                let unmatched =
+                    rules.iter().find(|rule| !paths.iter().any(|path| rule.matches(&path.names())));
+                let problem = unmatched.map(|MatchRule { pattern, type_name, .. }| {
                     format!("no object matches \"{pattern}\" of type {type_name}. Compare it with `tagbridge browse`")
                 });
                 (paths, problem)

@@ -30,7 +30,7 @@ const fn metric(name: &'static str, help: &'static str, read: fn(&Snapshot) -> S
     Metric { name, help, read }
 }
 
-/// What is not known is left out, never given as 0.
+/// Returns a series without labels. An unknown value is left out, and never reported as 0.
 fn one(value: impl Into<Option<f64>>) -> Series {
     value.into().map(|value| (Vec::new(), value)).into_iter().collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::output::{self, say};
 
-/// The plain fields first, then a table for each list or group.
+/// Prints the plain fields first, and then a table for each list or nested object.
 pub fn print(result: &Value) -> io::Result<()> {
     let Some(fields) = result.as_object() else { return say!("{}", cell(result)) };
     let is_table = |value: &Value| match value {
@@ -18,23 +18,23 @@ pub fn print(result: &Value) -> io::Result<()> {
     let shown =
         fields.iter().filter(|(name, value)| *name != "columns" && (*name != "complete" || **value != true));
     let (tables, plain): (Vec<_>, Vec<_>) = shown.partition(|(_, value)| is_table(value));
-    pairs(plain)?;
+    print_fields(plain)?;
     for (name, value) in tables {
         say!()?;
         say!("{}", name.replace('_', " ").to_uppercase())?;
         match value {
             Value::Array(rows) => list(rows, fields.get("columns"))?,
-            group => pairs(group.as_object().into_iter().flatten())?,
+            group => print_fields(group.as_object().into_iter().flatten())?,
         }
     }
     Ok(())
 }
 
-fn pairs<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>) -> io::Result<()> {
+fn print_fields<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>) -> io::Result<()> {
     output::table(&[], fields.into_iter().map(|(name, value)| [name.replace('_', " "), cell(value)]))
 }
 
-/// A column that is empty in every row is left out.
+/// Prints a list as a table. A column that is empty in every row is left out.
 fn list(rows: &[Value], columns: Option<&Value>) -> io::Result<()> {
     let items = |list: &'_ Value| list.as_array().into_iter().flatten().map(cell).collect::<Vec<_>>();
     if rows.iter().all(Value::is_array) {
@@ -42,10 +42,10 @@ fn list(rows: &[Value], columns: Option<&Value>) -> io::Result<()> {
         return output::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows.iter().map(items));
     }
     let fields = || rows.iter().filter_map(Value::as_object).flatten();
-    let filled: IndexSet<&str> =
+    let non_empty: IndexSet<&str> =
         fields().filter(|(_, value)| !is_empty(value)).map(|(name, _)| &**name).collect();
     let names: IndexSet<&str> =
-        fields().map(|(name, _)| &**name).filter(|name| filled.contains(name)).collect();
+        fields().map(|(name, _)| &**name).filter(|name| non_empty.contains(name)).collect();
     let header = Vec::from_iter(names);
     output::table(&header, rows.iter().map(|row| header.iter().map(move |name| cell(&row[name]))))
 }
