@@ -36,11 +36,11 @@ pub(super) struct Line {
     /// In order of time.
     pub(super) stops: Vec<Stop>,
     /// Element `n` is the total time lost in the first `n` stops.
-    lost: Vec<i64>,
+    stopped_millis: Vec<i64>,
 }
 
 /// What a line is doing at one moment.
-struct Moment<'a> {
+struct LineState<'a> {
     stop: Option<&'a Stop>,
     stops_so_far: usize,
     /// Since the start of the week.
@@ -51,25 +51,26 @@ struct Moment<'a> {
 
 impl Line {
     fn new(number: char, bottles_a_minute: f64, stops: Vec<Stop>) -> Line {
-        let mut lost = vec![0];
+        let mut stopped_millis = vec![0];
         for (at, stop) in stops.iter().enumerate() {
-            lost.push(lost[at] + stop.window.millis());
+            stopped_millis.push(stopped_millis[at] + stop.window.millis());
         }
-        Line { number, bottles_a_minute, stops, lost }
+        Line { number, bottles_a_minute, stops, stopped_millis }
     }
 
-    fn at(&self, time: Time, since: Time) -> Moment<'_> {
+    fn at(&self, time: Time, since: Time) -> LineState<'_> {
         let stops_so_far = self.stops.partition_point(|stop| stop.window.start() <= time);
         let last = self.stops[..stops_so_far].last();
-        let yet_to_lose = last.map_or(0, |stop| stop.window.end().millis_since(time).max(0));
-        let fading = |millis: i64| (-(millis.max(0) as f64) / (20 * MINUTE) as f64).exp();
+        let stop_remaining = last.map_or(0, |stop| stop.window.end().millis_since(time).max(0));
+        let decay = |millis: i64| (-(millis.max(0) as f64) / (20 * MINUTE) as f64).exp();
         let cooled = last.map_or(0.0, |Stop { window, .. }| {
-            (1.0 - fading(window.millis() - yet_to_lose)) * fading(time.millis_since(window.end()))
+            (1.0 - decay(window.millis() - stop_remaining)) * decay(time.millis_since(window.end()))
         });
-        Moment {
+        LineState {
             stop: last.filter(|stop| stop.window.contains(time)),
             stops_so_far,
-            minutes_run: (time.millis_since(since) - self.lost[stops_so_far] + yet_to_lose) as f64
+            minutes_run: (time.millis_since(since) - self.stopped_millis[stops_so_far] + stop_remaining)
+                as f64
                 / MINUTE as f64,
             warmth: 1.0 - cooled,
         }
@@ -111,18 +112,19 @@ impl Bottling {
         let trip = Window::new(tripped, tripped.plus_millis(47 * MINUTE));
         // Most four-hour periods have a stop of a few minutes. There is none near the night of the trip, which must
         // stand out.
-        let calm = Window::new(night.start().plus_millis(-2 * HOUR), night.end().plus_millis(HOUR));
+        let around_trip = Window::new(night.start().plus_millis(-2 * HOUR), night.end().plus_millis(HOUR));
         let everyday = |line: u64| {
-            let stop = move |turn: i64| {
-                let start =
-                    night.start().plus_millis(turn * 4 * HOUR + (random(line, turn) * 90.0) as i64 * MINUTE);
-                let length = (300.0 + 180.0 * random(!line, turn)) as i64 * SECOND;
-                let (state, code) = EVERYDAY_STOPS[(random(line + 9, turn).abs() * 2.99) as usize];
+            let stop = move |period: i64| {
+                let start = night
+                    .start()
+                    .plus_millis(period * 4 * HOUR + (random(line, period) * 90.0) as i64 * MINUTE);
+                let length = (300.0 + 180.0 * random(!line, period)) as i64 * SECOND;
+                let (state, code) = EVERYDAY_STOPS[(random(line + 9, period).abs() * 2.99) as usize];
                 Stop { window: Window::new(start, start.plus_millis(length)), state, code }
             };
-            (-48..2000)
-                .map(stop)
-                .filter(move |stop| stop.window.start() > week.start() && calm.overlap(stop.window).is_none())
+            (-48..2000).map(stop).filter(move |stop| {
+                stop.window.start() > week.start() && around_trip.overlap(stop.window).is_none()
+            })
         };
         let mut second: Vec<_> =
             everyday(2).chain([Stop { window: trip, state: ABORTED, code: PUMP_TRIPPED }]).collect();
@@ -133,7 +135,7 @@ impl Bottling {
             others: HealthyPlant::new(&model, week.start()),
             model,
             week,
-            densely_sampled: calm,
+            densely_sampled: around_trip,
             trip,
         }
     }
@@ -181,7 +183,7 @@ impl Bottling {
     }
 
     /// How far the strainer has blocked, from 0 to 1.
-    fn wear(&self, tag: &Tag, time: Time) -> f64 {
+    fn blockage(&self, tag: &Tag, time: Time) -> f64 {
         let before_trip = self.trip.start().millis_since(time);
         let rising = &*tag.asset_id == "P-2301" && (1..VIBRATION_RISES_FOR).contains(&before_trip);
         if rising { (1.0 - before_trip as f64 / VIBRATION_RISES_FOR as f64).powf(1.4) } else { 0.0 }
@@ -191,8 +193,8 @@ impl Bottling {
 impl Plant for Bottling {
     fn value(&self, tag: &Tag, time: Time) -> Value {
         let noise_now = noise(self.seeds[tag.ix.index()], time);
-        let analog = |level: f64, swing: f64| {
-            raw_analog(tag, level + swing * noise_now, if swing < 0.5 { 0.01 } else { 0.1 })
+        let analog = |level: f64, amplitude: f64| {
+            raw_analog(tag, level + amplitude * noise_now, if amplitude < 0.5 { 0.01 } else { 0.1 })
         };
         let Some(line) = self.line_of(tag) else {
             return match (tag.kind, &*tag.name) {
@@ -202,20 +204,20 @@ impl Plant for Bottling {
                 _ => self.others.value(tag, time),
             };
         };
-        let Moment { stop, stops_so_far, minutes_run, warmth } = line.at(time, self.week.start());
+        let LineState { stop, stops_so_far, minutes_run, warmth } = line.at(time, self.week.start());
         let tripped = stop.is_some_and(|stop| stop.code == PUMP_TRIPPED);
-        let (pace, wear) = (line.bottles_a_minute, self.wear(tag, time));
+        let (rate, blockage) = (line.bottles_a_minute, self.blockage(tag, time));
         let while_running =
-            |level, swing| if stop.is_none() { analog(level, swing) } else { analog(0.0, 0.0) };
+            |level, amplitude| if stop.is_none() { analog(level, amplitude) } else { analog(0.0, 0.0) };
         let batch = self.batch(time);
         let is_flavoured = batch % 3 == 0;
         let count = |count: f64| Value::UInt(count as u64 % 65_536);
         match (self.model.asset(tag.asset).type_name.as_deref().unwrap_or_default(), &*tag.name) {
             ("line", "state") => Value::Int(stop.map_or(EXECUTE, |stop| stop.state)),
             ("line", "stop_code") => Value::Int(stop.map_or(0, |stop| stop.code)),
-            ("line", "output") => count(minutes_run * pace),
-            ("line", "rejects") => count(minutes_run * pace / 400.0),
-            ("line", "speed") => while_running(pace, 2.0),
+            ("line", "output") => count(minutes_run * rate),
+            ("line", "rejects") => count(minutes_run * rate / 400.0),
+            ("line", "speed") => while_running(rate, 2.0),
             ("line", "batch") => Value::Text(format!("L{}-{batch}", line.number).into()),
             ("line", "product") => {
                 let products = if line.number == '1' {
@@ -226,17 +228,17 @@ impl Plant for Bottling {
                 Value::Text(products[usize::from(is_flavoured)].into())
             }
             // Flavoured water also needs the mixer.
-            ("line", "power") if stop.is_none() => analog(pace / if is_flavoured { 3.4 } else { 4.0 }, 1.5),
+            ("line", "power") if stop.is_none() => analog(rate / if is_flavoured { 3.4 } else { 4.0 }, 1.5),
             ("line", "power") => analog(9.0, 0.6),
             ("pump", "status") if tripped => Value::Int(2),
             ("pump" | "motor", "status") | ("valve", "state") => Value::Int(stop.is_none().into()),
             ("pump", "flow") => while_running(if line.number == '1' { 13.5 } else { 14.4 }, 0.3),
-            ("pump", "pressure") => while_running(4.2 - 0.25 * wear, 0.12),
-            ("pump", "temperature") => analog(24.0 + 32.0 * warmth + 3.0 * wear * wear, 0.8),
-            ("pump", "vibration") => while_running(2.1 + 5.4 * wear, 0.15 + 0.15 * wear),
+            ("pump", "pressure") => while_running(4.2 - 0.25 * blockage, 0.12),
+            ("pump", "temperature") => analog(24.0 + 32.0 * warmth + 3.0 * blockage * blockage, 0.8),
+            ("pump", "vibration") => while_running(2.1 + 5.4 * blockage, 0.15 + 0.15 * blockage),
             ("valve", "strokes") => count(4200.0 + stops_so_far as f64 - f64::from(u8::from(stop.is_some()))),
-            ("motor", "speed") => while_running(pace * 6.0, 9.0),
-            ("motor", "current") => while_running(pace / 14.0, 0.6),
+            ("motor", "speed") => while_running(rate * 6.0, 9.0),
+            ("motor", "current") => while_running(rate / 14.0, 0.6),
             ("motor", "temperature") => analog(24.0 + 48.0 * warmth, 0.8),
             _ => self.others.value(tag, time),
         }

@@ -27,18 +27,18 @@ impl<'a> Part<'a> {
         let mut part = self;
         for step in (steps.len() <= MAX_FIELD_DEPTH).then_some(steps)? {
             part = match step {
-                FieldStep::Name(name) => match part.or(Part::Structure(IndexMap::new())) {
+                FieldStep::Name(name) => match part.or_insert(Part::Structure(IndexMap::new())) {
                     Part::Structure(fields) => fields.entry(name).or_default(),
                     _ => return None,
                 },
                 FieldStep::Index(MAX_ELEMENTS..) => return None,
-                FieldStep::Index(index) => match part.or(Part::Array(BTreeMap::new())) {
+                FieldStep::Index(index) => match part.or_insert(Part::Array(BTreeMap::new())) {
                     Part::Array(elements) => elements.entry(index).or_default(),
                     _ => return None,
                 },
             };
         }
-        match (tag.bit, part.or(Part::Whole(tag))) {
+        match (tag.bit, part.or_insert(Part::Whole(tag))) {
             (Some(_), Part::Word(bits)) => bits.push(tag),
             (Some(_), whole @ Part::Whole(_)) => *whole = Part::Word(vec![tag]),
             (None, Part::Whole(_) | Part::Word(_)) => {}
@@ -47,7 +47,7 @@ impl<'a> Part<'a> {
         Some(())
     }
 
-    fn or(&mut self, first_use: Part<'a>) -> &mut Part<'a> {
+    fn or_insert(&mut self, first_use: Part<'a>) -> &mut Part<'a> {
         if matches!(self, Part::Unused) {
             *self = first_use;
         }

@@ -1,13 +1,13 @@
 //! A plant to try things on: any model, served over real OPC UA with made-up values.
 
+mod address_space;
 mod bottling;
 mod bottling_alarms;
 mod layout;
 mod namespaces;
 mod server;
 mod signal;
-mod space;
-mod standard;
+mod standard_nodes;
 mod structures;
 
 pub use bottling::Bottling;

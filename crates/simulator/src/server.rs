@@ -23,10 +23,10 @@ use tagbridge_opcua::security::self_signed;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::address_space::{self, Variables};
 use super::layout::Layout;
 use super::namespaces::{APPLICATION_URI, Namespaces};
-use super::space::{self, Variables};
-use super::{Plant, standard};
+use super::{Plant, standard_nodes};
 
 const CERTIFICATE: &str = "certificate.der";
 const KEY: &str = "key.pem";
@@ -87,13 +87,15 @@ impl Simulator {
             .node_managers()
             .get_of_type::<SimpleNodeManager>()
             .context("the simulator has no nodes")?;
-        standard::fill(&nodes, &handle, &namespaces);
+        standard_nodes::fill(&nodes, &handle, &namespaces);
         let (variables, heartbeats) = {
             let space = &mut *nodes.address_space().write();
-            let variables = space::fill(space, model, &layout, &namespaces, |tag| plant.value(tag, now()))?;
+            let variables =
+                address_space::fill(space, model, &layout, &namespaces, |tag| plant.value(tag, now()))?;
             let unnamed = setup.heartbeats.iter().filter_map(|node| namespaces.id(node)).filter(|id| {
-                let beat = VariableBuilder::new(id, "Heartbeat", "Heartbeat").data_type(DataTypeId::Int64);
-                !space.node_exists(id) && beat.organized_by(ObjectId::ObjectsFolder).insert(space)
+                let heartbeat =
+                    VariableBuilder::new(id, "Heartbeat", "Heartbeat").data_type(DataTypeId::Int64);
+                !space.node_exists(id) && heartbeat.organized_by(ObjectId::ObjectsFolder).insert(space)
             });
             (variables, unnamed.collect())
         };
@@ -210,9 +212,9 @@ impl AuthManager for AcceptAnyLogin {
     async fn authenticate_x509_identity_token(
         &self,
         _: &ServerEndpoint,
-        print: &Thumbprint,
+        thumbprint: &Thumbprint,
     ) -> Result<UserToken, Error> {
-        Ok(UserToken(print.as_hex_string()))
+        Ok(UserToken(thumbprint.as_hex_string()))
     }
 
     fn user_token_policies(&self, endpoint: &ServerEndpoint) -> Vec<UserTokenPolicy> {
@@ -233,11 +235,11 @@ struct Updater {
 impl Updater {
     /// Like a controller's, a value keeps its timestamp until it changes.
     fn update(&mut self) {
-        let (time, Variables { recipes, types }) = (now(), &self.variables);
-        self.latest.resize(recipes.len(), Variant::Empty);
+        let (time, Variables { value_builders, types }) = (now(), &self.variables);
+        self.latest.resize(value_builders.len(), Variant::Empty);
         let mut changed: Vec<_> =
             self.heartbeats.iter().map(|id| (id, Variant::from(time.millis()))).collect();
-        for ((id, value_builder), latest) in recipes.iter().zip(&mut self.latest) {
+        for ((id, value_builder), latest) in value_builders.iter().zip(&mut self.latest) {
             let value = value_builder.make(types, &|tag| self.plant.value(self.model.tag(tag), time));
             if value != *latest {
                 latest.clone_from(&value);

@@ -47,7 +47,7 @@ pub(super) fn raw_analog(tag: &Tag, value: f64, resolution: f64) -> Value {
 enum Signal {
     Analog {
         level: f64,
-        swing: f64,
+        amplitude: f64,
         resolution: f64,
     },
     Counter,
@@ -70,8 +70,12 @@ impl HealthyPlant {
         let signal = |tag: &Tag| match tag.kind {
             _ if tag.bit.is_some() => state(tag),
             Kind::Analog => {
-                let (level, swing) = level_and_swing(model, tag, true);
-                Signal::Analog { level, swing, resolution: 10_f64.powf((swing / 20.0).log10().floor()) }
+                let (level, amplitude) = level_and_amplitude(model, tag, true);
+                Signal::Analog {
+                    level,
+                    amplitude,
+                    resolution: 10_f64.powf((amplitude / 20.0).log10().floor()),
+                }
             }
             Kind::Counter => Signal::Counter,
             Kind::State => state(tag),
@@ -92,13 +96,13 @@ impl HealthyPlant {
 }
 
 fn state(tag: &Tag) -> Signal {
-    const AT_WORK: [&str; 8] = ["execute", "running", "run", "auto", "open", "on", "ok", "normal"];
+    const WORKING_STATES: [&str; 8] = ["execute", "running", "run", "auto", "open", "on", "ok", "normal"];
     let listed: Vec<_> =
         if tag.states.is_empty() { vec![0, 1] } else { tag.states.iter().map(|(code, _)| *code).collect() };
     let mut others: Vec<_> = listed.into_iter().filter(|code| !tag.is_abnormal(&Value::Int(*code))).collect();
-    let at_work =
-        |code: &i64| AT_WORK.iter().any(|name| same_state(name, &tag.state_name(&Value::Int(*code))));
-    let usual = others.iter().copied().find(at_work).or(others.first().copied()).unwrap_or(0);
+    let is_working =
+        |code: &i64| WORKING_STATES.iter().any(|name| same_state(name, &tag.state_name(&Value::Int(*code))));
+    let usual = others.iter().copied().find(is_working).or(others.first().copied()).unwrap_or(0);
     others.retain(|code| *code != usual);
     Signal::State { usual, others }
 }
@@ -119,19 +123,19 @@ fn usual_span(tag: &Tag) -> [f64; 2] {
 }
 
 /// `follow` is off for a tag that holds another's limit, so that two such tags cannot ask each other for ever.
-fn level_and_swing(model: &Model, tag: &Tag, follow: bool) -> (f64, f64) {
-    let held = |other: TagIx| follow.then(|| level_and_swing(model, model.tag(other), false).0);
+fn level_and_amplitude(model: &Model, tag: &Tag, follow: bool) -> (f64, f64) {
+    let level_of = |other: TagIx| follow.then(|| level_and_amplitude(model, model.tag(other), false).0);
     let bound = |limit: Option<Limit>| match limit? {
         Limit::Fixed(limit) => Some(limit),
-        Limit::Held { tag, offset } => Some(held(tag)? + offset),
+        Limit::Held { tag, offset } => Some(level_of(tag)? + offset),
     };
     let limits = tag.limits.as_deref().cloned().unwrap_or_default();
     let [from, to] = usual_span(tag);
-    let room = |limit: f64| limit.abs().max(1.0) / 2.0;
+    let margin = |limit: f64| limit.abs().max(1.0) / 2.0;
     let [low, high] = match (bound(limits.low.or(limits.low_low)), bound(limits.high.or(limits.high_high))) {
         (Some(low), Some(high)) if low < high => [low, high],
-        (_, Some(high)) => [if from < high { from } else { high - room(high) }, high],
-        (Some(low), None) => [low, if to > low { to } else { low + room(low) }],
+        (_, Some(high)) => [if from < high { from } else { high - margin(high) }, high],
+        (Some(low), None) => [low, if to > low { to } else { low + margin(low) }],
         (None, None) => [from, to],
     };
     (low + (high - low) * (0.5 + 0.1 * random(seed(tag), 0)), (high - low) * 0.03)
@@ -142,8 +146,8 @@ impl Plant for HealthyPlant {
         let (seed, signal) = &self.signals[tag.ix.index()];
         let minute = time.millis().div_euclid(60_000);
         match signal {
-            Signal::Analog { level, swing, resolution } => {
-                raw_analog(tag, level + swing * noise(*seed, time), *resolution)
+            Signal::Analog { level, amplitude, resolution } => {
+                raw_analog(tag, level + amplitude * noise(*seed, time), *resolution)
             }
             Signal::Counter => {
                 // The drift changes more slowly than the count rises, so the count never falls.

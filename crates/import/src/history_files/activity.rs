@@ -12,7 +12,7 @@ use tagbridge_core::series::Time;
 /// Steps between rows are counted in buckets, four for each doubling of their length.
 const BUCKETS_PER_DOUBLING: f64 = 4.0;
 
-pub struct Activity {
+pub struct LoggerActivity {
     max_gap: Duration,
     /// The first and last row of each run of rows that are at most `max_gap` apart.
     runs: BTreeMap<Time, Time>,
@@ -22,9 +22,9 @@ pub struct Activity {
     steps: [u64; 256],
 }
 
-impl Activity {
-    pub fn new(max_gap: Duration) -> Activity {
-        Activity { max_gap, runs: BTreeMap::new(), current: None, previous_row: None, steps: [0; 256] }
+impl LoggerActivity {
+    pub fn new(max_gap: Duration) -> LoggerActivity {
+        LoggerActivity { max_gap, runs: BTreeMap::new(), current: None, previous_row: None, steps: [0; 256] }
     }
 
     /// Rows may come in any order.
@@ -93,7 +93,7 @@ impl Activity {
 
     /// For each time without rows that is longer than both `max_gap` and `longer_than`, the moment up to
     /// which the rows before it hold.
-    pub fn silences(&mut self, longer_than: Duration) -> Vec<Time> {
+    pub fn long_pauses(&mut self, longer_than: Duration) -> Vec<Time> {
         self.close_run();
         let pauses = self.runs.values().zip(self.runs.keys().skip(1));
         pauses
@@ -114,12 +114,12 @@ mod tests {
 
         #[test]
         fn silences_do_not_depend_on_the_order_of_the_rows(mut rows in proptest::collection::vec(0..400_i64, 0..60)) {
-            let mut activity = Activity::new(Duration::from_millis(10));
+            let mut activity = LoggerActivity::new(Duration::from_millis(10));
             rows.iter().for_each(|row| activity.row_at(Time::from_millis(*row)));
             rows.sort();
             let long_steps = rows.windows(2).filter(|pair| pair[1] - pair[0] > 10);
             let expected: Vec<_> = long_steps.map(|pair| Time::from_millis(pair[0] + 10)).collect();
-            prop_assert_eq!(activity.silences(Duration::ZERO), expected);
+            prop_assert_eq!(activity.long_pauses(Duration::ZERO), expected);
         }
     }
 }

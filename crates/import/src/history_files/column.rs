@@ -21,7 +21,7 @@ pub struct Column<'m> {
 
 impl Column<'_> {
     /// The message for a column that cannot be skipped, because it looks like a quality.
-    pub fn may_be_quality(&self) -> String {
+    pub fn quality_error(&self) -> String {
         format!(
             "the column {} may hold the quality of the values; read it with {}, or leave it out with {}",
             quoted(&self.header),

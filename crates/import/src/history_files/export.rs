@@ -29,7 +29,7 @@ pub enum ExportFormat {
 }
 
 /// Turns a walk into rows: each sample, with the end of its hold wherever an import would assume another.
-struct Rows<F> {
+struct RowBuilder<F> {
     /// How long any import lets this tag's values hold.
     longest_hold: i64,
     /// Whether an import always ends a hold there. If not, that depends on the rest of the file.
@@ -39,8 +39,8 @@ struct Rows<F> {
     emit: F,
 }
 
-impl<F: FnMut(&Sample, Option<Time>)> Rows<F> {
-    fn close(&mut self, next: Option<Time>) {
+impl<F: FnMut(&Sample, Option<Time>)> RowBuilder<F> {
+    fn emit_pending(&mut self, next: Option<Time>) {
         let Some((sample, end)) = self.pending.take() else { return };
         let assumed = next
             .map_or(sample.time.plus_millis(1), |next| next.min(sample.time.plus_millis(self.longest_hold)));
@@ -49,7 +49,7 @@ impl<F: FnMut(&Sample, Option<Time>)> Rows<F> {
     }
 }
 
-impl<F: FnMut(&Sample, Option<Time>)> Walker for Rows<F> {
+impl<F: FnMut(&Sample, Option<Time>)> Walker for RowBuilder<F> {
     fn hold(&mut self, sample: &Sample, during: Window) {
         let time = match &mut self.pending {
             Some((pending, end)) if *end == during.start() && sample.continues(pending, during) => {
@@ -59,14 +59,14 @@ impl<F: FnMut(&Sample, Option<Time>)> Walker for Rows<F> {
             // Also for an old value that holds again after a gap, which needs a row of its own.
             _ => during.start(),
         };
-        self.close(Some(time));
+        self.emit_pending(Some(time));
         self.pending = Some((Sample { time, ..sample.clone() }, during.end()));
     }
 
     fn gap(&mut self, _: Gap) {}
 }
 
-fn rows(
+fn for_each_row(
     walk: &mut WalkTag,
     tag: &Tag,
     window: Window,
@@ -81,9 +81,9 @@ fn rows(
     };
     let longest_hold = DEFAULT_MAX_GAP.min(tag.stale_after.unwrap_or(DEFAULT_MAX_GAP)).as_millis() as i64;
     let is_exact = tag.kind == Kind::Analog && tag.stale_after.is_none();
-    let mut rows = Rows { longest_hold, is_exact, start: window.start(), pending: None, emit };
+    let mut rows = RowBuilder { longest_hold, is_exact, start: window.start(), pending: None, emit };
     walk(tag, window, &mut rows)?;
-    rows.close(None);
+    rows.emit_pending(None);
     result
 }
 
@@ -99,7 +99,7 @@ pub fn export(
 ) -> Result<Exported> {
     let mut with_until = false;
     for tag in tags {
-        rows(walk, tag, window, |_, until| {
+        for_each_row(walk, tag, window, |_, until| {
             with_until |= until.is_some();
             Ok(())
         })?;
@@ -113,14 +113,14 @@ pub fn export(
     let header = ["time", "asset_id", "tag", "value", "quality", "until"];
     let mut csv = CsvWriter::new(output, &header[..5 + usize::from(with_until)])?;
     let (mut exported, mut times, mut floats) =
-        (Exported::default(), TimeSpeller::new(zone), zmij::Buffer::new());
+        (Exported::default(), TimeFormatter::new(zone), zmij::Buffer::new());
     for tag in tags {
         let asset_id = text_cell(&tag.asset_id);
-        rows(walk, tag, window, |sample, until| {
-            csv.plain(times.spell(sample.time));
+        for_each_row(walk, tag, window, |sample, until| {
+            csv.plain(times.format(sample.time));
             csv.plain(&asset_id);
             csv.plain(&tag.name);
-            match sample.shown_value().map(|value| (value, values::state_word(tag, value))) {
+            match sample.shown_value().map(|value| (value, values::state_name(tag, value))) {
                 None => csv.plain(""),
                 Some((_, Some(state))) => csv.text(state),
                 Some((Value::Text(text), _)) => csv.text(text),
@@ -130,7 +130,7 @@ pub fn export(
             }
             csv.plain(sample.quality().name());
             if with_until {
-                csv.plain(until.map_or("", |until| times.spell(until)));
+                csv.plain(until.map_or("", |until| times.format(until)));
             }
             exported.rows += 1;
             Ok(csv.end_row()?)
@@ -145,19 +145,19 @@ fn without_zero_fraction(number: &str) -> &str {
 }
 
 /// Gives the same text as [`Time::in_zone`], and is quick for many times in one minute.
-struct TimeSpeller<'a> {
+struct TimeFormatter<'a> {
     zone: &'a TimeZone,
     /// The last minute, counted from 1970, with its text before and after the seconds.
     minute: Option<(i64, String, String)>,
     text: String,
 }
 
-impl<'a> TimeSpeller<'a> {
-    fn new(zone: &'a TimeZone) -> TimeSpeller<'a> {
-        TimeSpeller { zone, minute: None, text: String::new() }
+impl<'a> TimeFormatter<'a> {
+    fn new(zone: &'a TimeZone) -> TimeFormatter<'a> {
+        TimeFormatter { zone, minute: None, text: String::new() }
     }
 
-    fn spell(&mut self, time: Time) -> &str {
+    fn format(&mut self, time: Time) -> &str {
         let (minute, millis) = (time.millis().div_euclid(60_000), time.millis().rem_euclid(60_000));
         self.minute.take_if(|(last, ..)| *last != minute);
         let (_, before, after) = self.minute.get_or_insert_with(|| {
@@ -186,7 +186,7 @@ fn export_parquet(
     let (mut file, mut exported) = (SampleWriter::new(Vec::new(), with_until), Exported::default());
     for tag in tags {
         let name = (tag.asset_id.clone(), tag.name.clone());
-        rows(walk, tag, window, |sample, until| {
+        for_each_row(walk, tag, window, |sample, until| {
             file.push(&name, sample, until)?;
             exported.rows += 1;
             Ok(output.write_all(&file.take_written())?)
@@ -206,9 +206,9 @@ mod tests {
         for zone in ["Europe/Berlin", "UTC", "Asia/Kathmandu", "America/St_Johns"]
             .map(|name| TimeZone::get(name).unwrap())
         {
-            let mut speller = TimeSpeller::new(&zone);
+            let mut formatter = TimeFormatter::new(&zone);
             for time in (-130_000..130_000).step_by(125).map(|millis| change.plus_millis(millis)) {
-                assert_eq!(speller.spell(time), time.in_zone(&zone));
+                assert_eq!(formatter.format(time), time.in_zone(&zone));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! The layout of a history file: for each value, the columns that give its tag, time and quality.
 
+use std::ops::ControlFlow;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
@@ -7,13 +9,13 @@ use tagbridge_core::text::quoted;
 use tagbridge_model::{Tag, Unit};
 
 use super::column::{Column, cells};
-use super::columns::Headers;
+use super::headers::Headers;
 use super::names::NamedTag;
 use super::roles::{self, Role};
 use super::time_columns::{self, TimeColumns};
 use super::vendors::Vendor;
 use super::zones::{self, StatedZone};
-use crate::sheet::{Flow, Row, Table, TimeShape, key, without_unit};
+use crate::sheet::{Row, Table, TimeShape, key, split_unit};
 
 /// How many rows are read ahead to see what the columns hold.
 const SAMPLE_ROWS: usize = 200;
@@ -25,7 +27,7 @@ pub struct Layout<'m> {
     pub asset: Option<usize>,
     pub vendor: Option<Vendor>,
     /// The unknown columns that are empty in the first rows, so that nothing is known about them yet.
-    pub unseen: Vec<usize>,
+    pub empty_in_sample: Vec<usize>,
     /// The line of a row of units below the header.
     pub units_line: Option<u64>,
 }
@@ -90,7 +92,7 @@ impl<'m> Layout<'m> {
         // If the file cannot be read this far, reading its rows reports that.
         let _ = table.rows(|row| {
             sample.push(row.clone());
-            Ok(if sample.len() < SAMPLE_ROWS { Flow::Continue(()) } else { Flow::Break(()) })
+            Ok(if sample.len() < SAMPLE_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
         let units = sample.first().is_some_and(is_units_row).then(|| sample.remove(0));
         let (mut columns, is_long) = headers.classify(table.header(), &sample)?;
@@ -114,10 +116,10 @@ impl<'m> Layout<'m> {
                 units.as_ref().and_then(|row| time.all().find_map(|at| zones::stated_in(row.text(at))));
             time.zone = in_units.or_else(|| in_title.clone());
         }
-        let asset = best(&columns, Role::Asset);
-        let tag = best(&columns, Role::Tag).filter(|_| is_long);
+        let asset = preferred_column(&columns, Role::Asset);
+        let tag = preferred_column(&columns, Role::Tag).filter(|_| is_long);
         // A second column of names, such as InfluxDB's measurement beside its field, may tell series apart.
-        for at in having(&columns, |role| matches!(role, Role::Tag | Role::Asset)) {
+        for at in columns_with_role(&columns, |role| matches!(role, Role::Tag | Role::Asset)) {
             if ![tag, asset].contains(&Some(at)) {
                 columns[at].role = Role::Source;
             }
@@ -128,9 +130,9 @@ impl<'m> Layout<'m> {
                     asset.is_none() || headers.asset.is_none(),
                     "it names an asset in each row; leave out --asset"
                 );
-                Shape::Long(long(&columns, tag)?)
+                Shape::Long(long_form(&columns, tag)?)
             }
-            None => Shape::Wide(wide(&columns, &times, units.as_ref())?),
+            None => Shape::Wide(wide_form(&columns, &times, units.as_ref())?),
         };
         match (&shape, headers.asset) {
             (Shape::Wide(tags), Some(asset)) if tags.is_empty() => bail!(
@@ -146,15 +148,22 @@ impl<'m> Layout<'m> {
         }
         let is_unknown = |at: &usize| columns[*at].role == Role::Unknown && columns[*at].tag.is_none();
         let is_empty = |at: &usize| cells(&sample, *at).next().is_none();
-        let unseen = (0..columns.len()).filter(is_unknown).filter(is_empty).collect();
-        let layout =
-            Layout { columns, times, shape, asset, vendor, unseen, units_line: units.map(|row| row.line) };
+        let empty_in_sample = (0..columns.len()).filter(is_unknown).filter(is_empty).collect();
+        let layout = Layout {
+            columns,
+            times,
+            shape,
+            asset,
+            vendor,
+            empty_in_sample,
+            units_line: units.map(|row| row.line),
+        };
         layout.check_rows_are_distinct(&sample)?;
         Ok(layout)
     }
 
     pub fn with_role(&self, role: Role) -> Vec<usize> {
-        having(&self.columns, |it| it == role)
+        columns_with_role(&self.columns, |it| it == role)
     }
 
     /// The columns that say which series a row belongs to.
@@ -169,7 +178,7 @@ impl<'m> Layout<'m> {
         for time in &self.times {
             note(Some(time.date), if time.time_of_day.is_some() { "the date" } else { "the time" });
             note(time.time_of_day, "the time of day");
-            note(time.milliseconds.or(time.fine_time), "the milliseconds of the time");
+            note(time.milliseconds.or(time.wincc_time), "the milliseconds of the time");
             note(time.zone_column, "the zone of the time");
         }
         note(self.asset, "the asset");
@@ -255,21 +264,21 @@ fn is_units_row(row: &Row) -> bool {
     row.texts().all(|cell| is_word(cell) && TimeShape::of(cell).is_none())
 }
 
-fn having(columns: &[Column], is_wanted: impl Fn(Role) -> bool) -> Vec<usize> {
+fn columns_with_role(columns: &[Column], is_wanted: impl Fn(Role) -> bool) -> Vec<usize> {
     (0..columns.len()).filter(|at| is_wanted(columns[*at].role)).collect()
 }
 
 /// The column that the user mapped to a role, else the one with its most usual header.
-fn best(columns: &[Column], role: Role) -> Option<usize> {
+fn preferred_column(columns: &[Column], role: Role) -> Option<usize> {
     let rank = |at: &usize| {
         let (by_header, rank) = roles::ranked_role(&roles::stem(&columns[*at].header));
         (!columns[*at].mapped, by_header != role, rank)
     };
-    having(columns, |it| it == role).into_iter().min_by_key(rank)
+    columns_with_role(columns, |it| it == role).into_iter().min_by_key(rank)
 }
 
-fn long(columns: &[Column], tag: usize) -> Result<Long> {
-    let mut values = having(columns, |role| role == Role::Value);
+fn long_form(columns: &[Column], tag: usize) -> Result<Long> {
+    let mut values = columns_with_role(columns, |role| role == Role::Value);
     if values.iter().any(|at| columns[*at].mapped) {
         values.retain(|at| columns[*at].mapped);
     }
@@ -278,11 +287,17 @@ fn long(columns: &[Column], tag: usize) -> Result<Long> {
         "it has several columns {}; put their rows below each other, or give each column its tag's name",
         quoted(&columns[values[0]].header)
     );
-    let qualities = having(columns, |role| matches!(role, Role::Quality(_)));
-    Ok(Long { tag, values, qualities, until: best(columns, Role::Until), unit: best(columns, Role::Unit) })
+    let qualities = columns_with_role(columns, |role| matches!(role, Role::Quality(_)));
+    Ok(Long {
+        tag,
+        values,
+        qualities,
+        until: preferred_column(columns, Role::Until),
+        unit: preferred_column(columns, Role::Unit),
+    })
 }
 
-fn wide<'m>(
+fn wide_form<'m>(
     columns: &[Column<'m>],
     times: &[TimeColumns],
     units: Option<&Row>,
@@ -300,7 +315,7 @@ fn wide<'m>(
             );
         }
         let below = units.map(|row| row.text(value).trim_matches(['[', ']']));
-        let mut units = without_unit(&column.header).1.into_iter().chain(below);
+        let mut units = split_unit(&column.header).1.into_iter().chain(below);
         units.try_for_each(|unit| check_tag_and_unit(named.tag, unit)).map_err(|message| anyhow!(message))?;
         let own = [None, Some(value)].into_iter().filter_map(|owner| qualities.get(&owner)).flatten();
         let time = time_columns::for_value(value, times, columns)?;
@@ -311,7 +326,7 @@ fn wide<'m>(
 
 /// The quality columns by the value column that they describe. Those under None describe the whole row.
 fn quality_owners(columns: &[Column], has_own_times: bool) -> Result<HashMap<Option<usize>, Vec<usize>>> {
-    let all = having(columns, |role| matches!(role, Role::Quality(_)));
+    let all = columns_with_role(columns, |role| matches!(role, Role::Quality(_)));
     let mut repeats: HashMap<String, usize> = HashMap::default();
     all.iter().for_each(|at| *repeats.entry(roles::stem(&columns[*at].header)).or_default() += 1);
     let mut owners: HashMap<_, Vec<_>> = HashMap::default();

@@ -5,8 +5,8 @@
 
 mod activity;
 mod column;
-mod columns;
 mod export;
+mod headers;
 mod layout;
 mod names;
 mod quality;

@@ -5,8 +5,8 @@ use tagbridge_core::series::{Quality, Status};
 use tagbridge_core::text::quoted;
 
 use super::values;
-use crate::sheet::{Misread, Row, Table, key};
-use crate::tag_models::snake;
+use crate::sheet::{Row, RowError, Table, key};
+use crate::tag_models::snake_case;
 
 /// PI stores a digital state as the negative of 65,536 times its set's number plus its position in the set.
 pub const PI_STATE_SET_SIZE: i64 = 1 << 16;
@@ -72,7 +72,7 @@ impl QualityCodes {
     }
 
     /// The scheme that this code belongs to, if no other scheme uses it.
-    fn proven_by(code: u32) -> Option<QualityCodes> {
+    fn identified_by(code: u32) -> Option<QualityCodes> {
         match code {
             192..=219 => Some(QualityCodes::OpcDa),
             133 => Some(QualityCodes::Wonderware),
@@ -84,7 +84,7 @@ impl QualityCodes {
     }
 }
 
-fn code(cell: &str) -> Option<u32> {
+fn parse_code(cell: &str) -> Option<u32> {
     match cell.strip_prefix("0x").or_else(|| cell.strip_prefix("0X")).or_else(|| cell.strip_prefix("16#")) {
         Some(digits) => u32::from_str_radix(digits, 16).ok(),
         None => {
@@ -96,7 +96,7 @@ fn code(cell: &str) -> Option<u32> {
 }
 
 /// A quality in words. The names of OPC UA's and Ignition's codes start with their severity.
-pub fn named(cell: &str) -> Option<Quality> {
+pub fn from_name(cell: &str) -> Option<Quality> {
     const NAMES: [(Quality, &str); 3] = [
         (Quality::Good, "good statusgood theoperationsucceeded gut"),
         (Quality::Uncertain, "uncertain statusuncertain doubtful questionable unsicher"),
@@ -104,8 +104,8 @@ pub fn named(cell: &str) -> Option<Quality> {
     ];
     let word = key(cell);
     let starts = |names: &str| names.split(' ').any(|name| word.starts_with(name));
-    let named = NAMES.iter().find(|(_, names)| starts(names)).map(|(quality, _)| *quality);
-    named.or(matches!(&*word, "ok" | "ok0x0" | "valid").then_some(Quality::Good))
+    let from_name = NAMES.iter().find(|(_, names)| starts(names)).map(|(quality, _)| *quality);
+    from_name.or(matches!(&*word, "ok" | "ok0x0" | "valid").then_some(Quality::Good))
 }
 
 /// Whether an unknown header may be that of a quality. `value_headers` are the keys of the tags' columns in the
@@ -121,7 +121,7 @@ pub fn is_suggested_by_header(header: &str, value_headers: Option<&HashSet<Strin
             let rest = rest.strip_suffix("is").filter(|_| !headers.contains(rest)).unwrap_or(rest);
             rest.is_empty() || headers.contains(rest)
         }),
-        None => snake(header)
+        None => snake_case(header)
             .split('_')
             .chain([&*name])
             .any(|word| WORDS.split(' ').chain(WORDS_OF_LONG_FORM.split(' ')).any(|known| known == word)),
@@ -132,7 +132,7 @@ pub fn is_suggested_by_header(header: &str, value_headers: Option<&HashSet<Strin
 /// Whether the cells of an unknown column are mostly the words of a quality, or all its OPC DA codes.
 pub fn is_suggested_by_cells<'a>(cells: impl Iterator<Item = &'a str> + Clone, is_long: bool) -> bool {
     let has_word = |word: &str| cells.clone().any(|cell| key(cell).starts_with(word));
-    let mostly_named = cells.clone().filter_map(named).count() * 2 >= cells.clone().count().max(1);
+    let mostly_named = cells.clone().filter_map(from_name).count() * 2 >= cells.clone().count().max(1);
     let is_code =
         |cell: &str| cell.parse::<u8>().is_ok_and(|code| code % 4 == 0 && !(92..192).contains(&code));
     (mostly_named && (is_long || has_word("good") || has_word("bad")))
@@ -146,27 +146,27 @@ pub struct QualityReader<'a> {
     /// As the header or the user gave it.
     stated: Option<QualityCodes>,
     /// As the file's numbers prove it. It is looked for when the first number is met.
-    proven: Option<Option<QualityCodes>>,
+    inferred: Option<Option<QualityCodes>>,
 }
 
 impl<'a> QualityReader<'a> {
     pub fn new(table: &'a Table, column: usize, stated: Option<QualityCodes>) -> QualityReader<'a> {
-        QualityReader { table, column, stated, proven: None }
+        QualityReader { table, column, stated, inferred: None }
     }
 
     #[inline]
-    pub fn read(&mut self, row: &Row) -> Result<Quality, Misread> {
+    pub fn read(&mut self, row: &Row) -> Result<Quality, RowError> {
         match row.cell(self.column).text {
             "" | "good" | "Good" => Ok(Quality::Good),
             cell => self.read_other(cell),
         }
     }
 
-    fn read_other(&mut self, cell: &str) -> Result<Quality, Misread> {
+    fn read_other(&mut self, cell: &str) -> Result<Quality, RowError> {
         let header = || quoted(self.table.header().text(self.column));
-        if let Some(code) = code(cell).or_else(|| values::flag(cell).map(u32::from)) {
+        if let Some(code) = parse_code(cell).or_else(|| values::flag(cell).map(u32::from)) {
             if self.stated == Some(QualityCodes::Pi) && i64::from(code.cast_signed()) <= -PI_STATE_SET_SIZE {
-                return Err(Misread::Ambiguous(format!(
+                return Err(RowError::Ambiguous(format!(
                     "the status {} is the state of a digital point, which PI's table picomp keeps in the column {}; \
                      export from picomp2, which keeps it with the values",
                     quoted(cell),
@@ -175,7 +175,7 @@ impl<'a> QualityReader<'a> {
             }
             let quality = match self.stated {
                 Some(codes) => codes.quality(code),
-                None => match *self.proven.get_or_insert_with(|| prove(self.table, self.column)) {
+                None => match *self.inferred.get_or_insert_with(|| infer_codes(self.table, self.column)) {
                     // Ignition shares 192 with OPC DA, and the two disagree about larger codes.
                     Some(QualityCodes::OpcDa) if code > 255 => {
                         QualityCodes::Ignition.quality(code).filter(|_| code & 0xc0 != 0xc0 || code > 0xffff)
@@ -184,7 +184,7 @@ impl<'a> QualityReader<'a> {
                 },
             };
             return quality.ok_or_else(|| {
-                Misread::Ambiguous(format!(
+                RowError::Ambiguous(format!(
                     "the quality {} in the column {} is ambiguous: historians give it different meanings; give \
                      --quality-codes opc-da, opc-ua, wonderware, ignition, one-is-good or zero-is-good",
                     quoted(cell),
@@ -196,8 +196,8 @@ impl<'a> QualityReader<'a> {
             // FactoryTalk View: disabled, communication error, uninitialised; and stale.
             "D" | "E" | "U" => Ok(Quality::Bad),
             "S" => Ok(Quality::Uncertain),
-            _ => named(cell).ok_or_else(|| {
-                Misread::Bad(format!(
+            _ => from_name(cell).ok_or_else(|| {
+                RowError::Bad(format!(
                     "the quality {} is not good, uncertain or bad; if the column {} is not a quality, give --column {}",
                     quoted(cell),
                     header(),
@@ -210,8 +210,9 @@ impl<'a> QualityReader<'a> {
 
 /// The scheme of the first number in the column that belongs to only one.
 #[cold]
-fn prove(table: &Table, column: usize) -> Option<QualityCodes> {
-    let proven = table.find_map(|row| code(row.cell(column).text).and_then(QualityCodes::proven_by));
+fn infer_codes(table: &Table, column: usize) -> Option<QualityCodes> {
+    let inferred =
+        table.find_map(|row| parse_code(row.cell(column).text).and_then(QualityCodes::identified_by));
     // If the file cannot be read to its end, the caller's own pass reports that.
-    proven.unwrap_or_default()
+    inferred.unwrap_or_default()
 }

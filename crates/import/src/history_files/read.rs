@@ -1,5 +1,6 @@
 //! Reads a whole history file as samples of the model's tags.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,12 +9,12 @@ use serde::Serialize;
 use tagbridge_core::series::{Quality, Time};
 use tagbridge_model::{Kind, Model, Tag};
 
-use super::activity::Activity;
-use super::columns::Headers;
+use super::activity::LoggerActivity;
+use super::headers::Headers;
 use super::layout::{ColumnReading, Layout, Shape, several_tables};
 use super::request::{DEFAULT_MAX_GAP, Request};
 use super::rows::{Entry, RowReader};
-use crate::sheet::{BadRows, Flow, Table};
+use crate::sheet::{BadRows, Table};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Outcome {
@@ -50,7 +51,7 @@ pub struct HistoryFile<'m> {
 impl<'m> HistoryFile<'m> {
     pub fn open(path: &Path, model: &'m Model, request: &'m Request) -> Result<HistoryFile<'m>> {
         let headers = Headers::new(model, request.asset.as_deref(), &request.columns)?;
-        let table = Table::open(path, &request.spelling, &|row| headers.known(row))?;
+        let table = Table::open(path, &request.spelling, &|row| headers.count_known(row))?;
         Ok(HistoryFile { model, request, table })
     }
 
@@ -66,19 +67,19 @@ impl<'m> HistoryFile<'m> {
         let mut outcome = Outcome { columns: layout.readings(), notes: table.notes(), ..Outcome::default() };
         table.require_results(|at| outcome.columns.get(at).is_some_and(|column| column.read_as.is_some()))?;
         let mut reader = RowReader::new(table, &headers, &layout, request);
-        let mut activity = Activity::new(request.max_gap.unwrap_or(DEFAULT_MAX_GAP));
+        let mut activity = LoggerActivity::new(request.max_gap.unwrap_or(DEFAULT_MAX_GAP));
         let mut has_values = vec![false; model.tags().len()];
         let mut calculated = std::collections::BTreeSet::new();
         table.rows_with_progress(progress, |row| {
             if layout.units_line == Some(row.line) {
-                return Ok(Flow::Continue(()));
+                return Ok(ControlFlow::Continue(()));
             }
             outcome.rows += 1;
-            let fits = table.overflow(row).map_or(Ok(()), |message| Err(message.into()));
+            let fits = table.too_many_cells(row).map_or(Ok(()), |message| Err(message.into()));
             match fits.and_then(|()| reader.read(row, !outcome.bad_rows.is_full())) {
                 // Skipping such a row would read the rows below it under the wrong headers.
                 Err(_) if headers.is_header(row) => bail!(several_tables(table.header().line, row.line)),
-                Err(misread) => outcome.bad_rows.note(row.line, misread)?,
+                Err(error) => outcome.bad_rows.note(row.line, error)?,
                 Ok(()) if outcome.bad_rows.count > 0 && !request.skip_bad_rows => {}
                 Ok(()) => {
                     let content = &mut reader.content;
@@ -97,7 +98,7 @@ impl<'m> HistoryFile<'m> {
                     }
                 }
             }
-            Ok(Flow::Continue(()))
+            Ok(ControlFlow::Continue(()))
         })?;
         // A `--column` name that the tag column did not have must be a header.
         for (_, (typed, _)) in
@@ -142,20 +143,20 @@ impl<'m> HistoryFile<'m> {
         // A file of state changes alone has long pauses by nature, and a file with `until` states its own gaps.
         let has_until = matches!(&layout.shape, Shape::Long(long) if long.until.is_some());
         let writes_often = activity.is_cyclic() || tags().any(|tag| tag.kind == Kind::Analog);
-        let silences = match request.max_gap {
-            Some(_) => activity.silences(Duration::ZERO),
-            None if writes_often && !has_until => activity.silences(outcome.logging_interval),
+        let long_pauses = match request.max_gap {
+            Some(_) => activity.long_pauses(Duration::ZERO),
+            None if writes_often && !has_until => activity.long_pauses(outcome.logging_interval),
             None => Vec::new(),
         };
-        if let Some(first) = silences.first() {
+        if let Some(first) = long_pauses.first() {
             outcome.notes.push(format!(
                 "the file has no row at all for longer than --max-gap in {} of its pauses, so no value holds there; \
                  the first such gap starts at {}",
-                silences.len(),
+                long_pauses.len(),
                 first.in_zone(model.zone())
             ));
         }
-        outcome.logging_stops.extend(silences);
+        outcome.logging_stops.extend(long_pauses);
         outcome.logging_stops.dedup();
         Ok(outcome)
     }

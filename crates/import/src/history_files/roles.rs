@@ -1,7 +1,7 @@
 //! The headers that historians and loggers give to columns other than a tag's.
 
 use super::quality::QualityCodes;
-use crate::sheet::{key, without_unit};
+use crate::sheet::{key, split_unit};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -9,7 +9,7 @@ pub enum Role {
     Date,
     Milliseconds,
     /// WinCC's `Time_ms`: the row's time again, in millionths of a day.
-    FineTime,
+    WinCcTime,
     Zone,
     /// A part of a time, or an offset from one, that the import cannot read.
     TimePart,
@@ -89,7 +89,7 @@ pub fn ranked_role(name: &str) -> (Role, usize) {
 
 /// A header's key without its unit, and without the number that tells repeats apart, as in `Sts_00`.
 pub fn stem(header: &str) -> String {
-    key(without_unit(header).0).trim_end_matches(|c: char| c.is_ascii_digit()).to_owned()
+    key(split_unit(header).0).trim_end_matches(|c: char| c.is_ascii_digit()).to_owned()
 }
 
 pub fn role(header: &str) -> Role {
@@ -100,7 +100,7 @@ pub fn role(header: &str) -> Role {
         (Role::Unknown, _) if matches!(&*name, "utc" | "gmt") => Role::Time,
         // `Value2` and `Signal 1` are more likely the names of tags.
         (Role::Value | Role::Tag | Role::Source | Role::Unit | Role::Asset, _)
-            if name != key(without_unit(header).0) =>
+            if name != key(split_unit(header).0) =>
         {
             Role::Unknown
         }

@@ -5,16 +5,16 @@ use tagbridge_core::series::{Quality, Sample, TagIx, Time};
 use tagbridge_core::text::quoted;
 use tagbridge_model::{Kind, Tag};
 
-use super::columns::{Headers, Target};
+use super::headers::{Headers, Target};
 use super::layout::{self, Layout, Long, Shape, WideColumn};
 use super::names::{NamedTag, find_asset, no_such_tag};
 use super::quality::{self, QualityReader};
 use super::request::{Request, Values};
 use super::roles::Role;
-use super::times::Times;
+use super::times::TimeReader;
 use super::values;
 use super::vendors::StateCodes;
-use crate::sheet::{Misread, Numbers, Row, Table, key};
+use crate::sheet::{NumberReader, Row, RowError, Table, key};
 
 /// How many unknown names are remembered, so that a wrong file cannot fill the memory.
 const MAX_UNKNOWN_NAMES: usize = 200_000;
@@ -43,14 +43,14 @@ pub struct RowReader<'a> {
     headers: &'a Headers<'a>,
     layout: &'a Layout<'a>,
     request: &'a Request,
-    pub times: Vec<Times<'a>>,
-    numbers: Numbers<'a>,
+    pub times: Vec<TimeReader<'a>>,
+    numbers: NumberReader<'a>,
     state_codes: StateCodes<'a>,
     /// By column.
     qualities: Vec<QualityReader<'a>>,
     markers: Vec<usize>,
-    /// Those of [`Layout::unseen`] that have been empty so far.
-    unseen: Vec<usize>,
+    /// Those of [`Layout::empty_in_sample`] that have been empty so far.
+    empty_in_sample: Vec<usize>,
     source_columns: Vec<usize>,
     /// The cells of the source columns in each tag's first row.
     sources: HashMap<TagIx, Vec<String>>,
@@ -87,17 +87,17 @@ impl<'a> RowReader<'a> {
             )
         };
         let times =
-            |columns| Times::new(table, columns, layout.series_columns(), headers.model.zone(), request);
+            |columns| TimeReader::new(table, columns, layout.series_columns(), headers.model.zone(), request);
         RowReader {
             headers,
             layout,
             request,
             times: layout.times.iter().map(times).collect(),
-            numbers: Numbers::new(table, numeric),
+            numbers: NumberReader::new(table, numeric),
             state_codes: StateCodes::new(table, layout.vendor),
             qualities: (0..layout.columns.len()).map(quality).collect(),
             markers: layout.with_role(Role::Marker),
-            unseen: layout.unseen.clone(),
+            empty_in_sample: layout.empty_in_sample.clone(),
             source_columns: layout.with_role(Role::Source),
             sources: HashMap::default(),
             names: String::new(),
@@ -109,16 +109,16 @@ impl<'a> RowReader<'a> {
 
     /// Fills `content`. Without `explain`, the message for an unknown name is not worked out.
     #[inline]
-    pub fn read(&mut self, row: &Row, explain: bool) -> Result<(), Misread> {
+    pub fn read(&mut self, row: &Row, explain: bool) -> Result<(), RowError> {
         self.content.entries.clear();
         self.content.times.clear();
         (self.content.stop, self.content.without_value) = (None, 0);
-        if !self.unseen.is_empty() {
-            self.check_unseen_columns(row)?;
+        if !self.empty_in_sample.is_empty() {
+            self.check_late_filled_columns(row)?;
         }
         match &self.layout.shape {
-            Shape::Long(long) => self.long(long, row, explain)?,
-            Shape::Wide(tags) => self.wide(tags, row)?,
+            Shape::Long(long) => self.read_long(long, row, explain)?,
+            Shape::Wide(tags) => self.read_wide(tags, row)?,
         }
         if self.markers.iter().any(|at| row.text(*at) == "E") {
             self.content.stop = self.content.times.first().map(|time| time.plus_millis(1));
@@ -127,30 +127,30 @@ impl<'a> RowReader<'a> {
     }
 
     /// A logger may leave its quality column empty for as long as the values are good.
-    fn check_unseen_columns(&mut self, row: &Row) -> Result<(), Misread> {
+    fn check_late_filled_columns(&mut self, row: &Row) -> Result<(), RowError> {
         let is_long = matches!(self.layout.shape, Shape::Long(_));
-        let mut filled = self.unseen.extract_if(.., |at| !row.text(*at).is_empty());
+        let mut filled = self.empty_in_sample.extract_if(.., |at| !row.text(*at).is_empty());
         match filled.find(|at| quality::is_suggested_by_cells(std::iter::once(row.text(*at)), is_long)) {
-            Some(at) => Err(Misread::Ambiguous(self.layout.columns[at].may_be_quality())),
+            Some(at) => Err(RowError::Ambiguous(self.layout.columns[at].quality_error())),
             None => Ok(()),
         }
     }
 
     #[inline]
-    fn long(&mut self, long: &Long, row: &Row, explain: bool) -> Result<(), Misread> {
+    fn read_long(&mut self, long: &Long, row: &Row, explain: bool) -> Result<(), RowError> {
         // WinCC writes its own events as rows of tags with these names.
         match row.cell(long.tag).text {
             "$RT_COUNT$" | "$RT_COUNT" => return Ok(()),
             "$RT_OFF$" | "$RT_DIS$" | "$RT_ERR$" => {
-                self.content.stop = Some(self.times[0].of(row)?.plus_millis(1));
+                self.content.stop = Some(self.times[0].read(row)?.plus_millis(1));
                 return Ok(());
             }
             _ => {}
         }
-        let time = self.times[0].of(row)?;
+        let time = self.times[0].read(row)?;
         self.content.times.push(time);
         let Some(named) = self.tag(long, row, explain)? else { return Ok(()) };
-        if long.values.iter().chain(&long.qualities).all(|at| row.written() <= *at) {
+        if long.values.iter().chain(&long.qualities).all(|at| row.cell_count() <= *at) {
             return Err("it ends before its value".to_owned().into());
         }
         let until = long.until.map(|column| row.cell(column)).filter(|cell| !cell.text.is_empty());
@@ -170,7 +170,7 @@ impl<'a> RowReader<'a> {
     }
 
     #[inline]
-    fn wide(&mut self, tags: &[WideColumn<'a>], row: &Row) -> Result<(), Misread> {
+    fn read_wide(&mut self, tags: &[WideColumn<'a>], row: &Row) -> Result<(), RowError> {
         if let (Some(column), Some(asset)) = (self.layout.asset, self.headers.asset)
             && !row.text(column).is_empty()
             && key(row.text(column)) != key(&asset.id)
@@ -180,7 +180,7 @@ impl<'a> RowReader<'a> {
                 format!("its asset is {}, and --asset is {}", quoted(row.text(column)), asset.id).into()
             );
         }
-        let shared = if let [only] = &mut self.times[..] { Some(only.of(row)?) } else { None };
+        let shared = if let [only] = &mut self.times[..] { Some(only.read(row)?) } else { None };
         self.content.times.extend(shared);
         for column in tags {
             let quality = self.quality(&column.qualities, row)?;
@@ -192,7 +192,7 @@ impl<'a> RowReader<'a> {
             }
             let time = match shared {
                 Some(time) => time,
-                None => self.times[column.time].of(row).inspect(|time| self.content.times.push(*time))?,
+                None => self.times[column.time].read(row).inspect(|time| self.content.times.push(*time))?,
             };
             self.add(column.named, row, column.value, quality, time, None)?;
         }
@@ -201,7 +201,7 @@ impl<'a> RowReader<'a> {
 
     /// The worst quality in these columns.
     #[inline]
-    fn quality(&mut self, columns: &[usize], row: &Row) -> Result<Quality, Misread> {
+    fn quality(&mut self, columns: &[usize], row: &Row) -> Result<Quality, RowError> {
         columns.iter().try_fold(Quality::Good, |worst, at| {
             let quality = self.qualities[*at].read(row)?;
             Ok(if worst == Quality::Bad || quality == Quality::Good { worst } else { quality })
@@ -217,7 +217,7 @@ impl<'a> RowReader<'a> {
         mut quality: Quality,
         time: Time,
         until: Option<Time>,
-    ) -> Result<(), Misread> {
+    ) -> Result<(), RowError> {
         if !self.source_columns.is_empty() {
             self.check_source(tag, row)?;
         }
@@ -235,7 +235,7 @@ impl<'a> RowReader<'a> {
         match (&tag.scale, self.request.values) {
             (Some(scale), Some(Values::Raw)) => value = value.map(|raw| scale.apply(&raw)),
             (Some(_), None) if by_node => {
-                return Err(Misread::Ambiguous(format!(
+                return Err(RowError::Ambiguous(format!(
                     "the file names {} {} by its node, and the model scales that node's values; give --values raw \
                      if the file has the server's values, or --values scaled if it has engineering units",
                     tag.asset_id, tag.name
@@ -252,7 +252,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// Two devices may both have a `flow`, and their rows must not become one series.
-    fn check_source(&mut self, tag: &Tag, row: &Row) -> Result<(), Misread> {
+    fn check_source(&mut self, tag: &Tag, row: &Row) -> Result<(), RowError> {
         let cells = || self.source_columns.iter().map(|at| row.text(*at).to_owned()).collect();
         let first = self.sources.entry(tag.ix).or_insert_with(cells);
         let Some((at, earlier)) =
@@ -261,7 +261,7 @@ impl<'a> RowReader<'a> {
             return Ok(());
         };
         let column = &self.layout.columns[*at];
-        Err(Misread::Ambiguous(format!(
+        Err(RowError::Ambiguous(format!(
             "{} {} would get the rows of two series, with {} and {} in the column {}; export one series, or if \
              they are one, give {}",
             tag.asset_id,

@@ -18,7 +18,7 @@ pub struct TimeColumns {
     /// The time of day is a number from 0 to 1.
     pub is_day_fraction: bool,
     pub milliseconds: Option<usize>,
-    pub fine_time: Option<usize>,
+    pub wincc_time: Option<usize>,
     pub zone_column: Option<usize>,
     /// The zone that the file states for times with no offset.
     pub zone: Option<StatedZone>,
@@ -26,7 +26,7 @@ pub struct TimeColumns {
 
 impl TimeColumns {
     pub fn all(&self) -> impl Iterator<Item = usize> + use<> {
-        [Some(self.date), self.time_of_day, self.milliseconds, self.fine_time, self.zone_column]
+        [Some(self.date), self.time_of_day, self.milliseconds, self.wincc_time, self.zone_column]
             .into_iter()
             .flatten()
     }
@@ -58,7 +58,7 @@ pub fn find(columns: &[Column], is_long: bool) -> Result<Vec<TimeColumns>> {
         let nearest = times.iter().rposition(|time| time.date < at).unwrap_or(0);
         let slot = match column.role {
             Role::Milliseconds => &mut times[nearest].milliseconds,
-            Role::FineTime => &mut times[nearest].fine_time,
+            Role::WinCcTime => &mut times[nearest].wincc_time,
             Role::Zone => &mut times[nearest].zone_column,
             _ => continue,
         };

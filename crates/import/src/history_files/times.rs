@@ -2,6 +2,7 @@
 //! of the two a row is in.
 
 use std::cell::OnceCell;
+use std::ops::ControlFlow;
 
 use foldhash::HashMap;
 use jiff::SignedDuration;
@@ -13,7 +14,9 @@ use tagbridge_core::text::quoted;
 use super::request::{Occurrence, Request};
 use super::time_columns::TimeColumns;
 use super::zones::{self, StatedZone};
-use crate::sheet::{Cell, Dates, Flow, Misread, Moment, Row, Table, by_abbreviation, from_day_fraction};
+use crate::sheet::{
+    Cell, DateReader, ParsedTime, Row, RowError, Table, from_day_fraction, time_with_abbreviation,
+};
 
 /// One series' rows in one repeated hour, in the order of the file.
 #[derive(Default)]
@@ -60,13 +63,13 @@ impl RepeatedHour {
     }
 }
 
-pub struct Times<'a> {
+pub struct TimeReader<'a> {
     table: &'a Table,
     columns: &'a TimeColumns,
     /// The columns that say which series a row belongs to.
     series_columns: Vec<usize>,
     request: &'a Request,
-    dates: Dates<'a>,
+    dates: DateReader<'a>,
     zone: TimeZone,
     /// Whether any time had no offset of its own.
     used_zone: bool,
@@ -76,20 +79,20 @@ pub struct Times<'a> {
     last: Option<(String, Time)>,
 }
 
-impl<'a> Times<'a> {
+impl<'a> TimeReader<'a> {
     pub fn new(
         table: &'a Table,
         columns: &'a TimeColumns,
         series_columns: Vec<usize>,
         plant_zone: &TimeZone,
         request: &'a Request,
-    ) -> Times<'a> {
+    ) -> TimeReader<'a> {
         let zone = match (&request.zone, &columns.zone) {
             (Some(zone), _) | (None, Some(StatedZone::Known(zone))) => zone.clone(),
             _ => plant_zone.clone(),
         };
-        let dates = Dates::new(table, columns.date, zone.clone());
-        Times {
+        let dates = DateReader::new(table, columns.date, zone.clone());
+        TimeReader {
             table,
             columns,
             series_columns,
@@ -114,16 +117,16 @@ impl<'a> Times<'a> {
     }
 
     #[inline]
-    pub fn of(&mut self, row: &Row) -> Result<Time, Misread> {
+    pub fn read(&mut self, row: &Row) -> Result<Time, RowError> {
         let cell = row.cell(self.columns.date).text;
         if let Some((_, time)) = self.last.as_ref().filter(|(text, _)| text == cell) {
             return Ok(*time);
         }
-        let time = match moment(&mut self.dates, self.columns, row)? {
-            Moment::Exact(time) => time,
-            Moment::Local(local) => match self.instant(local, row)? {
+        let time = match parse_time(&mut self.dates, self.columns, row)? {
+            ParsedTime::Exact(time) => time,
+            ParsedTime::Local(local) => match self.apply_zone(local, row)? {
                 Ok(time) => time,
-                Err(error) => return self.around_a_clock_change(row, error),
+                Err(error) => return self.resolve_clock_change(row, error),
             },
         };
         if self.columns.all().nth(1).is_none() {
@@ -135,22 +138,24 @@ impl<'a> Times<'a> {
     }
 
     /// A time in another column than the row's own.
-    pub fn in_cell(&mut self, cell: Cell, row: &Row) -> Result<Time, Misread> {
+    pub fn in_cell(&mut self, cell: Cell, row: &Row) -> Result<Time, RowError> {
         match self.dates.read(cell, None)? {
-            Moment::Exact(time) => Ok(time),
-            Moment::Local(local) => Ok(self.instant(local, row)?.map_err(|error| error.to_string())?),
+            ParsedTime::Exact(time) => Ok(time),
+            ParsedTime::Local(local) => {
+                Ok(self.apply_zone(local, row)?.map_err(|error| error.to_string())?)
+            }
         }
     }
 
     /// Applies the zone to a wall-clock time. The outer error is for a zone that cannot be identified.
     #[inline]
-    fn instant(&mut self, local: DateTime, row: &Row) -> Result<Result<Time, LocalTimeError>, Misread> {
+    fn apply_zone(&mut self, local: DateTime, row: &Row) -> Result<Result<Time, LocalTimeError>, RowError> {
         self.used_zone = true;
         let cell = self.columns.zone_column.map(|at| row.text(at)).filter(|cell| !cell.is_empty());
         let in_row =
             cell.map(|cell| zones::stated_in(cell).unwrap_or_else(|| StatedZone::Unclear(quoted(cell))));
         let unidentified = |what: &str| {
-            Misread::Ambiguous(format!(
+            RowError::Ambiguous(format!(
                 "{what} refers to a time zone without identifying it; give the zone of the file's times, such as \
                  --timezone America/Chicago, or --timezone +01:00 for a constant offset"
             ))
@@ -160,29 +165,31 @@ impl<'a> Times<'a> {
             &self.request.zone,
         ) {
             (Some(StatedZone::Known(zone)), _) => Ok(Time::from_local(local, zone)),
-            (Some(StatedZone::Abbreviation(name)), given) => match by_abbreviation(&self.zone, local, name) {
-                Some(time) => Ok(Ok(time)),
-                None if given.is_some() => Ok(Time::from_local(local, &self.zone)),
-                None => Err(unidentified(&format!("{name}, which the plant does not use at {local},"))),
-            },
+            (Some(StatedZone::Abbreviation(name)), given) => {
+                match time_with_abbreviation(&self.zone, local, name) {
+                    Some(time) => Ok(Ok(time)),
+                    None if given.is_some() => Ok(Time::from_local(local, &self.zone)),
+                    None => Err(unidentified(&format!("{name}, which the plant does not use at {local},"))),
+                }
+            }
             (Some(StatedZone::Unclear(what)), None) => Err(unidentified(what)),
             _ => Ok(Time::from_local(local, &self.zone)),
         }
     }
 
     #[cold]
-    fn around_a_clock_change(&self, row: &Row, error: LocalTimeError) -> Result<Time, Misread> {
+    fn resolve_clock_change(&self, row: &Row, error: LocalTimeError) -> Result<Time, RowError> {
         let LocalTimeError::Ambiguous { local, first, second } = error else {
             return Err(format!("{error}; if the file is in another zone, give --timezone").into());
         };
         let hours = self.repeated_hours.get_or_init(|| self.find_repeated_hours());
-        let hour = hours.get(&(series(&self.series_columns, row), local.date()));
+        let hour = hours.get(&(series_key(&self.series_columns, row), local.date()));
         let offset = match hour.and_then(|hour| hour.occurrence(row.line)).or(self.request.repeated_hour) {
             Some(Occurrence::First) => first,
             Some(Occurrence::Second) => second,
             None => {
                 let fix = "or give --repeated-hour first or --repeated-hour second";
-                return Err(Misread::Ambiguous(format!("{error}, {fix}")));
+                return Err(RowError::Ambiguous(format!("{error}, {fix}")));
             }
         };
         Ok(offset.to_timestamp(local).map_err(|error| error.to_string())?.into())
@@ -195,14 +202,14 @@ impl<'a> Times<'a> {
         let mut dates = self.dates.clone();
         // If the file cannot be read to its end, the caller's own pass reports that.
         let _ = self.table.rows(|row| {
-            let local = match moment(&mut dates, self.columns, row) {
-                Ok(Moment::Local(local)) => local,
-                Err(Misread::Ambiguous(_)) => return Ok(Flow::Break(())),
-                _ => return Ok(Flow::Continue(())),
+            let local = match parse_time(&mut dates, self.columns, row) {
+                Ok(ParsedTime::Local(local)) => local,
+                Err(RowError::Ambiguous(_)) => return Ok(ControlFlow::Break(())),
+                _ => return Ok(ControlFlow::Continue(())),
             };
             let repeated =
                 matches!(Time::from_local(local, &self.zone), Err(LocalTimeError::Ambiguous { .. }));
-            let series = series(&self.series_columns, row);
+            let series = series_key(&self.series_columns, row);
             if repeated {
                 repeated_hours.entry((series.clone(), local.date())).or_default().add(row.line, local);
             }
@@ -212,63 +219,63 @@ impl<'a> Times<'a> {
                 let day = if repeated { local.date() } else { before.date() };
                 repeated_hours.entry((series, day)).or_default().oldest_first.get_or_insert(local > before);
             }
-            Ok(Flow::Continue(()))
+            Ok(ControlFlow::Continue(()))
         });
         repeated_hours
     }
 }
 
 #[inline]
-fn moment(dates: &mut Dates, columns: &TimeColumns, row: &Row) -> Result<Moment, Misread> {
-    let (date, clock) = (row.cell(columns.date), columns.time_of_day.map(|column| row.cell(column)));
-    if clock.is_some_and(|clock| clock.text.is_empty()) {
+fn parse_time(dates: &mut DateReader, columns: &TimeColumns, row: &Row) -> Result<ParsedTime, RowError> {
+    let (date, time_of_day) = (row.cell(columns.date), columns.time_of_day.map(|column| row.cell(column)));
+    if time_of_day.is_some_and(|time_of_day| time_of_day.text.is_empty()) {
         return Err(format!("it has no time of day beside {}", quoted(date.text)).into());
     }
-    let of_fraction = clock.filter(|_| columns.is_day_fraction).map(|cell| {
+    let of_fraction = time_of_day.filter(|_| columns.is_day_fraction).map(|cell| {
         let time = from_day_fraction(cell.text).map(|time| time.to_string());
         time.ok_or_else(|| {
             format!("{} is not a fraction of a day, as the times above it are", quoted(cell.text))
         })
     });
     let of_fraction = of_fraction.transpose()?;
-    let clock = of_fraction.as_deref().map(Cell::from).or(clock);
+    let time_of_day = of_fraction.as_deref().map(Cell::from).or(time_of_day);
     // Beside a column of dates, the other may hold whole timestamps.
-    let moment = dates.read(date, clock).or_else(|joined| match (clock, &joined) {
-        (Some(whole), Misread::Bad(_)) => dates.read(whole, None).map_err(|_| joined),
+    let parsed = dates.read(date, time_of_day).or_else(|joined| match (time_of_day, &joined) {
+        (Some(whole), RowError::Bad(_)) => dates.read(whole, None).map_err(|_| joined),
         _ => Err(joined),
     })?;
-    match (columns.milliseconds, columns.fine_time, moment) {
-        (Some(at), ..) if !row.text(at).is_empty() => with_milliseconds(moment, row.text(at)),
-        (_, Some(at), Moment::Local(local)) => {
-            Ok(Moment::Local(refined(local, row.text(at)).unwrap_or(local)))
+    match (columns.milliseconds, columns.wincc_time, parsed) {
+        (Some(at), ..) if !row.text(at).is_empty() => with_milliseconds(parsed, row.text(at)),
+        (_, Some(at), ParsedTime::Local(local)) => {
+            Ok(ParsedTime::Local(with_wincc_fraction(local, row.text(at)).unwrap_or(local)))
         }
-        _ => Ok(moment),
+        _ => Ok(parsed),
     }
 }
 
-fn with_milliseconds(moment: Moment, cell: &str) -> Result<Moment, Misread> {
+fn with_milliseconds(parsed: ParsedTime, cell: &str) -> Result<ParsedTime, RowError> {
     let millis = cell.trim_end_matches('0').strip_suffix(['.', ',']).unwrap_or(cell).parse::<i16>().ok();
     let millis = millis.filter(|millis| (0..1000).contains(millis));
     let millis =
         millis.ok_or_else(|| format!("{} is not a number of milliseconds from 0 to 999", quoted(cell)))?;
-    let (written, exact) = match moment {
-        Moment::Exact(time) => {
-            (time.millis().rem_euclid(1000) as i16, Moment::Exact(time.plus_millis(millis.into())))
+    let (written, exact) = match parsed {
+        ParsedTime::Exact(time) => {
+            (time.millis().rem_euclid(1000) as i16, ParsedTime::Exact(time.plus_millis(millis.into())))
         }
-        Moment::Local(local) => (
+        ParsedTime::Local(local) => (
             local.millisecond(),
-            Moment::Local(local.saturating_add(SignedDuration::from_millis(millis.into()))),
+            ParsedTime::Local(local.saturating_add(SignedDuration::from_millis(millis.into()))),
         ),
     };
     match written {
         0 => Ok(exact),
-        _ if written == millis => Ok(moment),
+        _ if written == millis => Ok(parsed),
         _ => Err(format!("its time has {written} milliseconds, and its milliseconds column {millis}").into()),
     }
 }
 
 /// WinCC's `TimeString` has whole seconds. `Time_ms`, in millionths of a day since 1899-12-30, has the fraction.
-fn refined(local: DateTime, cell: &str) -> Option<DateTime> {
+fn with_wincc_fraction(local: DateTime, cell: &str) -> Option<DateTime> {
     const MILLIS_PER_UNIT: f64 = 86.4;
     let decimals = cell.split_once(['.', ',']).map_or(0, |(_, fraction)| fraction.len().min(9));
     let millis = cell.replace(',', ".").parse::<f64>().ok()? * MILLIS_PER_UNIT;
@@ -278,6 +285,6 @@ fn refined(local: DateTime, cell: &str) -> Option<DateTime> {
         .then(|| local.saturating_add(SignedDuration::from_millis(fraction.round() as i64)))
 }
 
-fn series(columns: &[usize], row: &Row) -> String {
+fn series_key(columns: &[usize], row: &Row) -> String {
     columns.iter().map(|at| row.text(*at)).collect::<Vec<_>>().join("\n").to_lowercase()
 }

@@ -23,7 +23,7 @@ enum Item {
     Tag {
         asset_id: String,
         name: String,
-        meaning: String,
+        kind_and_scale: String,
     },
     Sample(u32, Sample, Option<Time>),
     /// The commonest sample, in the form that is cheapest to write and read.
@@ -36,7 +36,7 @@ enum Item {
     },
 }
 
-fn meaning(tag: &Tag) -> String {
+fn kind_and_scale(tag: &Tag) -> String {
     format!("{} {:?}", tag.kind.name(), tag.scale)
 }
 
@@ -75,7 +75,7 @@ impl<W: Write> Sender<W> {
 
     fn announce(&mut self, tag: &Tag) -> Result<u32> {
         let (asset_id, name) = (tag.asset_id.to_string(), tag.name.to_string());
-        self.put(&Item::Tag { asset_id, name, meaning: meaning(tag) })?;
+        self.put(&Item::Tag { asset_id, name, kind_and_scale: kind_and_scale(tag) })?;
         self.announced += 1;
         Ok(*self.numbers[tag.ix.index()].insert(self.announced - 1))
     }
@@ -129,8 +129,8 @@ pub fn receive(
                 Item::Sample(number, sample, Some(until)) => {
                     import.push_until(tag(number)?, sample, until)?
                 }
-                Item::Tag { asset_id, name, meaning: sent } => {
-                    let same = model.lookup(&asset_id, &name).filter(|tag| meaning(tag) == sent);
+                Item::Tag { asset_id, name, kind_and_scale: sent } => {
+                    let same = model.lookup(&asset_id, &name).filter(|tag| kind_and_scale(tag) == sent);
                     tags.push(same.with_context(|| {
                         format!(
                             "the running service has not loaded {asset_id} {name} as the model files now define \

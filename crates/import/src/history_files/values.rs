@@ -4,7 +4,7 @@ use tagbridge_core::series::Value;
 use tagbridge_core::text::quoted;
 use tagbridge_model::{Kind, Tag, Unit};
 
-use crate::sheet::{Cell, Misread, Number, Numbers, Row, key};
+use crate::sheet::{Cell, Number, NumberReader, Row, RowError, key};
 
 /// What historians and spreadsheets write where there was no value.
 const NO_VALUE: &str = "nan inf infinity na null none bad badinput nodata iotimeout commfail shutdown scanoff \
@@ -22,7 +22,7 @@ fn means_no_value(cell: &str) -> bool {
 }
 
 #[inline]
-fn exact(number: Number) -> Value {
+fn exact_value(number: Number) -> Value {
     match number {
         Number::Whole(n) => i64::try_from(n)
             .map(Value::Int)
@@ -42,49 +42,58 @@ pub fn flag(cell: &str) -> Option<bool> {
 
 /// None where the cell says that there was no value.
 #[inline]
-pub fn value(tag: &Tag, row: &Row, column: usize, numbers: &mut Numbers) -> Result<Option<Value>, Misread> {
+pub fn value(
+    tag: &Tag,
+    row: &Row,
+    column: usize,
+    numbers: &mut NumberReader,
+) -> Result<Option<Value>, RowError> {
     match tag.kind {
         Kind::Text => Ok(Some(Value::Text(row.text(column).into()))),
         Kind::State => state(tag, row, column, numbers),
         Kind::Analog | Kind::Counter => match numbers.read(row.cell(column))? {
-            Some(number) => Ok(Some(amount(tag, number))),
-            None => amount_in_words(tag, row.cell(column), numbers),
+            Some(number) => Ok(Some(numeric_value(tag, number))),
+            None => numeric_value_from_text(tag, row.cell(column), numbers),
         },
     }
 }
 
 #[inline]
-fn amount(tag: &Tag, number: Number) -> Value {
+fn numeric_value(tag: &Tag, number: Number) -> Value {
     match number {
         // An analog's 32 and 32.5 are one series of doubles, which compresses as one.
         Number::Whole(n) if tag.kind == Kind::Analog && n.unsigned_abs() <= 1 << 53 => Value::F64(n as f64),
-        _ => exact(number),
+        _ => exact_value(number),
     }
 }
 
 #[cold]
-fn amount_in_words(tag: &Tag, cell: Cell, numbers: &mut Numbers) -> Result<Option<Value>, Misread> {
+fn numeric_value_from_text(
+    tag: &Tag,
+    cell: Cell,
+    numbers: &mut NumberReader,
+) -> Result<Option<Value>, RowError> {
     if let Some(value) = flag(cell.text) {
         return Ok(Some(Value::Bool(value)));
     }
     if means_no_value(cell.text) {
         return Ok(None);
     }
-    if let Some((digits, unit)) = cell.before_unit()
+    if let Some((digits, unit)) = cell.split_unit()
         && tag.unit.as_ref().is_some_and(|own| own.agrees_with(&Unit::new(unit)))
         && let Some(number) = numbers.read(digits)?
     {
-        return Ok(Some(amount(tag, number)));
+        return Ok(Some(numeric_value(tag, number)));
     }
     Err(format!("{} {} is {}, which is not a number in its unit", tag.asset_id, tag.name, quoted(cell.text))
         .into())
 }
 
-fn state(tag: &Tag, row: &Row, column: usize, numbers: &mut Numbers) -> Result<Option<Value>, Misread> {
+fn state(tag: &Tag, row: &Row, column: usize, numbers: &mut NumberReader) -> Result<Option<Value>, RowError> {
     let cell = row.text(column);
     let code = match numbers.read(row.cell(column))? {
         Some(Number::Real(x)) if x.fract() == 0.0 && x.abs() < 1e15 => Some(Value::Int(x as i64)),
-        number => number.map(exact),
+        number => number.map(exact_value),
     };
     let is_listed =
         |code: &Value| tag.states.iter().any(|(known, _)| code.integer() == Some((*known).into()));
@@ -117,7 +126,7 @@ fn state(tag: &Tag, row: &Row, column: usize, numbers: &mut Numbers) -> Result<O
 }
 
 /// The state's name, if [`value`] reads that back as this very code.
-pub fn state_word<'a>(tag: &'a Tag, value: &Value) -> Option<&'a str> {
+pub fn state_name<'a>(tag: &'a Tag, value: &Value) -> Option<&'a str> {
     let (code, name) = tag.states.iter().find(|(code, _)| value.integer() == Some((*code).into()))?;
     (tag.state_code(name) == Some(*code) && name.contains(char::is_alphabetic)).then_some(name)
 }

@@ -45,7 +45,7 @@ pub fn assign_roles(columns: &mut [Column], sample: &[Row]) {
         let all_below = |limit: f64| cells(sample, at).all(|cell| cell.parse().is_ok_and(|x: f64| x < limit));
         let all_flags = || cells(sample, at).all(|cell| values::flag(cell).is_some());
         column.role = match (&*key(&column.header), vendor) {
-            ("timems", _) if has(&["timestring"]) => Role::FineTime,
+            ("timems", _) if has(&["timestring"]) => Role::WinCcTime,
             ("timems", _) if times > usize::from(column.role == Role::Time) && all_below(1000.0) => {
                 Role::Milliseconds
             }

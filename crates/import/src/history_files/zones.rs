@@ -4,7 +4,7 @@ use jiff::tz::{Offset, TimeZone};
 use tagbridge_core::series::Time;
 use tagbridge_core::text::quoted;
 
-use crate::sheet::{key, without_unit};
+use crate::sheet::{key, split_unit};
 
 const ABBREVIATIONS: &str = "CET CEST MEZ MESZ WET WEST EET EEST BST IST MSK EST EDT CST CDT MST MDT PST PDT \
     AKST AKDT HST AST ADT BRT JST KST HKT SGT ICT WIB GST SAST AWST ACST ACDT AEST AEDT NZST NZDT";
@@ -75,7 +75,7 @@ pub fn stated_in(text: &str) -> Option<StatedZone> {
     if let Some(name) = words(text).find(|word| is_listed(ABBREVIATIONS, word)) {
         return Some(StatedZone::Abbreviation(name.into()));
     }
-    let bracketed = without_unit(text).1;
+    let bracketed = split_unit(text).1;
     let last = bracketed.or_else(|| text.rsplit(' ').next()).unwrap_or_default();
     if let Some((zone, "")) = leading_offset(last) {
         return Some(StatedZone::Known(zone));

@@ -5,16 +5,16 @@ use std::fmt;
 use serde::Serialize;
 
 #[derive(Debug, PartialEq)]
-pub enum Misread {
+pub enum RowError {
     /// This row is wrong; the others may be fine.
     Bad(String),
     /// The file has two readings, so no row of it can be trusted.
     Ambiguous(String),
 }
 
-impl From<String> for Misread {
-    fn from(message: String) -> Misread {
-        Misread::Bad(message)
+impl From<String> for RowError {
+    fn from(message: String) -> RowError {
+        RowError::Bad(message)
     }
 }
 
@@ -32,14 +32,14 @@ pub struct BadRow {
 }
 
 impl BadRows {
-    const SHOWN: usize = 25;
+    const MAX_LISTED: usize = 25;
 
     /// Notes a bad row. An ambiguity is returned as an error, since reading on would be guessing.
-    pub fn note(&mut self, line: u64, misread: Misread) -> anyhow::Result<()> {
-        match misread {
-            Misread::Ambiguous(message) => anyhow::bail!("line {line}: {message}"),
-            Misread::Bad(message) if !self.is_full() => self.first.push(BadRow { line, message }),
-            Misread::Bad(_) => {}
+    pub fn note(&mut self, line: u64, error: RowError) -> anyhow::Result<()> {
+        match error {
+            RowError::Ambiguous(message) => anyhow::bail!("line {line}: {message}"),
+            RowError::Bad(message) if !self.is_full() => self.first.push(BadRow { line, message }),
+            RowError::Bad(_) => {}
         }
         self.count += 1;
         Ok(())
@@ -47,14 +47,14 @@ impl BadRows {
 
     /// Whether further messages would be thrown away, and so are not worth composing.
     pub fn is_full(&self) -> bool {
-        self.first.len() >= Self::SHOWN
+        self.first.len() >= Self::MAX_LISTED
     }
 }
 
 /// One indented line for each row, each starting with a line break.
 impl fmt::Display for BadRows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.first.iter().try_for_each(|fault| write!(f, "\n  line {}: {}", fault.line, fault.message))?;
+        self.first.iter().try_for_each(|row| write!(f, "\n  line {}: {}", row.line, row.message))?;
         match self.count - self.first.len() as u64 {
             0 => Ok(()),
             more => write!(f, "\n  and {more} more"),

@@ -1,17 +1,17 @@
 //! Dates and times as historians and spreadsheets spell them.
 
-mod spelling;
+mod parse;
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use tagbridge_core::series::Time;
 use tagbridge_core::text::quoted;
 
-use self::spelling::{Spelling, spelling};
-use super::{Cell, DateOrder, Misread, Table};
+use self::parse::{ParsedDate, parse};
+use super::{Cell, DateOrder, RowError, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Moment {
+pub enum ParsedTime {
     Exact(Time),
     /// A wall-clock reading, with no offset.
     Local(DateTime),
@@ -19,7 +19,7 @@ pub enum Moment {
 
 /// Reads the dates in one column of a table.
 #[derive(Clone)]
-pub struct Dates<'a> {
+pub struct DateReader<'a> {
     table: &'a Table,
     column: usize,
     order: Option<DateOrder>,
@@ -27,41 +27,43 @@ pub struct Dates<'a> {
     zone: TimeZone,
 }
 
-impl<'a> Dates<'a> {
-    pub fn new(table: &'a Table, column: usize, zone: TimeZone) -> Dates<'a> {
-        Dates { table, column, order: table.options.date_order, zone }
+impl<'a> DateReader<'a> {
+    pub fn new(table: &'a Table, column: usize, zone: TimeZone) -> DateReader<'a> {
+        DateReader { table, column, order: table.options.date_order, zone }
     }
 
     /// `time_of_day` is the cell of a second column, where a file keeps date and time apart.
-    pub fn read(&mut self, date: Cell, time_of_day: Option<Cell>) -> Result<Moment, Misread> {
-        let joined = time_of_day.map(|clock| {
+    pub fn read(&mut self, date: Cell, time_of_day: Option<Cell>) -> Result<ParsedTime, RowError> {
+        let joined = time_of_day.map(|time_of_day| {
             // A workbook's date cell comes with a midnight, and its time cell may come with a day.
             let day = date.text.strip_suffix(" 00:00:00.000").unwrap_or(date.text);
-            let clock = clock.text.strip_prefix(day).unwrap_or(clock.text);
-            match (day.len() == 5).then(|| spelling(day)).flatten() {
+            let time_of_day = time_of_day.text.strip_prefix(day).unwrap_or(time_of_day.text);
+            match (day.len() == 5).then(|| parse(day)).flatten() {
                 // The date is a spreadsheet's serial number.
-                Some(Spelling::Plain(Moment::Local(midnight))) => format!("{} {clock}", midnight.date()),
-                _ => format!("{day} {clock}"),
+                Some(ParsedDate::Unambiguous(ParsedTime::Local(midnight))) => {
+                    format!("{} {time_of_day}", midnight.date())
+                }
+                _ => format!("{day} {time_of_day}"),
             }
         });
         let text = joined.as_deref().unwrap_or(date.text);
-        match self.moment(text) {
-            Err(Misread::Bad(why)) => self.with_abbreviation(text).unwrap_or(Err(Misread::Bad(why))),
+        match self.read_text(text) {
+            Err(RowError::Bad(why)) => self.with_abbreviation(text).unwrap_or(Err(RowError::Bad(why))),
             read => read,
         }
     }
 
     /// `CST` or `IST` is several offsets around the world, so only the zone can say which one is meant.
     #[cold]
-    fn with_abbreviation(&mut self, text: &str) -> Option<Result<Moment, Misread>> {
-        let (bare, written) = abbreviated(text)?;
-        let local = match self.moment(bare) {
-            Ok(Moment::Local(local)) => local,
-            Err(Misread::Bad(_)) => return None,
+    fn with_abbreviation(&mut self, text: &str) -> Option<Result<ParsedTime, RowError>> {
+        let (bare, written) = split_abbreviation(text)?;
+        let local = match self.read_text(bare) {
+            Ok(ParsedTime::Local(local)) => local,
+            Err(RowError::Bad(_)) => return None,
             exact_or_ambiguous => return Some(exact_or_ambiguous),
         };
-        Some(by_abbreviation(&self.zone, local, written).map(Moment::Exact).ok_or_else(|| {
-            Misread::Bad(format!(
+        Some(time_with_abbreviation(&self.zone, local, written).map(ParsedTime::Exact).ok_or_else(|| {
+            RowError::Bad(format!(
                 "{} has the zone abbreviation {written}, which {} does not use at that time; give the file's \
                  zone with --timezone, or write an offset such as +02:00",
                 quoted(text),
@@ -70,16 +72,16 @@ impl<'a> Dates<'a> {
         }))
     }
 
-    fn moment(&mut self, text: &str) -> Result<Moment, Misread> {
-        let bad = |why: &str| Misread::Bad(format!("{} {why}", quoted(text)));
+    fn read_text(&mut self, text: &str) -> Result<ParsedTime, RowError> {
+        let bad = |why: &str| RowError::Bad(format!("{} {why}", quoted(text)));
         let unreadable = || bad("is not a date and time; write it like 2027-01-31 14:05:00");
-        match spelling(text).ok_or_else(unreadable)? {
-            Spelling::Plain(moment) => Ok(moment),
-            Spelling::Ordered(date) => {
+        match parse(text).ok_or_else(unreadable)? {
+            ParsedDate::Unambiguous(time) => Ok(time),
+            ParsedDate::Numeric(date) => {
                 // Dates with dots are written with the day first.
                 let order = match self.order.or(date.dotted.then_some(DateOrder::DayFirst)) {
                     Some(order) => order,
-                    None => self.settle(text)?,
+                    None => self.infer_order(text)?,
                 };
                 date.in_order(order).ok_or_else(|| match order {
                     DateOrder::DayFirst => bad("is not a date with the day first, as the file's dates are"),
@@ -94,10 +96,10 @@ impl<'a> Dates<'a> {
 
     /// The order that the first date with only one reading proves.
     #[cold]
-    fn settle(&mut self, cell: &str) -> Result<DateOrder, Misread> {
+    fn infer_order(&mut self, cell: &str) -> Result<DateOrder, RowError> {
         let mut order_matters = false;
         let proven = self.table.find_map(|row| {
-            let Spelling::Ordered(date) = parse_ignoring_abbreviation(row.cell(self.column).text)? else {
+            let ParsedDate::Numeric(date) = parse_ignoring_abbreviation(row.cell(self.column).text)? else {
                 return None;
             };
             match (date.in_order(DateOrder::DayFirst), date.in_order(DateOrder::MonthFirst)) {
@@ -112,7 +114,7 @@ impl<'a> Dates<'a> {
         // A read error is ignored here, because the caller's own pass through the file reports it.
         self.order = proven.unwrap_or_default().or((!order_matters).then_some(DateOrder::DayFirst));
         self.order.ok_or_else(|| {
-            Misread::Ambiguous(format!(
+            RowError::Ambiguous(format!(
                 "the date {} is ambiguous: the day or the month may come first, and no date in the file \
                  settles it; give --date-order dmy or --date-order mdy",
                 quoted(cell)
@@ -122,7 +124,7 @@ impl<'a> Dates<'a> {
 }
 
 /// The instant of a wall-clock time, if `zone` uses this abbreviation at that time.
-pub fn by_abbreviation(zone: &TimeZone, local: DateTime, abbreviation: &str) -> Option<Time> {
+pub fn time_with_abbreviation(zone: &TimeZone, local: DateTime, abbreviation: &str) -> Option<Time> {
     let name = match abbreviation {
         "MEZ" => "CET",
         "MESZ" => "CEST",
@@ -139,7 +141,7 @@ pub fn by_abbreviation(zone: &TimeZone, local: DateTime, abbreviation: &str) -> 
 pub fn from_day_fraction(text: &str) -> Option<jiff::civil::Time> {
     let fraction = text.replace(',', ".").parse::<f64>().ok().filter(|it| (0.0..1.0).contains(it))?;
     let decimals = text.len().saturating_sub(2);
-    let millis = spelling::millis_of_days(fraction, decimals);
+    let millis = parse::millis_of_days(fraction, decimals);
     jiff::civil::Time::midnight().checked_add(jiff::SignedDuration::from_millis(millis)).ok()
 }
 
@@ -160,32 +162,30 @@ impl TimeShape {
     }
 
     pub fn of(text: &str) -> Option<TimeShape> {
-        let moment = match parse_ignoring_abbreviation(text) {
-            Some(Spelling::Plain(moment)) => Some(moment),
-            Some(Spelling::Ordered(date)) => {
+        let time = match parse_ignoring_abbreviation(text) {
+            Some(ParsedDate::Unambiguous(time)) => Some(time),
+            Some(ParsedDate::Numeric(date)) => {
                 date.in_order(DateOrder::DayFirst).or_else(|| date.in_order(DateOrder::MonthFirst))
             }
             None => None,
         };
-        match moment {
-            Some(Moment::Local(local)) if local.time() == jiff::civil::Time::midnight() => {
+        match time {
+            Some(ParsedTime::Local(local)) if local.time() == jiff::civil::Time::midnight() => {
                 Some(TimeShape::Date)
             }
             Some(_) => Some(TimeShape::Timestamp),
-            None if text.contains(':') => {
-                spelling(&format!("2000-01-01 {text}")).map(|_| TimeShape::TimeOfDay)
-            }
+            None if text.contains(':') => parse(&format!("2000-01-01 {text}")).map(|_| TimeShape::TimeOfDay),
             None => None,
         }
     }
 }
 
-fn parse_ignoring_abbreviation(text: &str) -> Option<Spelling> {
-    spelling(text).or_else(|| spelling(abbreviated(text)?.0))
+fn parse_ignoring_abbreviation(text: &str) -> Option<ParsedDate> {
+    parse(text).or_else(|| parse(split_abbreviation(text)?.0))
 }
 
 /// Splits `14:05 CEST` or `14:05 (CEST)` into the time and the abbreviation.
-fn abbreviated(text: &str) -> Option<(&str, &str)> {
+fn split_abbreviation(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_end_matches(')');
     let (bare, name) = text.split_at(text.trim_end_matches(|c: char| c.is_ascii_uppercase()).len());
     ((2..=5).contains(&name.len()) && !["AM", "PM"].contains(&name))
@@ -198,13 +198,13 @@ mod tests {
     use crate::sheet::Options;
     use crate::sheet::table::tests::try_table;
 
-    fn column(cells: &[&str], date_order: Option<DateOrder>) -> Result<Vec<String>, Misread> {
+    fn column(cells: &[&str], date_order: Option<DateOrder>) -> Result<Vec<String>, RowError> {
         let text = cells.iter().fold("time;value\n".to_owned(), |text, cell| text + cell + ";1\n");
         let table = try_table(text, &Options { date_order, ..Options::default() }).unwrap();
-        let mut dates = Dates::new(&table, 0, TimeZone::get("Europe/Berlin").unwrap());
-        let shown = |moment| match moment {
-            Moment::Exact(time) => time.to_string(),
-            Moment::Local(local) => local.to_string(),
+        let mut dates = DateReader::new(&table, 0, TimeZone::get("Europe/Berlin").unwrap());
+        let shown = |time| match time {
+            ParsedTime::Exact(time) => time.to_string(),
+            ParsedTime::Local(local) => local.to_string(),
         };
         cells.iter().map(|cell| dates.read((*cell).into(), None).map(shown)).collect()
     }
@@ -272,7 +272,7 @@ mod tests {
             ]
         );
         for cell in ["2026-07-01 14:00 CET", "2026-07-01 14:00 PDT", "2026-03-29 02:30 CEST"] {
-            let Err(Misread::Bad(message)) = column(&[cell], None) else { panic!("{cell}") };
+            let Err(RowError::Bad(message)) = column(&[cell], None) else { panic!("{cell}") };
             assert!(message.contains("zone abbreviation") && message.contains("Europe/Berlin"), "{message}");
         }
     }
@@ -302,7 +302,7 @@ mod tests {
             "2027-01-31 13:05 AM",
         ];
         for cell in cells {
-            assert!(matches!(column(&[cell], None), Err(Misread::Bad(_))), "{cell}");
+            assert!(matches!(column(&[cell], None), Err(RowError::Bad(_))), "{cell}");
         }
     }
 
@@ -313,7 +313,7 @@ mod tests {
         assert_eq!(column(&["02/02/2027"], None).unwrap()[0], "2027-02-02T00:00:00");
         assert_eq!(column(&["01/02/2027"], Some(DateOrder::MonthFirst)).unwrap()[0], "2027-01-02T00:00:00");
         assert_eq!(column(&["27/01/02"], Some(DateOrder::YearFirst)).unwrap()[0], "2027-01-02T00:00:00");
-        assert!(matches!(column(&["01/02/2027", "02/02/2027"], None), Err(Misread::Ambiguous(_))));
-        assert!(matches!(column(&["13/02/2027", "02/14/2027"], None), Err(Misread::Bad(_))));
+        assert!(matches!(column(&["01/02/2027", "02/02/2027"], None), Err(RowError::Ambiguous(_))));
+        assert!(matches!(column(&["13/02/2027", "02/14/2027"], None), Err(RowError::Bad(_))));
     }
 }

@@ -1,32 +1,33 @@
 //! Rows of a text file, with true line numbers.
 
 use std::io::{self, Read};
+use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
 
-use super::{Flow, Row};
+use super::Row;
 
 pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_ROW_BYTES: u64 = 4 << 20;
 /// Appended to every file as a row of its own. If it is not read as one, a quote in the file was never closed.
-const END: &str = "\u{1e}end\u{1e}";
+const END_MARKER: &str = "\u{1e}end\u{1e}";
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
     pub separator: u8,
     /// Lines end in a bare carriage return, as Excel for the Mac wrote them.
-    pub bare_returns: bool,
+    pub ends_lines_with_cr: bool,
 }
 
 struct LineEnds<R> {
     text: R,
-    bare_returns: bool,
+    ends_lines_with_cr: bool,
 }
 
 impl<R: Read> Read for LineEnds<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.text.read(buffer)?;
-        if self.bare_returns {
+        if self.ends_lines_with_cr {
             buffer[..length].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
         }
         Ok(length)
@@ -46,10 +47,10 @@ pub(super) fn stated_separator(head: &[u8]) -> Option<u8> {
 pub(super) fn rows(
     text: impl Read,
     dialect: Dialect,
-    visit: &mut dyn FnMut(&Row) -> Result<Flow>,
+    visit: &mut dyn FnMut(&Row) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    let ending = format!("\n{END}\n");
-    let text = LineEnds { text, bare_returns: dialect.bare_returns }.chain(ending.as_bytes());
+    let ending = format!("\n{END_MARKER}\n");
+    let text = LineEnds { text, ends_lines_with_cr: dialect.ends_lines_with_cr }.chain(ending.as_bytes());
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
@@ -84,7 +85,7 @@ pub(super) fn rows(
             );
         }
         match row.cells.as_slice() {
-            END => return Ok(()),
+            END_MARKER => return Ok(()),
             cells if cells.ends_with(&ending) => {
                 bail!("line {} opens a quote that never closes; close it, or write it as \"\"", row.line)
             }

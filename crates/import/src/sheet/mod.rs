@@ -1,6 +1,6 @@
 //! Tables as people save them: the one reader and writer of CSV files and workbooks.
 //!
-//! A [`Table`] finds the header and streams the rows. [`Numbers`] and [`Dates`] read cells. Where a cell
+//! A [`Table`] finds the header and streams the rows. [`NumberReader`] and [`DateReader`] read cells. Where a cell
 //! has two readings (`1,234`, `01/02/2027`), they look for another cell that decides it, and fail if there is none.
 
 mod bad_rows;
@@ -16,10 +16,10 @@ mod uncalculated;
 mod workbook;
 mod write;
 
-pub use bad_rows::{BadRows, Misread};
-pub use dates::{Dates, Moment, TimeShape, by_abbreviation, from_day_fraction};
-pub use numbers::{Number, Numbers};
+pub use bad_rows::{BadRows, RowError};
+pub use dates::{DateReader, ParsedTime, TimeShape, from_day_fraction, time_with_abbreviation};
+pub use numbers::{Number, NumberReader};
 pub use options::{DateOrder, DecimalMark, Options};
-pub use row::{Cell, Flow, Row, key, without_unit};
+pub use row::{Cell, Row, key, split_unit};
 pub use table::Table;
 pub use write::{CsvWriter, Field, text_cell, write_workbook};

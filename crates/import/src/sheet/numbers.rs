@@ -3,7 +3,7 @@
 use tagbridge_core::text::quoted;
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Cell, DecimalMark, Misread, Table};
+use super::{Cell, DecimalMark, RowError, Table};
 
 impl DecimalMark {
     fn other(self) -> DecimalMark {
@@ -34,14 +34,14 @@ impl Number {
 
 /// How a cell can be read without looking at other cells.
 #[derive(Debug, PartialEq)]
-enum Spelling {
+enum ParsedNumber {
     /// One reading, which may prove the file's decimal mark.
-    Plain(Number, Option<DecimalMark>),
+    Unambiguous(Number, Option<DecimalMark>),
     /// `1,234`: a fraction if `mark` is the decimal mark, else a whole number.
-    Either { mark: DecimalMark, fraction: Number, whole: Number },
+    Ambiguous { mark: DecimalMark, fraction: Number, whole: Number },
 }
 
-fn bare(text: &str) -> Option<Number> {
+fn parse_plain(text: &str) -> Option<Number> {
     if text.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E')) || text == "-0" {
         return text.parse().ok().filter(|x: &f64| x.is_finite()).map(Number::Real);
     }
@@ -65,15 +65,15 @@ fn is_grouped(digits: &str, marks: &[char]) -> bool {
 }
 
 #[inline]
-fn spelling(text: &str) -> Option<Spelling> {
+fn parse(text: &str) -> Option<ParsedNumber> {
     // Nearly every cell is digits with at most one mark, and is read without a copy.
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let Some(at) = digits.iter().position(|byte| !byte.is_ascii_digit()) else {
-        return Some(Spelling::Plain(bare(text)?, None));
+        return Some(ParsedNumber::Unambiguous(parse_plain(text)?, None));
     };
     let fraction = &digits[at + 1..];
     if !matches!(digits[at], b'.' | b',') || !fraction.iter().all(u8::is_ascii_digit) {
-        return formatted(text);
+        return parse_formatted(text);
     }
     let mark = if digits[at] == b'.' { DecimalMark::Point } else { DecimalMark::Comma };
     let real = match mark {
@@ -83,15 +83,15 @@ fn spelling(text: &str) -> Option<Spelling> {
     let real = real.ok().filter(|x| x.is_finite())?;
     Some(if fraction.len() == 3 && (1..=3).contains(&at) && digits[0] != b'0' {
         let whole = Number::Whole(((real * 1000.0).round() as i64).into());
-        Spelling::Either { mark, fraction: Number::Real(real), whole }
+        ParsedNumber::Ambiguous { mark, fraction: Number::Real(real), whole }
     } else {
-        Spelling::Plain(Number::Real(real), Some(mark))
+        ParsedNumber::Unambiguous(Number::Real(real), Some(mark))
     })
 }
 
 /// Signs, exponents, thousands marks and digits of other widths.
 #[cold]
-fn formatted(cell: &str) -> Option<Spelling> {
+fn parse_formatted(cell: &str) -> Option<ParsedNumber> {
     let plain = |c: char| match c {
         '\u{2212}' | '\u{2013}' => '-',
         // Only these: NFKC would also turn the ³ of `10³` into a digit.
@@ -110,7 +110,7 @@ fn formatted(cell: &str) -> Option<Spelling> {
     }
     let marks = mantissa.matches(['.', ',']).count();
     if marks <= 1 && exponent.is_empty() && !mantissa.contains(SPACES) {
-        return spelling(&format!("{sign}{mantissa}"));
+        return parse(&format!("{sign}{mantissa}"));
     }
     let mark = mantissa.rfind(['.', ',']).map(|at| {
         let last = if mantissa[at..].starts_with('.') { DecimalMark::Point } else { DecimalMark::Comma };
@@ -124,44 +124,49 @@ fn formatted(cell: &str) -> Option<Spelling> {
     if whole.contains(thousands) && !is_grouped(whole, &thousands) {
         return None;
     }
-    Some(Spelling::Plain(bare(&format!("{sign}{}{fraction}{exponent}", whole.replace(thousands, "")))?, mark))
+    Some(ParsedNumber::Unambiguous(
+        parse_plain(&format!("{sign}{}{fraction}{exponent}", whole.replace(thousands, "")))?,
+        mark,
+    ))
 }
 
 /// Reads the numbers in some columns of a table.
-pub struct Numbers<'a> {
+pub struct NumberReader<'a> {
     table: &'a Table,
     columns: Vec<usize>,
     /// The first cell to prove each mark.
-    proof: [Option<String>; 2],
+    first_with_mark: [Option<String>; 2],
     /// The mark that a cell with two readings was read by, and that cell.
     relied_on: Option<(DecimalMark, String)>,
 }
 
-impl<'a> Numbers<'a> {
-    pub fn new(table: &'a Table, columns: Vec<usize>) -> Numbers<'a> {
-        Numbers { table, columns, proof: [None, None], relied_on: None }
+impl<'a> NumberReader<'a> {
+    pub fn new(table: &'a Table, columns: Vec<usize>) -> NumberReader<'a> {
+        NumberReader { table, columns, first_with_mark: [None, None], relied_on: None }
     }
 
     /// None if the cell is no finite number.
     #[inline]
-    pub fn read(&mut self, cell: Cell) -> Result<Option<Number>, Misread> {
+    pub fn read(&mut self, cell: Cell) -> Result<Option<Number>, RowError> {
         if cell.stored_number {
-            return Ok(bare(cell.text));
+            return Ok(parse_plain(cell.text));
         }
-        match spelling(cell.text) {
+        match parse(cell.text) {
             None => Ok(None),
-            Some(Spelling::Plain(number, Some(mark))) if self.proof[mark as usize].is_none() => {
-                self.proof[mark as usize] = Some(cell.text.to_owned());
+            Some(ParsedNumber::Unambiguous(number, Some(mark)))
+                if self.first_with_mark[mark as usize].is_none() =>
+            {
+                self.first_with_mark[mark as usize] = Some(cell.text.to_owned());
                 match &self.relied_on {
                     Some((relied, earlier)) if *relied != mark => Err(self.ambiguous(earlier)),
                     _ => Ok(Some(number)),
                 }
             }
-            Some(Spelling::Plain(number, _)) => Ok(Some(number)),
-            Some(Spelling::Either { mark, fraction, whole }) => {
+            Some(ParsedNumber::Unambiguous(number, _)) => Ok(Some(number)),
+            Some(ParsedNumber::Ambiguous { mark, fraction, whole }) => {
                 let decimal = match (self.table.options.decimal, &self.relied_on) {
                     (Some(decimal), _) | (None, &Some((decimal, _))) => decimal,
-                    (None, None) => self.settle(cell.text, mark)?,
+                    (None, None) => self.infer_decimal_mark(cell.text, mark)?,
                 };
                 Ok(Some(if decimal == mark { fraction } else { whole }))
             }
@@ -169,8 +174,8 @@ impl<'a> Numbers<'a> {
     }
 
     #[cold]
-    fn settle(&mut self, cell: &str, written: DecimalMark) -> Result<DecimalMark, Misread> {
-        let decimal = match &self.proof {
+    fn infer_decimal_mark(&mut self, cell: &str, written: DecimalMark) -> Result<DecimalMark, RowError> {
+        let decimal = match &self.first_with_mark {
             [Some(_), Some(_)] => None,
             [Some(_), None] => Some(DecimalMark::Point),
             [None, Some(_)] => Some(DecimalMark::Comma),
@@ -178,7 +183,7 @@ impl<'a> Numbers<'a> {
             [None, None] if written == DecimalMark::Point && self.table.separator() == Some(b',') => {
                 Some(DecimalMark::Point)
             }
-            [None, None] => self.look_ahead(),
+            [None, None] => self.find_decimal_mark(),
         };
         let decimal = decimal.ok_or_else(|| self.ambiguous(cell))?;
         self.relied_on = Some((decimal, cell.to_owned()));
@@ -186,27 +191,27 @@ impl<'a> Numbers<'a> {
     }
 
     /// The decimal mark of the first cell that has only one reading.
-    fn look_ahead(&self) -> Option<DecimalMark> {
+    fn find_decimal_mark(&self) -> Option<DecimalMark> {
         let found = self.table.find_map(|row| {
             let cells =
                 self.columns.iter().map(|column| row.cell(*column)).filter(|cell| !cell.stored_number);
-            cells.filter_map(|cell| spelling(cell.text)).find_map(|spelling| match spelling {
-                Spelling::Plain(_, mark) => mark,
-                Spelling::Either { .. } => None,
+            cells.filter_map(|cell| parse(cell.text)).find_map(|parsed| match parsed {
+                ParsedNumber::Unambiguous(_, mark) => mark,
+                ParsedNumber::Ambiguous { .. } => None,
             })
         });
         // A read error is ignored here, because the caller's own pass through the file reports it.
         found.unwrap_or_default()
     }
 
-    fn ambiguous(&self, cell: &str) -> Misread {
-        let why = match &self.proof {
+    fn ambiguous(&self, cell: &str) -> RowError {
+        let why = match &self.first_with_mark {
             [Some(point), Some(comma)] => {
                 format!("the file has both {} and {}", quoted(point), quoted(comma))
             }
             _ => "no other number in the file settles it".to_owned(),
         };
-        Misread::Ambiguous(format!(
+        RowError::Ambiguous(format!(
             "{} is ambiguous: its mark may be a decimal or a thousands mark, and {why}; \
              give --decimal point or --decimal comma",
             quoted(cell)
@@ -222,10 +227,10 @@ mod tests {
     use crate::sheet::Options;
     use crate::sheet::table::tests::try_table;
 
-    fn column(cells: &[&str], decimal: Option<DecimalMark>) -> Result<Vec<f64>, Misread> {
+    fn column(cells: &[&str], decimal: Option<DecimalMark>) -> Result<Vec<f64>, RowError> {
         let text = cells.iter().fold("time;value\n".to_owned(), |text, cell| text + "t;" + cell + "\n");
         let table = try_table(text, &Options { decimal, ..Options::default() }).unwrap();
-        let mut numbers = Numbers::new(&table, vec![1]);
+        let mut numbers = NumberReader::new(&table, vec![1]);
         cells.iter().map(|cell| Ok(numbers.read((*cell).into())?.unwrap().real())).collect()
     }
 
@@ -272,7 +277,7 @@ mod tests {
             "1e",
             "01.02.2027",
         ] {
-            assert_eq!(spelling(cell), None, "{cell}");
+            assert_eq!(parse(cell), None, "{cell}");
         }
     }
 
@@ -286,7 +291,7 @@ mod tests {
     #[test]
     fn an_unsettled_cell_is_never_guessed() {
         for cells in [&["1,234", "7"][..], &["2.5", "1,234", "2,5"], &["2.5", "2,5", "1,234"]] {
-            let Err(Misread::Ambiguous(message)) = column(cells, None) else { panic!("{cells:?} was read") };
+            let Err(RowError::Ambiguous(message)) = column(cells, None) else { panic!("{cells:?} was read") };
             assert!(message.contains("\"1,234\"") && message.contains("--decimal"), "{message}");
         }
         assert_eq!(column(&["1,234"], Some(DecimalMark::Comma)), Ok(vec![1.234]));
@@ -298,15 +303,15 @@ mod tests {
         #[test]
         fn every_double_and_integer_reads_back_exactly(x in proptest::num::f64::NORMAL, n: i64) {
             for text in [x.to_string(), format!("{x:e}"), x.to_string().replace('.', ",")] {
-                let (Spelling::Plain(read, _) | Spelling::Either { fraction: read, .. }) = spelling(&text).unwrap();
+                let (ParsedNumber::Unambiguous(read, _) | ParsedNumber::Ambiguous { fraction: read, .. }) = parse(&text).unwrap();
                 prop_assert_eq!(read.real().to_bits(), x.to_bits());
             }
-            prop_assert_eq!(spelling(&n.to_string()), Some(Spelling::Plain(Number::Whole(n.into()), None)));
+            prop_assert_eq!(parse(&n.to_string()), Some(ParsedNumber::Unambiguous(Number::Whole(n.into()), None)));
         }
 
         #[test]
         fn no_text_causes_a_panic(text in "[-+0-9.,eE ()'\u{2212}\u{a0}１é]{0,12}") {
-            spelling(&text);
+            parse(&text);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A Parquet file as rows of a table. Line 1 has the columns' names.
 
 use std::fs::File;
+use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -11,14 +12,14 @@ use parquet::record::Field;
 use parquet::schema::types::Type;
 use tagbridge_core::text::quoted;
 
+use super::Row;
 use super::write::needs_apostrophe;
-use super::{Flow, Row};
 
 /// `progress` is told an estimate of the position in the file.
 pub(super) fn rows(
     file: &File,
     progress: &dyn Fn(u64),
-    visit: &mut dyn FnMut(&Row) -> Result<Flow>,
+    visit: &mut dyn FnMut(&Row) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     let reader = SerializedFileReader::new(file.try_clone()?)
         .context("it is a Parquet file that is damaged or cut short")?;
@@ -29,8 +30,9 @@ pub(super) fn rows(
     }
     // The archive's files spread a value over three columns. The most exact of them becomes the one `value`.
     let position = |name| columns.iter().position(|column| column.name() == name);
-    let spread = position("value").zip(position("integer").zip(position("text")));
-    let is_shown = |at: &usize| spread.is_none_or(|(_, (integer, text))| *at != integer && *at != text);
+    let value_columns = position("value").zip(position("integer").zip(position("text")));
+    let is_shown =
+        |at: &usize| value_columns.is_none_or(|(_, (integer, text))| *at != integer && *at != text);
     let mut row = Row::of(1, (0..columns.len()).filter(is_shown).map(|at| columns[at].name().to_owned()));
     if visit(&row)?.is_break() {
         return Ok(());
@@ -39,7 +41,7 @@ pub(super) fn rows(
     for record in reader.get_row_iter(None)? {
         let record = record?;
         let mut fields: Vec<&Field> = record.get_column_iter().map(|(_, field)| field).collect();
-        if let Some((value, (integer, text))) = spread {
+        if let Some((value, (integer, text))) = value_columns {
             fields[value] = [fields[integer], fields[text]]
                 .into_iter()
                 .find(|field| **field != Field::Null)

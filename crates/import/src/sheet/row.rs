@@ -6,9 +6,6 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::write::needs_apostrophe;
 
-/// Whether a visitor of rows wants more of them.
-pub type Flow = std::ops::ControlFlow<()>;
-
 #[derive(Clone, Debug, Default)]
 pub struct Row {
     /// Counted from 1, as an editor or a spreadsheet shows it.
@@ -28,7 +25,7 @@ pub struct Cell<'a> {
 
 impl<'a> Cell<'a> {
     /// Splits `4.5 mm/s` into the number and the unit after it.
-    pub fn before_unit(self) -> Option<(Cell<'a>, &'a str)> {
+    pub fn split_unit(self) -> Option<(Cell<'a>, &'a str)> {
         let (digits, unit) =
             self.text.split_at(self.text.find(|c: char| c.is_alphabetic() || "%°℃℉".contains(c))?);
         Some((Cell { text: digits.trim(), ..self }, unit))
@@ -56,14 +53,14 @@ impl Row {
     }
 
     /// How many cells were written, empty ones included.
-    pub fn written(&self) -> usize {
+    pub fn cell_count(&self) -> usize {
         self.cells.len()
     }
 
     /// The position after the last cell that has something in it.
     #[inline]
     pub fn width(&self) -> usize {
-        (0..self.written()).rfind(|&column| !self.cell(column).text.is_empty()).map_or(0, |last| last + 1)
+        (0..self.cell_count()).rfind(|&column| !self.cell(column).text.is_empty()).map_or(0, |last| last + 1)
     }
 
     /// Empty past the end of the row.
@@ -101,14 +98,14 @@ impl Row {
 
     /// Fails unless this header has a column that the user named.
     pub fn require(&self, typed: &str) -> anyhow::Result<()> {
-        let found = self.texts().any(|name| [name, without_unit(name).0].map(key).contains(&key(typed)));
+        let found = self.texts().any(|name| [name, split_unit(name).0].map(key).contains(&key(typed)));
         anyhow::ensure!(found, "--column names {}, but the header in {}", quoted(typed), self.described());
         Ok(())
     }
 
     /// Empty rows, rows of dashes, and the remarks that exporters put on a line of their own.
     #[inline]
-    pub(super) fn is_filler(&self) -> bool {
+    pub(super) fn is_blank_or_comment(&self) -> bool {
         let is_rule = |column| self.cell(column).text.bytes().all(|byte| matches!(byte, b'-' | b'=' | b'_'));
         match self.width() {
             width if (0..width).all(is_rule) => true,
@@ -125,7 +122,7 @@ pub fn key(words: &str) -> String {
 }
 
 /// Splits `Flow [m3/h]` or `Flow (m3/h)` into the name and what is in the brackets.
-pub fn without_unit(header: &str) -> (&str, Option<&str>) {
+pub fn split_unit(header: &str) -> (&str, Option<&str>) {
     let split = |(open, close): (char, char)| header.strip_suffix(close)?.split_once(open);
     match [('[', ']'), ('(', ')'), ('（', '）')].into_iter().find_map(split) {
         Some((name, unit)) if !name.trim().is_empty() => (name.trim(), Some(unit.trim())),
@@ -146,8 +143,8 @@ mod tests {
 
     #[test]
     fn a_unit_in_brackets_comes_off_a_header() {
-        assert_eq!(without_unit("Flow [m3/h]"), ("Flow", Some("m3/h")));
-        assert_eq!(without_unit("Pressure (bar(g))"), ("Pressure", Some("bar(g)")));
-        assert_eq!(without_unit("(none)"), ("(none)", None));
+        assert_eq!(split_unit("Flow [m3/h]"), ("Flow", Some("m3/h")));
+        assert_eq!(split_unit("Pressure (bar(g))"), ("Pressure", Some("bar(g)")));
+        assert_eq!(split_unit("(none)"), ("(none)", None));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -11,15 +12,15 @@ use tagbridge_core::text::quoted;
 use tagbridge_model::encoding;
 
 use super::delimited::{self, Dialect};
-use super::merged::{Filler, Merge};
+use super::merged::{MergedCells, MergedRange};
 use super::options::Options;
 use super::uncalculated::Uncalculated;
 use super::workbook::{self, Workbook};
-use super::{Flow, Row, key};
+use super::{Row, key};
 
 /// How far down a header may be, in rows with something in them and in bytes.
-const HEADER_WITHIN_ROWS: usize = 200;
-const HEADER_WITHIN_BYTES: u64 = 2 << 20;
+const MAX_HEADER_SEARCH_ROWS: usize = 200;
+const MAX_HEADER_SEARCH_BYTES: u64 = 2 << 20;
 
 enum Format {
     Text(&'static Encoding, Dialect),
@@ -37,41 +38,45 @@ pub struct Table {
     /// Other sheets that look like the same kind of table. They are not read.
     other_sheets: Vec<String>,
     guessed_encoding: bool,
-    merges: Vec<Merge>,
+    merges: Vec<MergedRange>,
     uncalculated: Uncalculated,
 }
 
 /// The row most like a header so far. Where none is known, the widest stands in, for the caller to
 /// complain about.
 #[derive(Default)]
-struct Candidate {
+struct HeaderCandidate {
     rank: (usize, usize),
     row: Row,
     seen: usize,
 }
 
-impl Candidate {
-    fn consider(&mut self, row: &Row, known: &dyn Fn(&Row) -> usize) -> Result<Flow> {
+impl HeaderCandidate {
+    fn consider(&mut self, row: &Row, count_known: &dyn Fn(&Row) -> usize) -> Result<ControlFlow<()>> {
         if row.width() == 0 {
-            return Ok(Flow::Continue(()));
+            return Ok(ControlFlow::Continue(()));
         }
-        let rank = (known(row), row.texts().filter(|text| text.contains(char::is_alphabetic)).count());
+        let rank = (count_known(row), row.texts().filter(|text| text.contains(char::is_alphabetic)).count());
         if rank > self.rank || self.seen == 0 {
             (self.rank, self.row) = (rank, row.clone());
         }
         self.seen += 1;
-        Ok(if self.seen < HEADER_WITHIN_ROWS { Flow::Continue(()) } else { Flow::Break(()) })
+        Ok(if self.seen < MAX_HEADER_SEARCH_ROWS {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        })
     }
 }
 
 impl Table {
-    /// `known` counts the cells of a row that the caller knows as column names; the best row is the header.
+    /// `count_known` counts the cells of a row that the caller knows as column names; the best row is the header.
     /// A path of `-` is standard input.
-    pub fn open(path: &Path, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Table> {
-        Table::in_file(seekable(path)?, options, known)
+    pub fn open(path: &Path, options: &Options, count_known: &dyn Fn(&Row) -> usize) -> Result<Table> {
+        Table::in_file(open_seekable(path)?, options, count_known)
     }
 
-    fn in_file(mut file: File, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Table> {
+    fn in_file(mut file: File, options: &Options, count_known: &dyn Fn(&Row) -> usize) -> Result<Table> {
         file.rewind()?;
         let mut magic = Vec::new();
         (&mut file).take(4).read_to_end(&mut magic)?;
@@ -79,14 +84,14 @@ impl Table {
         let mut has_formulas = false;
         let (format, header, other_sheets) = match magic.as_slice() {
             b"PK\x03\x04" => {
-                has_formulas = workbook::check_size(&mut file)?;
-                in_workbook(&file, options, known)?
+                has_formulas = workbook::check_limits(&mut file)?;
+                find_in_workbook(&file, options, count_known)?
             }
             b"PAR1" => {
                 let mut header = Row::default();
                 super::parquet::rows(&file, &|_| (), &mut |row| {
                     header = row.clone();
-                    Ok(Flow::Break(()))
+                    Ok(ControlFlow::Break(()))
                 })?;
                 (Format::Parquet, header, Vec::new())
             }
@@ -95,7 +100,7 @@ impl Table {
                     "it is an old .xls workbook, or one with a password; save it as .xlsx or CSV without one"
                 )
             }
-            _ => in_text(&mut file, options, known)?,
+            _ => find_in_text(&mut file, options, count_known)?,
         };
         let uncalculated = match &format {
             Format::Workbook { sheet } if has_formulas => {
@@ -104,9 +109,9 @@ impl Table {
             _ => Uncalculated::default(),
         };
         let is_known =
-            |column| known(&Row::of(header.line, std::iter::once(header.text(column).to_owned()))) > 0;
+            |column| count_known(&Row::of(header.line, std::iter::once(header.text(column).to_owned()))) > 0;
         // If a header cell is such a formula, there is no telling whether its column matters.
-        uncalculated.refuse(|column, line| line == header.line || is_known(column))?;
+        uncalculated.require_none(|column, line| line == header.line || is_known(column))?;
         ensure!(header.width() > 0, "it is empty");
         let guessed_encoding = options.encoding.is_none() && Encoding::for_bom(&magic).is_none();
         Ok(Table {
@@ -123,7 +128,7 @@ impl Table {
 
     /// Fails if a column that `is_read` has a formula with no result. `open` has checked the known columns.
     pub fn require_results(&self, is_read: impl Fn(usize) -> bool) -> Result<()> {
-        self.uncalculated.refuse(|column, _| is_read(column))
+        self.uncalculated.require_none(|column, _| is_read(column))
     }
 
     /// From now on, a cell that is merged down a column counts in each of its rows. It costs a pass.
@@ -139,16 +144,16 @@ impl Table {
     /// The rows right above and below the header, which may be parts of it.
     pub fn beside_header(&self) -> Result<[Option<Row>; 2]> {
         let (mut above, mut below) = (None, None);
-        self.every_row(&|_| (), &mut |row| {
-            let filled = (!row.is_filler()).then(|| row.clone());
+        self.visit_raw_rows(&|_| (), &mut |row| {
+            let filled = (!row.is_blank_or_comment()).then(|| row.clone());
             if row.line > self.header.line {
                 below = filled;
-                return Ok(Flow::Break(()));
+                return Ok(ControlFlow::Break(()));
             }
             if row.line < self.header.line {
                 above = filled;
             }
-            Ok(Flow::Continue(()))
+            Ok(ControlFlow::Continue(()))
         })?;
         Ok([above, below])
     }
@@ -156,12 +161,12 @@ impl Table {
     /// The titles and remarks above the header.
     pub fn titles(&self) -> Result<Vec<Row>> {
         let mut titles = Vec::new();
-        self.every_row(&|_| (), &mut |row| {
+        self.visit_raw_rows(&|_| (), &mut |row| {
             if row.line >= self.header.line {
-                return Ok(Flow::Break(()));
+                return Ok(ControlFlow::Break(()));
             }
             titles.push(row.clone());
-            Ok(Flow::Continue(()))
+            Ok(ControlFlow::Continue(()))
         })?;
         Ok(titles)
     }
@@ -200,19 +205,19 @@ impl Table {
 
     /// A message for a row of text with more cells than the header, whose columns cannot be trusted.
     #[inline]
-    pub fn overflow(&self, row: &Row) -> Option<String> {
+    pub fn too_many_cells(&self, row: &Row) -> Option<String> {
         let separator = char::from(self.separator()?);
-        (row.written() > self.header.written() && row.width() > self.header.written()).then(|| {
+        (row.cell_count() > self.header.cell_count() && row.width() > self.header.cell_count()).then(|| {
             format!(
                 "it has {} cells and the header {}; put quotes around a cell that contains {separator:?}",
                 row.width(),
-                self.header.written()
+                self.header.cell_count()
             )
         })
     }
 
     /// Visits the rows below the header, but for empty ones, remarks and repeats of the header.
-    pub fn rows(&self, visit: impl FnMut(&Row) -> Result<Flow>) -> Result<()> {
+    pub fn rows(&self, visit: impl FnMut(&Row) -> Result<ControlFlow<()>>) -> Result<()> {
         self.rows_with_progress(&|_| (), visit)
     }
 
@@ -220,7 +225,7 @@ impl Table {
     pub fn for_each_row(&self, mut visit: impl FnMut(&Row)) -> Result<()> {
         self.rows(|row| {
             visit(row);
-            Ok(Flow::Continue(()))
+            Ok(ControlFlow::Continue(()))
         })
     }
 
@@ -229,7 +234,7 @@ impl Table {
         let mut found = None;
         self.rows(|row| {
             found = find(row);
-            Ok(if found.is_some() { Flow::Break(()) } else { Flow::Continue(()) })
+            Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         Ok(found)
     }
@@ -238,31 +243,35 @@ impl Table {
     pub fn rows_with_progress(
         &self,
         progress: &dyn Fn(u64),
-        mut visit: impl FnMut(&Row) -> Result<Flow>,
+        mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let first_name = self.header.cell(0).text;
         let mut below_header = |row: &Row| {
             let repeats_header = || row.cell(0).text == first_name && row.texts().eq(self.header.texts());
-            if row.line <= self.header.line || row.is_filler() || repeats_header() {
-                return Ok(Flow::Continue(()));
+            if row.line <= self.header.line || row.is_blank_or_comment() || repeats_header() {
+                return Ok(ControlFlow::Continue(()));
             }
             visit(row)
         };
-        self.every_row(progress, &mut below_header)
+        self.visit_raw_rows(progress, &mut below_header)
     }
 
-    fn every_row(&self, progress: &dyn Fn(u64), visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {
-        let bytes = Watched { file: &self.file, position: 0, progress };
+    fn visit_raw_rows(
+        &self,
+        progress: &dyn Fn(u64),
+        visit: &mut dyn FnMut(&Row) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let bytes = PositionedReader { file: &self.file, position: 0, progress };
         match &self.format {
             Format::Text(encoding, dialect) => {
                 delimited::rows(encoding::decoder(bytes, encoding), *dialect, visit)
             }
             Format::Parquet => super::parquet::rows(&self.file, progress, visit),
             Format::Workbook { sheet } => {
-                let mut filler = Filler::new(&self.merges);
+                let mut merged_cells = MergedCells::new(&self.merges);
                 Workbook::new(bytes)?.rows(sheet, &mut |row| match row.width() {
                     0 => visit(row),
-                    _ => visit(filler.filled(row).as_ref().unwrap_or(row)),
+                    _ => visit(merged_cells.filled(row).as_ref().unwrap_or(row)),
                 })
             }
         }
@@ -270,7 +279,7 @@ impl Table {
 }
 
 /// What comes through a pipe cannot be read twice, so it is copied.
-fn seekable(path: &Path) -> Result<File> {
+fn open_seekable(path: &Path) -> Result<File> {
     let mut pipe: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
     } else {
@@ -286,20 +295,25 @@ fn seekable(path: &Path) -> Result<File> {
     Ok(copy)
 }
 
-type Found = (Format, Row, Vec<String>);
+type FoundTable = (Format, Row, Vec<String>);
 
-fn in_text(file: &mut File, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Found> {
+fn find_in_text(
+    file: &mut File,
+    options: &Options,
+    count_known: &dyn Fn(&Row) -> usize,
+) -> Result<FoundTable> {
     let encoding = options.encoding.map_or_else(|| encoding::detect(file), Ok)?;
     let mut head = Vec::new();
-    encoding::decoder(file, encoding).take(HEADER_WITHIN_BYTES).read_to_end(&mut head)?;
-    let bare_returns = !head.contains(&b'\n');
+    encoding::decoder(file, encoding).take(MAX_HEADER_SEARCH_BYTES).read_to_end(&mut head)?;
+    let ends_lines_with_cr = !head.contains(&b'\n');
     let stated = delimited::stated_separator(&head);
-    let (mut best, mut failure) = (None::<(Dialect, Candidate)>, None);
+    let (mut best, mut failure) = (None::<(Dialect, HeaderCandidate)>, None);
     for separator in stated.map_or(delimited::SEPARATORS.to_vec(), |separator| vec![separator]) {
-        let (dialect, mut candidate) = (Dialect { separator, bare_returns }, Candidate::default());
+        let (dialect, mut candidate) =
+            (Dialect { separator, ends_lines_with_cr }, HeaderCandidate::default());
         // An error here may be due to a wrong separator. A real one is reported when the rows are read.
-        failure =
-            failure.or(delimited::rows(&head[..], dialect, &mut |row| candidate.consider(row, known)).err());
+        failure = failure
+            .or(delimited::rows(&head[..], dialect, &mut |row| candidate.consider(row, count_known)).err());
         if best.as_ref().is_none_or(|(_, best)| candidate.rank > best.rank) {
             best = Some((dialect, candidate));
         }
@@ -317,14 +331,18 @@ fn in_text(file: &mut File, options: &Options, known: &dyn Fn(&Row) -> usize) ->
     Ok((Format::Text(encoding, dialect), candidate.row, Vec::new()))
 }
 
-fn in_workbook(file: &File, options: &Options, known: &dyn Fn(&Row) -> usize) -> Result<Found> {
+fn find_in_workbook(
+    file: &File,
+    options: &Options,
+    count_known: &dyn Fn(&Row) -> usize,
+) -> Result<FoundTable> {
     let mut book = Workbook::new(file)?;
     let sheets = book.sheets();
     let mut candidates = Vec::new();
     for (name, visible) in &sheets {
         if options.sheet.as_ref().map_or(*visible, |wanted| key(wanted) == key(name)) {
-            let mut candidate = Candidate::default();
-            book.rows(name, &mut |row| candidate.consider(row, known))?;
+            let mut candidate = HeaderCandidate::default();
+            book.rows(name, &mut |row| candidate.consider(row, count_known))?;
             candidates.push((name.clone(), candidate));
         }
     }
@@ -339,13 +357,13 @@ fn in_workbook(file: &File, options: &Options, known: &dyn Fn(&Row) -> usize) ->
 }
 
 /// A reader with a position of its own, so that one pass can look ahead of another.
-struct Watched<'a> {
+struct PositionedReader<'a> {
     file: &'a File,
     position: u64,
     progress: &'a dyn Fn(u64),
 }
 
-impl Read for Watched<'_> {
+impl Read for PositionedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.file.read_at(buffer, self.position)?;
         self.position += length as u64;
@@ -354,7 +372,7 @@ impl Read for Watched<'_> {
     }
 }
 
-impl Seek for Watched<'_> {
+impl Seek for PositionedReader<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let moved = match to {
             SeekFrom::Start(position) => Some(position),

@@ -16,7 +16,7 @@ impl Uncalculated {
     }
 
     /// Fails if a column has any and `matters`, which is called with the column and its first such line.
-    pub fn refuse(&self, matters: impl Fn(usize, u64) -> bool) -> Result<()> {
+    pub fn require_none(&self, matters: impl Fn(usize, u64) -> bool) -> Result<()> {
         let found = self.0.iter().filter(|(column, (line, _))| matters(usize::from(**column), *line));
         let found: Vec<_> = found.map(|(column, (line, count))| (*line, *column, *count)).collect();
         let Some(&(line, column, _)) = found.iter().min() else { return Ok(()) };

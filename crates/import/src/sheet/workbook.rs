@@ -3,14 +3,15 @@
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
+use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, ensure};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Style, Xlsx};
 use quick_xml::events::Event;
 
-use super::merged::Merge;
+use super::Row;
+use super::merged::MergedRange;
 use super::uncalculated::Uncalculated;
-use super::{Flow, Row};
 
 const MAX_PARTS: usize = 10_000;
 /// Sheets are streamed; this is a full sheet of a million rows by twenty columns.
@@ -18,8 +19,8 @@ const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 /// Shared text and styles are held in memory.
 const MAX_IN_MEMORY_PART_BYTES: u64 = 128 << 20;
 /// Sheets pack to between a fifth and a thirtieth.
-const MAX_PACKED: u64 = 250;
-const MAX_PIECE_BYTES: u64 = 1 << 20;
+const MAX_COMPRESSION_RATIO: u64 = 250;
+const MAX_XML_EVENT_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 64;
 /// Empty cells to the left of a filled one count too.
 const MAX_CELLS: usize = 50_000_000;
@@ -29,7 +30,7 @@ const MAX_COLUMNS: usize = 16_384;
 const DAMAGED: &str = "it is not a workbook that can be read; save it again as .xlsx or CSV";
 
 /// Refuses an archive that is past a limit, or unpacks to more than it declares. Returns whether it has formulas.
-pub(super) fn check_size(file: &mut File) -> Result<bool> {
+pub(super) fn check_limits(file: &mut File) -> Result<bool> {
     let mut archive = zip::ZipArchive::new(BufReader::new(&mut *file)).context(DAMAGED)?;
     ensure!(
         archive.len() <= MAX_PARTS,
@@ -43,18 +44,22 @@ pub(super) fn check_size(file: &mut File) -> Result<bool> {
     for index in 0..archive.len() {
         let part = archive.by_index(index).context(DAMAGED)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
-        let held = name.ends_with(".xml") && !name.contains("worksheets/") && !name.contains("calcchain");
+        let is_held_in_memory =
+            name.ends_with(".xml") && !name.contains("worksheets/") && !name.contains("calcchain");
         let declared = part.size();
         total = declared.saturating_add(total);
         ensure!(total <= MAX_UNPACKED_BYTES, too_large(MAX_UNPACKED_BYTES));
-        ensure!(!held || declared <= MAX_IN_MEMORY_PART_BYTES, too_large(MAX_IN_MEMORY_PART_BYTES));
         ensure!(
-            declared <= (1 << 20).max(part.compressed_size().saturating_mul(MAX_PACKED)),
-            "the workbook unpacks to more than the limit of {MAX_PACKED} times its size; save the sheet as CSV"
+            !is_held_in_memory || declared <= MAX_IN_MEMORY_PART_BYTES,
+            too_large(MAX_IN_MEMORY_PART_BYTES)
+        );
+        ensure!(
+            declared <= (1 << 20).max(part.compressed_size().saturating_mul(MAX_COMPRESSION_RATIO)),
+            "the workbook unpacks to more than the limit of {MAX_COMPRESSION_RATIO} times its size; save the sheet as CSV"
         );
         let mut unpacked = part.take(declared + 1);
         if name.ends_with(".xml") || name.ends_with(".rels") {
-            has_formulas |= check_shape(&mut unpacked)?;
+            has_formulas |= check_xml_limits(&mut unpacked)?;
         }
         io::copy(&mut unpacked, &mut io::sink()).context(DAMAGED)?;
         ensure!(unpacked.limit() == 1, DAMAGED);
@@ -64,13 +69,13 @@ pub(super) fn check_size(file: &mut File) -> Result<bool> {
 }
 
 /// Refuses XML that nests too deeply, or has a piece too long to hold. Returns whether it has formulas.
-fn check_shape(xml: impl Read) -> Result<bool> {
+fn check_xml_limits(xml: impl Read) -> Result<bool> {
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(xml.take(0)));
-    let (mut piece, mut depth, mut has_formulas) = (Vec::new(), 0_usize, false);
+    let (mut buffer, mut depth, mut has_formulas) = (Vec::new(), 0_usize, false);
     loop {
-        reader.get_mut().get_mut().set_limit(MAX_PIECE_BYTES);
-        piece.clear();
-        let event = reader.read_event_into(&mut piece);
+        reader.get_mut().get_mut().set_limit(MAX_XML_EVENT_BYTES);
+        buffer.clear();
+        let event = reader.read_event_into(&mut buffer);
         ensure!(
             reader.get_ref().get_ref().limit() > 0,
             "the workbook has a cell longer than the limit of 1 MiB"
@@ -103,9 +108,9 @@ impl<R: Read + Seek> Workbook<R> {
     }
 
     /// The cells that are merged over several rows, from the top down.
-    pub fn merges(&mut self, sheet: &str) -> Result<Vec<Merge>> {
+    pub fn merges(&mut self, sheet: &str) -> Result<Vec<MergedRange>> {
         let areas = self.0.merge_cells_by_sheet_name(sheet).context(DAMAGED)?;
-        let tall = areas.iter().filter(|area| area.end.0 > area.start.0).map(|area| Merge {
+        let tall = areas.iter().filter(|area| area.end.0 > area.start.0).map(|area| MergedRange {
             first_line: u64::from(area.start.0) + 1,
             last_line: u64::from(area.end.0) + 1,
             column: area.start.1 as usize,
@@ -129,14 +134,18 @@ impl<R: Read + Seek> Workbook<R> {
         Ok(found)
     }
 
-    pub fn rows(&mut self, sheet: &str, visit: &mut dyn FnMut(&Row) -> Result<Flow>) -> Result<()> {
+    pub fn rows(
+        &mut self,
+        sheet: &str,
+        visit: &mut dyn FnMut(&Row) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let mut cells = self.0.worksheet_cells_reader(sheet).context(DAMAGED)?;
-        let (mut row, mut spelled, mut count) = (Row::default(), String::new(), 0);
+        let (mut row, mut text, mut count) = (Row::default(), String::new(), 0);
         let in_percent: Vec<_> = cells.styles().iter().map(shows_percent).collect();
         while let Some((cell, style)) = cells.next_cell_with_style_id().context(DAMAGED)? {
             let (line, column) = (u64::from(cell.get_position().0) + 1, cell.get_position().1 as usize);
             if line != row.line {
-                if row.written() > 0 && visit(&row)?.is_break() {
+                if row.cell_count() > 0 && visit(&row)?.is_break() {
                     return Ok(());
                 }
                 row.line = line;
@@ -146,26 +155,26 @@ impl<R: Read + Seek> Workbook<R> {
             if *cell.get_value() == DataRef::Empty {
                 continue;
             }
-            ensure!((row.written()..MAX_COLUMNS).contains(&column), DAMAGED);
-            count += column + 1 - row.written();
+            ensure!((row.cell_count()..MAX_COLUMNS).contains(&column), DAMAGED);
+            count += column + 1 - row.cell_count();
             ensure!(
                 count <= MAX_CELLS,
                 "the sheet has more than the limit of {MAX_CELLS} cells; save it as CSV"
             );
-            (row.written()..column).for_each(|_| row.cells.push_field(""));
-            spelled.clear();
+            (row.cell_count()..column).for_each(|_| row.cells.push_field(""));
+            text.clear();
             match cell.get_value() {
                 // Typed as 90%, it is stored as 0.9. Shifting the digits adds no rounding error.
                 DataRef::Float(share) if in_percent.get(style) == Some(&true) => {
-                    write!(spelled, "{}%", format!("{share}e2").parse().unwrap_or(f64::NAN))?
+                    write!(text, "{}%", format!("{share}e2").parse().unwrap_or(f64::NAN))?
                 }
-                value => spell(value, &mut spelled)?,
+                value => write_value(value, &mut text)?,
             }
-            row.cells.push_field(&spelled);
+            row.cells.push_field(&text);
             row.stored_numbers.resize(column, false);
             row.stored_numbers.push(matches!(cell.get_value(), DataRef::Int(_) | DataRef::Float(_)));
         }
-        if row.written() > 0 {
+        if row.cell_count() > 0 {
             let _ = visit(&row)?;
         }
         Ok(())
@@ -178,7 +187,7 @@ fn shows_percent(style: &Style) -> bool {
     code.replace("\\%", "").split('"').step_by(2).any(|unquoted| unquoted.contains('%'))
 }
 
-fn spell(value: &DataRef, out: &mut String) -> std::fmt::Result {
+fn write_value(value: &DataRef, out: &mut String) -> std::fmt::Result {
     match value {
         DataRef::Int(n) => write!(out, "{n}"),
         DataRef::Float(x) => write!(out, "{x}"),

@@ -112,11 +112,13 @@ pub fn write_workbook(name: &str, header: &[&str], rows: &[Vec<Field>]) -> Resul
 
 #[cfg(test)]
 mod tests {
+    use std::ops::ControlFlow;
+
     use proptest::prelude::*;
 
     use super::*;
+    use crate::sheet::Options;
     use crate::sheet::table::tests::try_table;
-    use crate::sheet::{Flow, Options};
 
     fn written(text: &str) -> String {
         let mut bytes = Vec::new();
@@ -140,7 +142,7 @@ mod tests {
             let mut read = Vec::new();
             try_table(written(&text), &Options::default()).unwrap().rows(|row| {
                 read.push(row.text(1).to_owned());
-                Ok(Flow::Continue(()))
+                Ok(ControlFlow::Continue(()))
             }).unwrap();
             prop_assert_eq!(read, [text]);
         }

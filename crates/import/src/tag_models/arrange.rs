@@ -4,15 +4,15 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use tagbridge_model::{Kind, id_key, is_tag_name};
 
-use super::conventions::{self, Meaning};
+use super::conventions::{self, TagRole};
 use super::draft::{Draft, DraftAsset, DraftTag};
 use super::isa;
 use super::keys::{self, Key};
-use super::names::{self, Taken, snake};
+use super::names::{self, UniqueNames, snake_case};
 use super::outline::{Folder, Outline, Point, Role, ValueType};
 
 /// The asset of points that lie in no folder.
-const TOP: &str = "PLANT";
+const DEFAULT_ASSET: &str = "PLANT";
 
 impl Draft {
     /// Takes the points and variables out of the outline.
@@ -26,15 +26,17 @@ impl Draft {
                 .or_default()
                 .extend(instrument(point, &point.name).map(|it| it.loop_number));
         }
-        let suggested: Vec<_> =
-            points.iter_mut().map(|point| place(outline, loops[&point.folder].len() == 1, point)).collect();
+        let suggested: Vec<_> = points
+            .iter_mut()
+            .map(|point| assign_asset(outline, loops[&point.folder].len() == 1, point))
+            .collect();
 
         let mut owned: Vec<Vec<_>> = vec![Vec::new(); outline.folders.len()];
         let mut needed: Vec<_> = outline.folders.iter().map(|folder| folder.role == Role::Listed).collect();
         for (point, suggested) in points.into_iter().zip(suggested) {
             let Some(owner) = outline.owning_asset(point.folder) else { continue };
             outline
-                .upward(Some(owner))
+                .ancestors(Some(owner))
                 .for_each(|folder| needed[folder] = outline.folders[folder].role != Role::Part);
             owned[owner].push((point, suggested));
         }
@@ -48,7 +50,7 @@ impl Draft {
             let mut keys = folder.keys.clone();
             let parent = outline.owning_asset(folder.parent);
             keys.extend(parent.map(|parent| (Key::Parent, ids[parent].as_str().into())));
-            if let Some(name) = Some(names::tidy(&folder.name)).filter(|name| name != id) {
+            if let Some(name) = Some(names::clean_name(&folder.name)).filter(|name| name != id) {
                 keys.entry(Key::Name).or_insert(name.into());
             }
             // Equipment of an export that a list names too is that listed asset.
@@ -85,7 +87,7 @@ fn instrument(point: &Point, name: &str) -> Option<isa::Instrument> {
 }
 
 /// Gives the point an asset, and returns the name that its instrument tag suggests.
-fn place(outline: &mut Outline, folder_is_one_loop: bool, point: &mut Point) -> Option<String> {
+fn assign_asset(outline: &mut Outline, folder_is_one_loop: bool, point: &mut Point) -> Option<String> {
     let folder = point.folder.map(|folder| &outline.folders[folder]);
     let is_final = point.listed.is_some() && point.folder.is_some() && is_tag_name(&point.name);
     let with_folder = folder
@@ -102,17 +104,17 @@ fn place(outline: &mut Outline, folder_is_one_loop: bool, point: &mut Point) -> 
         point.review.get_or_insert(format!("{name} was read by ISA-5.1 as {variable} in loop {number}"));
         point.keys.entry(Key::Description).or_insert_with(|| instrument.description.as_str().into());
         // Instruments are grouped by loop, unless a list, a type or a folder has grouped them already.
-        let is_loose =
+        let is_untyped_equipment =
             |folder: &Folder| folder.role == Role::Equipment && !folder.keys.contains_key(&Key::Type);
-        if folder.is_none_or(|folder| is_loose(folder) && !folder_is_one_loop) {
+        if folder.is_none_or(|folder| is_untyped_equipment(folder) && !folder_is_one_loop) {
             let above = if is_member { folder.and_then(|folder| folder.parent) } else { point.folder };
             point.folder = Some(outline.equipment(above, &format!("LOOP-{number}")));
         }
     }
-    match outline.upward(point.folder).last() {
+    match outline.ancestors(point.folder).last() {
         None => {
             // A list without assets may have them in its names, as in `P-2301.Flow`.
-            let (asset, name) = point.name.rsplit_once('.').unwrap_or((TOP, &point.name));
+            let (asset, name) = point.name.rsplit_once('.').unwrap_or((DEFAULT_ASSET, &point.name));
             (point.folder, point.name) = (Some(outline.equipment(None, asset)), name.to_owned());
         }
         Some(top) if outline.folders[top].role == Role::Part => outline.folders[top].role = Role::Equipment,
@@ -131,7 +133,7 @@ fn asset_ids(outline: &Outline, needed: &[bool]) -> Vec<String> {
             *uses.entry(id_key(&folder.name)).or_default() += 1;
         }
     }
-    let (mut ids, mut taken) = (Vec::<String>::with_capacity(needed.len()), Taken::reserving(&listed));
+    let (mut ids, mut taken) = (Vec::<String>::with_capacity(needed.len()), UniqueNames::reserving(&listed));
     for (folder, needed) in outline.folders.iter().zip(needed) {
         let name = id_key(&folder.name);
         let above = folder.parent.map(|parent| ids[parent].as_str());
@@ -148,8 +150,8 @@ fn asset_ids(outline: &Outline, needed: &[bool]) -> Vec<String> {
 }
 
 /// The point's name, then that name with one more of the structures that it is in, and so on.
-fn ever_longer_names(outline: &Outline, point: &Point) -> Vec<String> {
-    let folders = outline.upward(point.folder).map(|folder| &outline.folders[folder]);
+fn qualified_names(outline: &Outline, point: &Point) -> Vec<String> {
+    let folders = outline.ancestors(point.folder).map(|folder| &outline.folders[folder]);
     let mut names = vec![point.name.clone()];
     for folder in folders.take_while(|folder| folder.role == Role::Part) {
         names.extend(names.last().map(|shorter| format!("{} {shorter}", folder.name)));
@@ -159,7 +161,7 @@ fn ever_longer_names(outline: &Outline, point: &Point) -> Vec<String> {
 
 /// The name for a state machine's current state: `state` for the asset's main one.
 fn state_name(machine: &str, is_only_machine: bool) -> String {
-    let name = snake(machine);
+    let name = snake_case(machine);
     let name = name.strip_suffix("_machine").unwrap_or(&name);
     match name {
         _ if is_only_machine && !name.ends_with("mode") => "state".to_owned(),
@@ -176,7 +178,7 @@ fn with_tags(mut asset: DraftAsset, outline: &Outline, points: Vec<(Point, Optio
         // The tools take the tag `state` for an asset's main state.
         let of_packml = (point.listed.is_none() && point.name == "StateCurrent").then(|| "state".to_owned());
         let mut choices = Vec::from_iter(of_machine.or(of_packml).or(suggested.clone()));
-        choices.extend(ever_longer_names(outline, point).iter().map(|name| snake(name)));
+        choices.extend(qualified_names(outline, point).iter().map(|name| snake_case(name)));
         // A number, a letter or `id` alone is no useful name, so it keeps the name of its array or structure.
         let is_vague =
             |name: &str| name.len() == 1 || name == "id" || name.bytes().all(|byte| byte.is_ascii_digit());
@@ -191,7 +193,7 @@ fn with_tags(mut asset: DraftAsset, outline: &Outline, points: Vec<(Point, Optio
         let distinct = choices.iter().enumerate().filter(|(at, choice)| !choices[..*at].contains(choice));
         distinct.for_each(|(_, choice)| *uses.entry(choice).or_default() += 1);
     }
-    let (mut taken, mut meanings) = (Taken::default(), Vec::new());
+    let (mut taken, mut roles) = (UniqueNames::default(), Vec::new());
     for ((mut point, suggested), choices) in points.into_iter().zip(&choices) {
         let wanted = choices
             .iter()
@@ -203,17 +205,17 @@ fn with_tags(mut asset: DraftAsset, outline: &Outline, points: Vec<(Point, Optio
             point.keys.entry(Key::Description).or_insert_with(|| point.name.as_str().into());
             point.review = Some(format!("{} needs a name of its own", point.name));
         }
-        let (guessed, meaning) = match point.state_machine.as_deref() {
+        let (guessed, role) = match point.state_machine.as_deref() {
             Some("MachineryItemState") => {
-                (Default::default(), Some(Meaning::State { producing: "Executing" }))
+                (Default::default(), Some(TagRole::State { producing: "Executing" }))
             }
             None if suggested.is_none() && point.listed.is_none() => {
-                let path = ever_longer_names(outline, &point).into_iter().take(3).next_back();
+                let path = qualified_names(outline, &point).into_iter().take(3).next_back();
                 conventions::recognise(&mut point, &path.unwrap_or_default())
             }
             _ => Default::default(),
         };
-        meanings.extend(meaning.map(|meaning| (name.clone(), meaning)));
+        roles.extend(role.map(|role| (name.clone(), role)));
         let mut tag = DraftTag { keys: point.keys, review: point.review, ..DraftTag::default() };
         guessed.into_iter().for_each(|(key, value)| tag.guess(key, value));
         if let Some(path) = point.browse_path {
@@ -222,6 +224,6 @@ fn with_tags(mut asset: DraftAsset, outline: &Outline, points: Vec<(Point, Optio
         }
         asset.tags.insert(name, tag);
     }
-    conventions::connect(&mut asset, &meanings);
+    conventions::add_reason_and_oee(&mut asset, &roles);
     asset
 }

@@ -9,7 +9,7 @@ use toml::Value;
 
 use super::draft::{DraftAsset, DraftTag};
 use super::keys::{self, Key, Keys};
-use super::names::snake;
+use super::names::snake_case;
 use super::outline::{Point, ValueType};
 
 /// By their numbers in `Status.StateCurrent`.
@@ -26,7 +26,7 @@ const SETTING_WORDS: &str = "sp set setpoint target limit max min preset remaini
 
 /// The part that a tag plays in its asset's states and OEE.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Meaning {
+pub enum TagRole {
     /// The state of a machine whose standard has this name for producing.
     State {
         producing: &'static str,
@@ -49,35 +49,41 @@ impl Words {
     }
 
     /// Whether the word that is `back` places before the last is one of these.
-    fn ends(&self, back: usize, any: &str) -> bool {
+    fn has_from_end(&self, back: usize, any: &str) -> bool {
         self.0.iter().rev().nth(back).is_some_and(|word| any.split_whitespace().any(|wanted| word == wanted))
     }
 
     fn is_run_hours(&self) -> bool {
-        let is_hours = self.ends(0, "hours hrs") && self.has("run running runtime operating operation motor");
-        is_hours || self.ends(0, "runhours") || (self.ends(0, "duration") && self.ends(1, "operation on"))
+        let is_hours =
+            self.has_from_end(0, "hours hrs") && self.has("run running runtime operating operation motor");
+        is_hours
+            || self.has_from_end(0, "runhours")
+            || (self.has_from_end(0, "duration") && self.has_from_end(1, "operation on"))
     }
 
     fn is_counter(&self) -> bool {
-        let counts = self.ends(0, COUNT_WORDS) && self.has(COUNTED_THINGS);
-        (counts || self.is_run_hours() || self.ends(0, "totalizer totaliser")) && !self.has(SETTING_WORDS)
+        let counts = self.has_from_end(0, COUNT_WORDS) && self.has(COUNTED_THINGS);
+        (counts || self.is_run_hours() || self.has_from_end(0, "totalizer totaliser"))
+            && !self.has(SETTING_WORDS)
     }
 
     fn is_stop_code(&self) -> bool {
-        (self.ends(0, "code reason id number no nr") && self.ends(1, "stop fault error downtime trip reason"))
+        (self.has_from_end(0, "code reason id number no nr")
+            && self.has_from_end(1, "stop fault error downtime trip reason"))
             && !self.has(SETTING_WORDS)
     }
 
     fn is_status_word(&self) -> bool {
-        (self.ends(0, "word bits flags") && self.ends(1, "status alarm fault warning control"))
-            || self.ends(0, "statusword controlword stw stw1 stw2 zsw zsw1 zsw2")
+        (self.has_from_end(0, "word bits flags")
+            && self.has_from_end(1, "status alarm fault warning control"))
+            || self.has_from_end(0, "statusword controlword stw stw1 stw2 zsw zsw1 zsw2")
     }
 }
 
 /// The keys that a point's name suggests, and what it means for its asset. `path` is its name, after those of the
 /// structures that it is in. The reason for a guess becomes the point's review comment.
-pub fn recognise(point: &mut Point, path: &str) -> (Keys, Option<Meaning>) {
-    let words = snake(path);
+pub fn recognise(point: &mut Point, path: &str) -> (Keys, Option<TagRole>) {
+    let words = snake_case(path);
     let words = words.split('_').filter(|word| word.parse::<u32>().is_err());
     let words = Words(words.map(str::to_owned).collect());
     let kind = keys::kind(&point.keys);
@@ -87,60 +93,62 @@ pub fn recognise(point: &mut Point, path: &str) -> (Keys, Option<Meaning>) {
         && [Key::Unit, Key::Range, Key::Scale].iter().all(|key| !point.keys.contains_key(key));
     let of_kind = |kind: Kind| Keys::from([(Key::Kind, Value::from(kind.name()))]);
     let mut guessed = Keys::new();
-    let (review, meaning) = if is_plain && words.is_counter() {
+    let (review, role) = if is_plain && words.is_counter() {
         guessed = of_kind(Kind::Counter);
-        if words.is_run_hours() && !words.ends(0, "duration") && !point.keys.contains_key(&Key::Unit) {
+        if words.is_run_hours() && !words.has_from_end(0, "duration") && !point.keys.contains_key(&Key::Unit)
+        {
             guessed.insert(Key::Unit, "h".into());
         }
-        (Some("its name says that it is a counter; remove `kind` if it can also fall"), counted(&words))
-    } else if is_code && words.ends(0, "current") && words.ends(1, "state") {
+        (Some("its name says that it is a counter; remove `kind` if it can also fall"), counter_role(&words))
+    } else if is_code && words.has_from_end(0, "current") && words.has_from_end(1, "state") {
         guessed = of_kind(Kind::State);
         guessed
             .extend(keys::states((0..).zip(PACKML_STATES.split_whitespace())).map(|all| (Key::States, all)));
         guessed.insert(Key::Abnormal, Value::Array(vec!["Aborting".into(), "Aborted".into()]));
         let review = "its name is PackML's, so it was given PackML's states";
-        (Some(review), Some(Meaning::State { producing: "Execute" }))
+        (Some(review), Some(TagRole::State { producing: "Execute" }))
     } else if is_code && words.is_stop_code() {
         guessed = of_kind(Kind::State);
-        (Some("its name says that it is a stop code; name its codes with `states`"), Some(Meaning::StopCode))
+        (Some("its name says that it is a stop code; name its codes with `states`"), Some(TagRole::StopCode))
     } else if kind == Kind::State && words.is_stop_code() {
-        (None, Some(Meaning::StopCode))
+        (None, Some(TagRole::StopCode))
     } else if is_code && words.is_status_word() {
         (Some("this looks like a status word; add a tag with `bit` for each bit that matters"), None)
-    } else if is_code && words.ends(0, "state status mode step") {
+    } else if is_code && words.has_from_end(0, "state status mode step") {
         (Some("if its numbers are codes, set kind = \"state\" and name them with `states`"), None)
-    } else if (is_plain && words.ends(0, "count counter cnt total hours runtime energy"))
+    } else if (is_plain && words.has_from_end(0, "count counter cnt total hours runtime energy"))
         || (is_code && words.has(PIECE_WORDS) && !words.has(SETTING_WORDS))
     {
         (Some("if this only ever rises, set kind = \"counter\""), None)
     } else {
-        let is_design_speed =
-            is_plain && words.ends(0, "speed") && words.ends(1, "design") && words.ends(2, "mach");
-        (None, is_design_speed.then_some(Meaning::DesignSpeed))
+        let is_design_speed = is_plain
+            && words.has_from_end(0, "speed")
+            && words.has_from_end(1, "design")
+            && words.has_from_end(2, "mach");
+        (None, is_design_speed.then_some(TagRole::DesignSpeed))
     };
     point.review = point.review.take().or(review.map(str::to_owned));
-    (guessed, meaning)
+    (guessed, role)
 }
 
-fn counted(words: &Words) -> Option<Meaning> {
+fn counter_role(words: &Words) -> Option<TagRole> {
     // PackML keeps each count twice, and `AccCount` is the one that is never reset.
-    if words.ends(1, "acc") {
+    if words.has_from_end(1, "acc") {
         None
     } else if words.has("good") {
-        Some(Meaning::GoodCount)
+        Some(TagRole::GoodCount)
     } else if words.has("bad reject rejects rejected scrap defective") {
-        Some(Meaning::RejectCount)
+        Some(TagRole::RejectCount)
     } else {
-        words.has("processed").then_some(Meaning::ProcessedCount)
+        words.has("processed").then_some(TagRole::ProcessedCount)
     }
 }
 
 /// Adds what follows from several of an asset's tags: its state's reason, and its OEE.
-pub fn connect(asset: &mut DraftAsset, meanings: &[(String, Meaning)]) {
-    let first =
-        |wanted: Meaning| meanings.iter().find(|(_, it)| *it == wanted).map(|(name, _)| name.as_str());
-    let standard = meanings.iter().find_map(|(name, meaning)| match meaning {
-        Meaning::State { producing } => Some((name.as_str(), *producing)),
+pub fn add_reason_and_oee(asset: &mut DraftAsset, roles: &[(String, TagRole)]) {
+    let first = |wanted: TagRole| roles.iter().find(|(_, it)| *it == wanted).map(|(name, _)| name.as_str());
+    let standard = roles.iter().find_map(|(name, role)| match role {
+        TagRole::State { producing } => Some((name.as_str(), *producing)),
         _ => None,
     });
     let standard = add_packml_state(&mut asset.tags).or(standard);
@@ -148,16 +156,16 @@ pub fn connect(asset: &mut DraftAsset, meanings: &[(String, Meaning)]) {
         |name: &&str| asset.tags.get(*name).is_some_and(|tag| keys::kind(&tag.keys) == Kind::State);
     let main_state = standard.map(|(name, _)| name).or(["state", "status"].into_iter().find(is_state));
     let Some(state) = main_state.and_then(|name| asset.tags.get_mut(name)) else { return };
-    if let Some(code) = first(Meaning::StopCode) {
+    if let Some(code) = first(TagRole::StopCode) {
         state.guess(Key::ReasonTag, code.into());
     }
     let Some((name, producing)) = standard else { return };
-    let (running, rejects) = (format!("{name} == \"{producing}\""), first(Meaning::RejectCount));
-    let good = first(Meaning::GoodCount).map(str::to_owned).or_else(|| {
-        let processed = first(Meaning::ProcessedCount)?;
+    let (running, rejects) = (format!("{name} == \"{producing}\""), first(TagRole::RejectCount));
+    let good = first(TagRole::GoodCount).map(str::to_owned).or_else(|| {
+        let processed = first(TagRole::ProcessedCount)?;
         Some(rejects.map_or(processed.to_owned(), |rejects| format!("{processed} - {rejects}")))
     });
-    let ideal = first(Meaning::DesignSpeed).map(|speed| format!("{speed} * 60"));
+    let ideal = first(TagRole::DesignSpeed).map(|speed| format!("{speed} * 60"));
     let is_complete = good.is_some() && ideal.is_some();
     let oee = keys::table([
         ("running", Some(running.into())),

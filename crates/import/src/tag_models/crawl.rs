@@ -36,7 +36,7 @@ impl CrawlOptions {
 }
 
 /// How many nodes are expanded before the limit is looked at again.
-const STEP: usize = 200;
+const BROWSE_BATCH: usize = 200;
 
 fn class(kind: NodeKind) -> Class {
     match kind {
@@ -78,8 +78,9 @@ fn names_to<'a>(
     parent: Option<usize>,
     child: &'a Child,
 ) -> Vec<&'a str> {
-    let upward = std::iter::successors(parent, |at| found[*at].1).map(|at| found[at].0.browse_name.as_str());
-    let mut names: Vec<_> = std::iter::once(child.browse_name.as_str()).chain(upward).collect();
+    let ancestors =
+        std::iter::successors(parent, |at| found[*at].1).map(|at| found[at].0.browse_name.as_str());
+    let mut names: Vec<_> = std::iter::once(child.browse_name.as_str()).chain(ancestors).collect();
     names.reverse();
     names
 }
@@ -110,13 +111,13 @@ pub async fn crawl(
     let mut seen: HashSet<Node> = level.iter().map(|(_, node)| node.clone()).collect();
     let mut cut_short = false;
     for _ in 0..options.depth {
-        for step in std::mem::take(&mut level).chunks(STEP) {
+        for batch in std::mem::take(&mut level).chunks(BROWSE_BATCH) {
             cut_short |= found.len() >= options.max_nodes;
             if cut_short {
                 break;
             }
-            let nodes: Vec<_> = step.iter().map(|(_, node)| node.clone()).collect();
-            for ((parent, _), children) in step.iter().zip(explorer.children(&nodes).await?) {
+            let nodes: Vec<_> = batch.iter().map(|(_, node)| node.clone()).collect();
+            for ((parent, _), children) in batch.iter().zip(explorer.children(&nodes).await?) {
                 let of_variable = parent.is_some_and(|parent| found[parent].0.kind != NodeKind::Object);
                 // A variable's properties are its unit, range and states, which describing it gives.
                 let wanted = |child: &Child| {

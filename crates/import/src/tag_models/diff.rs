@@ -11,7 +11,7 @@ use super::tag_mapping::{TagChange, TagMapping, behaves_differently, is_renamed}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum What {
+pub enum ChangeKind {
     HistoryOrphaned,
     TagRemoved,
     TagAdded,
@@ -27,7 +27,7 @@ pub enum What {
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Change {
-    pub change: What,
+    pub change: ChangeKind,
     pub asset_id: Option<String>,
     pub tag: Option<String>,
     pub detail: String,
@@ -36,30 +36,34 @@ pub struct Change {
 impl Change {
     pub fn heading(&self) -> &'static str {
         match self.change {
-            What::HistoryOrphaned => "History orphaned",
-            What::TagRemoved => "Tags removed",
-            What::TagAdded => "Tags added",
-            What::TagRenamed => "Tags renamed",
-            What::LimitMoved => "Limits moved",
-            What::TagChanged => "Tags changed",
-            What::AssetRemoved => "Assets removed",
-            What::AssetAdded => "Assets added",
-            What::AssetChanged => "Assets changed",
-            What::CalendarChanged => "Calendar changed",
-            What::ToolSchemasChanged => "Tool schemas changed",
+            ChangeKind::HistoryOrphaned => "History orphaned",
+            ChangeKind::TagRemoved => "Tags removed",
+            ChangeKind::TagAdded => "Tags added",
+            ChangeKind::TagRenamed => "Tags renamed",
+            ChangeKind::LimitMoved => "Limits moved",
+            ChangeKind::TagChanged => "Tags changed",
+            ChangeKind::AssetRemoved => "Assets removed",
+            ChangeKind::AssetAdded => "Assets added",
+            ChangeKind::AssetChanged => "Assets changed",
+            ChangeKind::CalendarChanged => "Calendar changed",
+            ChangeKind::ToolSchemasChanged => "Tool schemas changed",
         }
     }
 
-    fn of_tag(change: What, tag: &Tag, detail: String) -> Change {
+    fn of_tag(change: ChangeKind, tag: &Tag, detail: String) -> Change {
         Change { change, asset_id: Some(tag.asset_id.to_string()), tag: Some(tag.name.to_string()), detail }
     }
 
-    fn of_asset(change: What, id: &str, detail: String) -> Change {
+    fn of_asset(change: ChangeKind, id: &str, detail: String) -> Change {
         Change { change, asset_id: Some(id.to_owned()), tag: None, detail }
     }
 }
 
-fn arrow(name: impl std::fmt::Display, old: Option<&toml::Value>, new: Option<&toml::Value>) -> String {
+fn describe_change(
+    name: impl std::fmt::Display,
+    old: Option<&toml::Value>,
+    new: Option<&toml::Value>,
+) -> String {
     let shown = |value: Option<&toml::Value>| value.map_or("none".to_owned(), keys::inline);
     format!("{name}: {} → {}", shown(old), shown(new))
 }
@@ -68,7 +72,7 @@ fn differences<'a>(old: &'a Keys, new: &'a Keys) -> impl Iterator<Item = (Key, S
     let all: BTreeSet<_> = old.keys().chain(new.keys()).filter(|key| **key != Key::RenamedFrom).collect();
     all.into_iter()
         .filter(|key| old.get(key) != new.get(key))
-        .map(|key| (*key, arrow(key, old.get(key), new.get(key))))
+        .map(|key| (*key, describe_change(key, old.get(key), new.get(key))))
 }
 
 /// The most important changes come first. Two models that are written differently and mean the same have none.
@@ -79,11 +83,12 @@ pub fn diff(old: &Model, new: &Model) -> Vec<Change> {
     for name in
         ["timezone", "day_starts", "shifts"].into_iter().filter(|name| before.get(*name) != after.get(*name))
     {
-        let detail = arrow(name, before.get(name), after.get(name)) + "; past days and shifts are cut anew";
-        changes.push(Change { change: What::CalendarChanged, asset_id: None, tag: None, detail });
+        let detail =
+            describe_change(name, before.get(name), after.get(name)) + "; past days and shifts are cut anew";
+        changes.push(Change { change: ChangeKind::CalendarChanged, asset_id: None, tag: None, detail });
     }
     if let Some(detail) = schemas(old, new) {
-        changes.push(Change { change: What::ToolSchemasChanged, asset_id: None, tag: None, detail });
+        changes.push(Change { change: ChangeKind::ToolSchemasChanged, asset_id: None, tag: None, detail });
     }
     changes.sort_by_key(|change| change.change);
     changes
@@ -91,12 +96,12 @@ pub fn diff(old: &Model, new: &Model) -> Vec<Change> {
 
 /// How many tags, and the names of the first few.
 #[derive(Default, Serialize)]
-struct Counted {
+struct TagCount {
     count: usize,
     first: Vec<String>,
 }
 
-impl Counted {
+impl TagCount {
     fn add(&mut self, tag: &Tag) {
         const MAX_NAMED: usize = 20;
         self.count += 1;
@@ -108,16 +113,16 @@ impl Counted {
 
 #[derive(Default, Serialize)]
 pub struct TagSummary {
-    tags_added: Counted,
-    tags_removed: Counted,
-    tags_renamed: Counted,
-    tags_changed: Counted,
+    tags_added: TagCount,
+    tags_removed: TagCount,
+    tags_renamed: TagCount,
+    tags_changed: TagCount,
 }
 
 /// The tags of [`diff`] in a few lines, without the cost of wording each change.
 pub fn summarise(old: &Model, new: &Model) -> TagSummary {
     let mut summary = TagSummary::default();
-    TagMapping::new(new).trace(old, |fate| match fate {
+    TagMapping::new(new).for_each_change(old, |change| match change {
         TagChange::Added(tag) => summary.tags_added.add(tag),
         TagChange::Removed(tag) => summary.tags_removed.add(tag),
         TagChange::Kept { before, after } => {
@@ -134,7 +139,7 @@ pub fn summarise(old: &Model, new: &Model) -> TagSummary {
 
 fn tags(old: &Model, new: &Model) -> Vec<Change> {
     let (mapping, mut added, mut former) = (TagMapping::new(new), Vec::new(), Vec::new());
-    mapping.trace(old, |fate| match fate {
+    mapping.for_each_change(old, |change| match change {
         TagChange::Added(tag) => added.push(tag),
         TagChange::Removed(before) => former.push((before, None)),
         TagChange::Kept { before, after } => former.push((before, Some(after))),
@@ -145,33 +150,33 @@ fn tags(old: &Model, new: &Model) -> Vec<Change> {
         .map(|tag| ((tag.address(), &tag.field, tag.index, tag.bit), *tag))
         .collect();
     let mut changes: Vec<_> =
-        added.iter().map(|tag| Change::of_tag(What::TagAdded, tag, tag.source.to_string())).collect();
+        added.iter().map(|tag| Change::of_tag(ChangeKind::TagAdded, tag, tag.source.to_string())).collect();
     for (before, after) in former {
         let Some(after) = after else {
             let detail = match by_source.get(&(before.address(), &before.field, before.index, before.bit)) {
                 Some(new) if new.name == before.name => format!(
                     "if it is now {}, give that asset renamed_from = {}",
                     new.asset_id,
-                    keys::string(&before.asset_id)
+                    keys::basic_string(&before.asset_id)
                 ),
                 Some(new) if new.asset_id == before.asset_id => {
                     format!("if it is now {}, give that tag renamed_from = \"{}\"", new.name, before.name)
                 }
                 _ => "no tool can reach it; it stays stored until it expires".to_owned(),
             };
-            changes.push(Change::of_tag(What::HistoryOrphaned, before, detail));
-            changes.push(Change::of_tag(What::TagRemoved, before, before.source.to_string()));
+            changes.push(Change::of_tag(ChangeKind::HistoryOrphaned, before, detail));
+            changes.push(Change::of_tag(ChangeKind::TagRemoved, before, before.source.to_string()));
             continue;
         };
         if is_renamed(before, after) {
             let detail = format!("was {} {}, and keeps its history", before.asset_id, before.name);
-            changes.push(Change::of_tag(What::TagRenamed, after, detail));
+            changes.push(Change::of_tag(ChangeKind::TagRenamed, after, detail));
         }
         if let Some((id, name)) =
             old.former_names(before).find(|(id, name)| mapping.successor(id, name).is_none())
         {
             let detail = format!("what was stored as {id} {name}, since its renamed_from is gone");
-            changes.push(Change::of_tag(What::HistoryOrphaned, after, detail));
+            changes.push(Change::of_tag(ChangeKind::HistoryOrphaned, after, detail));
         }
         for (key, detail) in differences(&keys::of_tag(old, before), &keys::of_tag(new, after)) {
             let meaning = match (key, &before.unit, &after.unit) {
@@ -184,8 +189,11 @@ fn tags(old: &Model, new: &Model) -> Vec<Change> {
                 (Key::Node | Key::Path | Key::Server, ..) => "; history carries on",
                 _ => "",
             };
-            let what =
-                if key.is_limit() || key == Key::Abnormal { What::LimitMoved } else { What::TagChanged };
+            let what = if key.is_limit() || key == Key::Abnormal {
+                ChangeKind::LimitMoved
+            } else {
+                ChangeKind::TagChanged
+            };
             changes.push(Change::of_tag(what, after, detail + meaning));
         }
     }
@@ -202,24 +210,25 @@ fn assets(old: &Model, new: &Model) -> Vec<Change> {
     for before in old.assets() {
         let Some(after) = new.find_asset(&before.id).or(renamed.get(&id_key(&before.id)).copied()) else {
             let detail = "remove it from [[access]] rules that name it".to_owned();
-            changes.push(Change::of_asset(What::AssetRemoved, &before.id, detail));
+            changes.push(Change::of_asset(ChangeKind::AssetRemoved, &before.id, detail));
             continue;
         };
         kept.insert(after.ix);
         if before.id != after.id {
             let detail = format!("was {}; update [[access]] rules that name it", before.id);
-            changes.push(Change::of_asset(What::AssetChanged, &after.id, detail));
+            changes.push(Change::of_asset(ChangeKind::AssetChanged, &after.id, detail));
         }
         for (key, detail) in differences(&keys::of_asset(old, before), &keys::of_asset(new, after)) {
             let meaning = if key == Key::Parent { "; this may change which agents see it" } else { "" };
-            changes.push(Change::of_asset(What::AssetChanged, &after.id, detail + meaning));
+            changes.push(Change::of_asset(ChangeKind::AssetChanged, &after.id, detail + meaning));
         }
     }
     let place = |parent: Option<_>| {
         parent.map_or("at the top".to_owned(), |parent| format!("under {}", new.asset(parent).id))
     };
     let added = new.assets().iter().filter(|asset| !kept.contains(&asset.ix));
-    changes.extend(added.map(|asset| Change::of_asset(What::AssetAdded, &asset.id, place(asset.parent))));
+    changes
+        .extend(added.map(|asset| Change::of_asset(ChangeKind::AssetAdded, &asset.id, place(asset.parent))));
     changes
 }
 

@@ -24,7 +24,7 @@ struct File {
 }
 
 #[derive(Default)]
-pub struct Files {
+pub struct ModelFiles {
     files: Vec<File>,
     /// Each asset's file, and its key there.
     assets: HashMap<String, (usize, String)>,
@@ -41,7 +41,7 @@ fn as_value(item: &Item) -> Option<toml::Value> {
 }
 
 /// The table under `name`, which is added in dotted form if it is missing.
-fn within<'a>(table: &'a mut dyn TableLike, name: &str, inline: bool) -> Result<&'a mut dyn TableLike> {
+fn child_table<'a>(table: &'a mut dyn TableLike, name: &str, inline: bool) -> Result<&'a mut dyn TableLike> {
     let new_table = || {
         if inline {
             return Item::Value(toml_edit::InlineTable::new().into());
@@ -60,14 +60,14 @@ fn descend<'a>(asset: &'a mut Item, path: &[&str]) -> Result<(&'a mut dyn TableL
     let mut table = asset.as_table_like_mut().context("an asset is not a table")?;
     for name in path {
         inline |= table.get(name).is_some_and(Item::is_inline_table);
-        table = within(table, name, inline)?;
+        table = child_table(table, name, inline)?;
     }
     Ok((table, inline))
 }
 
-impl Files {
-    pub fn parse(texts: &[(PathBuf, String)]) -> Result<Files> {
-        let mut all = Files::default();
+impl ModelFiles {
+    pub fn parse(texts: &[(PathBuf, String)]) -> Result<ModelFiles> {
+        let mut all = ModelFiles::default();
         for (at, (path, text)) in texts.iter().enumerate() {
             let document: DocumentMut =
                 text.parse().with_context(|| format!("cannot edit {}", path.display()))?;
@@ -129,7 +129,7 @@ impl Files {
     /// Sets a key of an asset or of one of its tags, overriding its type. A comment on that line stays.
     pub fn set(&mut self, id: &str, tag: Option<&str>, key: Key, value: &toml::Value) -> Result<()> {
         let (table, _) = descend(self.asset_mut(id)?, &path_to(tag, key))?;
-        let mut value: toml_edit::Value = keys::written(key, value).parse()?;
+        let mut value: toml_edit::Value = keys::format_value(key, value).parse()?;
         match table.get_mut(&key.to_string()) {
             Some(Item::Value(old)) => {
                 *value.decor_mut() = old.decor().clone();
@@ -137,7 +137,7 @@ impl Files {
             }
             _ => {
                 table.insert(&key.to_string(), Item::Value(value));
-                tidy_braces(table);
+                fix_inline_spacing(table);
             }
         }
         Ok(())
@@ -153,7 +153,7 @@ impl Files {
         }
         let (table, _) = descend(self.asset_mut(id)?, &path)?;
         table.remove(&name);
-        tidy_braces(table);
+        fix_inline_spacing(table);
         Ok(true)
     }
 
@@ -229,7 +229,7 @@ fn path_to(tag: Option<&str>, key: Key) -> Vec<&str> {
 }
 
 /// The last value within braces carries the space before the closing one, which is wrong once it is not last.
-fn tidy_braces(table: &mut dyn TableLike) {
+fn fix_inline_spacing(table: &mut dyn TableLike) {
     for value in table.iter_mut().filter_map(|(_, item)| item.as_value_mut()) {
         let suffix = value.decor().suffix().and_then(|suffix| suffix.as_str());
         if suffix.is_some_and(|suffix| suffix.trim().is_empty()) {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tagbridge_model::Model;
 use toml::Value;
 
-use super::formats::{BETWEEN_NAMES, Column, HEADER};
+use super::formats::{Column, HEADER, NAME_SEPARATORS};
 use super::keys::{self, Key, Keys};
 use crate::sheet::{CsvWriter, Field, write_workbook};
 
@@ -86,7 +86,7 @@ fn take(keys: &mut Keys, key: Key) -> Field {
     let name = |value: &Value| {
         value
             .as_str()
-            .filter(|name| !name.contains(BETWEEN_NAMES) && !name.contains(['"', '{', '}', '=']))
+            .filter(|name| !name.contains(NAME_SEPARATORS) && !name.contains(['"', '{', '}', '=']))
             .map(str::to_owned)
     };
     let listed = |parts: Option<Vec<String>>| parts.map(|parts| Field::Text(parts.join("; ")));

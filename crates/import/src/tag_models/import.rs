@@ -10,7 +10,7 @@ use tagbridge_model::{MatchRule, Model};
 use super::draft::{Draft, DraftAsset};
 use super::formats::{self, FileRead, Hints};
 use super::keys::{self, Key};
-use super::names::Taken;
+use super::names::UniqueNames;
 use super::notes::{Note, Topic};
 use super::outline::Outline;
 use super::selection::Selection;
@@ -150,7 +150,7 @@ fn prepare(outline: &mut Outline, to: &Destination) {
                 .map(|(uri, _)| uri.to_owned()),
         );
     }
-    uris.iter().for_each(|uri| outline.share("plc", uri, None));
+    uris.iter().for_each(|uri| outline.add_var("plc", uri, None));
     for folder in &mut outline.folders {
         let Some(documents) = folder.keys.get_mut(&Key::Documents).and_then(toml::Value::as_array_mut) else {
             continue;
@@ -211,7 +211,7 @@ fn new_files(draft: &Draft, outline: &Outline, to: &Destination) -> Vec<(PathBuf
     }
     let assets: Vec<&DraftAsset> = draft.assets.values().collect();
     let found =
-        types::find(&assets, &draft.vars, !outline.columns.contains(&Key::Type), &mut Taken::default());
+        types::find(&assets, &draft.vars, !outline.columns.contains(&Key::Type), &mut UniqueNames::default());
     let types = types::by_asset(&found);
     let files = [
         (write::PLANT_FILE, write::calendar(calendar, zone_review.as_ref()) + &write::vars(&draft.vars)),

@@ -1,6 +1,6 @@
 //! Reading ISA-5.1 instrument tags such as `FIC-2301.PV`. Plants depart from the standard, so each result is a suggestion.
 
-use super::names::snake;
+use super::names::snake_case;
 
 #[derive(Debug, PartialEq)]
 pub struct Instrument {
@@ -75,10 +75,10 @@ struct Parts<'a> {
 }
 
 fn parts(name: &str) -> Option<Parts<'_>> {
-    const JOINTS: [char; 3] = ['-', '_', ' '];
+    const SEPARATORS: [char; 3] = ['-', '_', ' '];
     let (area, rest) = split_run(name, u8::is_ascii_digit);
-    let (letters, rest) = split_run(rest.trim_start_matches(JOINTS), u8::is_ascii_alphabetic);
-    let (number, rest) = split_run(rest.trim_start_matches(JOINTS), u8::is_ascii_digit);
+    let (letters, rest) = split_run(rest.trim_start_matches(SEPARATORS), u8::is_ascii_alphabetic);
+    let (number, rest) = split_run(rest.trim_start_matches(SEPARATORS), u8::is_ascii_digit);
     let (suffix, member) = split_run(rest, u8::is_ascii_alphabetic);
     if !(2..=6).contains(&number.len())
         || suffix.len() > 1
@@ -86,7 +86,7 @@ fn parts(name: &str) -> Option<Parts<'_>> {
     {
         return None;
     }
-    let member = snake(member.get(1..).unwrap_or_default());
+    let member = snake_case(member.get(1..).unwrap_or_default());
     Some(Parts { area, letters: letters.to_ascii_uppercase(), number, suffix, member })
 }
 
@@ -125,7 +125,7 @@ pub fn read(name: &str) -> Option<Instrument> {
             suffix.to_ascii_uppercase()
         ),
         is_measurement: words.len() == 1,
-        tag_name: snake(&words.join(" ")),
+        tag_name: snake_case(&words.join(" ")),
         description: format!("{}{} {device}{detail}", variable[..1].to_ascii_uppercase(), &variable[1..]),
     })
 }

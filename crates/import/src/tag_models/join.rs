@@ -25,7 +25,7 @@ fn node_of(point: &Point) -> Option<Node> {
     keys::text(&point.keys, Key::Node)?.parse().ok()
 }
 
-fn enter(points: &mut Vec<usize>, at: usize) {
+fn add_candidate(points: &mut Vec<usize>, at: usize) {
     // Three are enough to show that a name is ambiguous.
     if points.last() != Some(&at) && points.len() < 3 {
         points.push(at);
@@ -38,11 +38,14 @@ impl Index {
         let folders: Vec<_> = outline.folders.iter().map(|folder| key(&folder.name)).collect();
         for (at, point) in outline.points.iter().enumerate().filter(|(_, point)| point.listed.is_none()) {
             let mut names = vec![key(&point.name)];
-            for folder in outline.upward(point.folder).take(MAX_PATH_FOLDERS) {
+            for folder in outline.ancestors(point.folder).take(MAX_PATH_FOLDERS) {
                 names.push(format!("{}{}", folders[folder], names[names.len() - 1]));
             }
-            for folder in outline.upward(point.folder).take(MAX_PATH_FOLDERS).skip(1) {
-                enter(index.by_owner.entry(format!("{}{}", folders[folder], names[0])).or_default(), at);
+            for folder in outline.ancestors(point.folder).take(MAX_PATH_FOLDERS).skip(1) {
+                add_candidate(
+                    index.by_owner.entry(format!("{}{}", folders[folder], names[0])).or_default(),
+                    at,
+                );
             }
             if let Some(Node { namespace, identifier }) = node_of(point) {
                 if let (Identifier::Text(text), false) = (&identifier, point.keys.contains_key(&Key::Index)) {
@@ -54,7 +57,7 @@ impl Index {
                 index.by_path.entry(path.to_lowercase()).or_default().push(at);
             }
             for name in names {
-                enter(index.by_name.entry(name).or_default(), at);
+                add_candidate(index.by_name.entry(name).or_default(), at);
             }
         }
         index

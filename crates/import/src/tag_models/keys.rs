@@ -108,14 +108,14 @@ pub fn range([low, high]: [f64; 2]) -> Option<Value> {
 
 /// Keeps those that have a value. Analog is the default kind, and is never written.
 pub fn collect(entries: impl IntoIterator<Item = (Key, Option<Value>)>) -> Keys {
-    let says_something = |key: Key, value: &Value| {
+    let is_worth_writing = |key: Key, value: &Value| {
         value
             .as_str()
             .is_none_or(|text| !text.trim().is_empty() && (key, text) != (Key::Kind, Kind::Analog.name()))
     };
     entries
         .into_iter()
-        .filter_map(|(key, value)| Some((key, value.filter(|value| says_something(key, value))?)))
+        .filter_map(|(key, value)| Some((key, value.filter(|value| is_worth_writing(key, value))?)))
         .collect()
 }
 
@@ -200,21 +200,21 @@ pub fn of_calendar(calendar: &Calendar) -> Table {
 }
 
 /// A TOML string on one line. Invisible characters are escaped too, so that a reviewer sees them.
-pub fn string(text: &str) -> String {
+pub fn basic_string(text: &str) -> String {
     let visible = |c: char| if is_invisible(c) { format!("\\U{:08X}", u32::from(c)) } else { c.to_string() };
     let quoted = TomlStringBuilder::new(text).as_basic().to_toml_value();
     if quoted.contains(is_invisible) { quoted.chars().map(visible).collect() } else { quoted }
 }
 
 /// In single quotes where it can be, since node ids are full of double ones.
-pub fn literal(text: &str) -> String {
+pub fn literal_string(text: &str) -> String {
     let literal = TomlStringBuilder::new(text).as_literal().filter(|_| !text.contains(is_invisible));
-    literal.map_or_else(|| string(text), |literal| literal.to_toml_value())
+    literal.map_or_else(|| basic_string(text), |literal| literal.to_toml_value())
 }
 
 /// A name as a TOML key.
-pub fn bare(name: &str) -> String {
-    TomlKeyBuilder::new(name).as_unquoted().map_or_else(|| string(name), |key| key.to_toml_key())
+pub fn toml_key(name: &str) -> String {
+    TomlKeyBuilder::new(name).as_unquoted().map_or_else(|| basic_string(name), |key| key.to_toml_key())
 }
 
 /// A table's entries, with state codes in numeric order and the keys of small tables in their usual order.
@@ -238,15 +238,15 @@ pub fn in_order(table: &Table) -> Vec<(&String, &Value)> {
 pub fn entries(table: &Table) -> String {
     in_order(table)
         .iter()
-        .map(|(name, value)| format!("{} = {}", bare(name), inline(value)))
+        .map(|(name, value)| format!("{} = {}", toml_key(name), inline(value)))
         .collect::<Vec<_>>()
         .join(", ")
 }
 
 pub fn inline(value: &Value) -> String {
     match value {
-        Value::String(text) if text.contains(" == \"") => literal(text),
-        Value::String(text) => string(text),
+        Value::String(text) if text.contains(" == \"") => literal_string(text),
+        Value::String(text) => basic_string(text),
         Value::Float(x) => format!("{x:?}"),
         Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
         Value::Table(table) => format!("{{ {} }}", entries(table)),
@@ -255,9 +255,9 @@ pub fn inline(value: &Value) -> String {
 }
 
 /// As a model file has it.
-pub fn written(key: Key, value: &Value) -> String {
+pub fn format_value(key: Key, value: &Value) -> String {
     match (key, value) {
-        (Key::Node | Key::Formula, Value::String(text)) => literal(text),
+        (Key::Node | Key::Formula, Value::String(text)) => literal_string(text),
         // 2^64 is held as text, being too large for the TOML library's integers.
         (Key::WrapsAt, Value::String(count)) if count.bytes().all(|byte| byte.is_ascii_digit()) => {
             count.clone()

@@ -8,14 +8,14 @@ use super::keys::{self, Key, Keys};
 use super::tag_mapping::TagMapping;
 
 /// The model's tag for each tag of a draft that it has, by the draft's asset id and tag name.
-pub struct Located<'a> {
+pub struct LocatedTags<'a> {
     model: &'a Model,
     tags: HashMap<(&'a str, &'a str), &'a Tag>,
 }
 
-impl<'a> Located<'a> {
+impl<'a> LocatedTags<'a> {
     /// Looks by name, then by a former name, then by what the tag reads now or read at the last import.
-    pub fn new(model: &'a Model, draft: &'a Draft, record: &Draft) -> Located<'a> {
+    pub fn new(model: &'a Model, draft: &'a Draft, record: &Draft) -> LocatedTags<'a> {
         let mapping = TagMapping::new(model);
         let mut tags = HashMap::default();
         for (asset, name, _) in draft.tags() {
@@ -41,7 +41,7 @@ impl<'a> Located<'a> {
             });
             tags.extend(same_source.map(|ours| ((asset.id.as_str(), name.as_str()), ours)));
         }
-        Located { model, tags }
+        LocatedTags { model, tags }
     }
 
     pub fn tag(&self, asset: &DraftAsset, name: &str) -> Option<&'a Tag> {

@@ -13,13 +13,13 @@ use indexmap::IndexMap;
 use tagbridge_model::{Asset, Model, Tag, id_key};
 
 use super::draft::{Draft, DraftAsset, DraftTag};
-use super::edit::Files;
+use super::edit::ModelFiles;
 use super::keys::{self, Key, Keys};
-use super::locate::Located;
-use super::names::Taken;
+use super::known_types::KnownTypes;
+use super::locate::LocatedTags;
+use super::names::UniqueNames;
 use super::notes::{Notes, Topic};
 use super::outline::{Outline, Var};
-use super::retype::KnownTypes;
 use super::types::{self, Type};
 use super::{template, write};
 
@@ -32,7 +32,7 @@ pub struct Merged {
 
 struct Merger<'a> {
     model: &'a Model,
-    files: Files,
+    files: ModelFiles,
     /// The draft's variables, under the names that the model has for them.
     vars: IndexMap<String, Var>,
     columns: &'a [Key],
@@ -49,12 +49,12 @@ pub fn merge(
     outline: &mut Outline,
     overwrite: bool,
 ) -> Result<Merged> {
-    let mut files = Files::parse(texts)?;
+    let mut files = ModelFiles::parse(texts)?;
     let vars = adopt_vars(&draft, &mut record, &mut files);
-    let located = Located::new(model, &draft, &record);
-    let homes: HashMap<&String, &Asset> =
+    let located = LocatedTags::new(model, &draft, &record);
+    let model_assets: HashMap<&String, &Asset> =
         draft.assets.iter().filter_map(|(key, asset)| Some((key, located.asset(asset)?))).collect();
-    report_gone(model, &draft, &record, &located, &mut outline.notes);
+    report_missing_tags(model, &draft, &record, &located, &mut outline.notes);
 
     let mut merger = Merger {
         model,
@@ -78,11 +78,12 @@ pub fn merge(
             tags: IndexMap::new(),
             is_oee_guessed: asset.is_oee_guessed,
         };
-        if let Some(parent) = asset.parent_key().and_then(|parent| homes.get(&parent)) {
+        if let Some(parent) = asset.parent_key().and_then(|parent| model_assets.get(&parent)) {
             new.keys.insert(Key::Parent, (*parent.id).into());
         }
         for (name, tag) in &asset.tags {
-            let is_omitted = || homes.get(key).is_some_and(|home| merger.files.omits(&home.id, name));
+            let is_omitted =
+                || model_assets.get(key).is_some_and(|in_model| merger.files.omits(&in_model.id, name));
             if let Some(ours) = located.tag(asset, name) {
                 let before = &mut before.tags.entry(name.clone()).or_default().keys;
                 if before.is_empty() && (id_key(&ours.asset_id), &*ours.name) != (key.clone(), name) {
@@ -90,7 +91,7 @@ pub fn merge(
                     merger.notes.add(Topic::Note, "in the model under another name, which was kept", subject);
                 }
                 merger.tag(ours, before, tag)?;
-            } else if tag.is_derived && homes.contains_key(key) {
+            } else if tag.is_derived && model_assets.contains_key(key) {
                 // The tags that its formula names may have other names in the model.
             } else if (before.tags.contains_key(name) && !overwrite) || is_omitted() {
                 let reason = "removed from the model by hand (--overwrite brings them back)";
@@ -101,14 +102,16 @@ pub fn merge(
             }
         }
         tags_added += new.tags.len();
-        if let Some(home) = homes.get(key) {
+        if let Some(in_model) = model_assets.get(key) {
             // An asset that was found by its tags may be one that they were merged into.
-            if id_key(&home.id) == *key || home.renamed_from.iter().any(|former| id_key(former) == *key) {
+            if id_key(&in_model.id) == *key
+                || in_model.renamed_from.iter().any(|former| id_key(former) == *key)
+            {
                 let guessed = Vec::from_iter(asset.is_oee_guessed.then_some(Key::Oee));
-                let ours = keys::of_asset(model, home);
-                merger.keys(&home.id, None, &ours, &mut before.keys, &new.keys, &guessed)?;
+                let ours = keys::of_asset(model, in_model);
+                merger.keys(&in_model.id, None, &ours, &mut before.keys, &new.keys, &guessed)?;
             }
-            new.tags.iter().try_for_each(|(name, tag)| merger.add_tag(home, name, tag))?;
+            new.tags.iter().try_for_each(|(name, tag)| merger.add_tag(in_model, name, tag))?;
         } else {
             before.keys = new.keys.clone();
             let is_wanted = !new.tags.is_empty() || (asset.tags.is_empty() && !was_imported);
@@ -123,15 +126,15 @@ pub fn merge(
 fn with_ancestors(assets: &IndexMap<String, (DraftAsset, bool)>) -> Vec<&DraftAsset> {
     let mut wanted = HashSet::default();
     for key in assets.iter().filter(|(_, (_, is_wanted))| *is_wanted).map(|(key, _)| key.clone()) {
-        let upward = std::iter::successors(Some(key), |key| assets.get(key)?.0.parent_key());
-        upward.take_while(|key| wanted.insert(key.clone())).for_each(drop);
+        let ancestors = std::iter::successors(Some(key), |key| assets.get(key)?.0.parent_key());
+        ancestors.take_while(|key| wanted.insert(key.clone())).for_each(drop);
     }
     assets.iter().filter(|(key, _)| wanted.contains(*key)).map(|(_, (asset, _))| asset).collect()
 }
 
 /// A variable keeps the name that it was first given, since somebody may have corrected its value.
-fn adopt_vars(draft: &Draft, record: &mut Draft, files: &mut Files) -> IndexMap<String, Var> {
-    let mut taken = Taken::reserving(files.vars.keys());
+fn adopt_vars(draft: &Draft, record: &mut Draft, files: &mut ModelFiles) -> IndexMap<String, Var> {
+    let mut taken = UniqueNames::reserving(files.vars.keys());
     let (mut adopted, mut added) = (IndexMap::new(), IndexMap::new());
     for (name, var) in &draft.vars {
         let known = record
@@ -152,7 +155,13 @@ fn adopt_vars(draft: &Draft, record: &mut Draft, files: &mut Files) -> IndexMap<
     adopted
 }
 
-fn report_gone(model: &Model, draft: &Draft, record: &Draft, located: &Located, notes: &mut Notes) {
+fn report_missing_tags(
+    model: &Model,
+    draft: &Draft,
+    record: &Draft,
+    located: &LocatedTags,
+    notes: &mut Notes,
+) {
     let still_there = located.all();
     for (asset, name, _) in record.tags() {
         let in_files =
@@ -240,11 +249,11 @@ impl Merger<'_> {
                 return Ok(false);
             }
             (Some(toml::Value::String(path)), _) if key == Key::Path => {
-                let path = self.files.full_path(id, &template::abbreviated(path, &self.vars));
+                let path = self.files.full_path(id, &template::with_placeholders(path, &self.vars));
                 self.files.set(id, tag, key, &path.into())?
             }
             (Some(toml::Value::String(node)), _) if key == Key::Node => {
-                self.files.set(id, tag, key, &template::abbreviated(node, &self.vars).into())?
+                self.files.set(id, tag, key, &template::with_placeholders(node, &self.vars).into())?
             }
             (Some(value), _) => self.files.set(id, tag, key, value)?,
         }
@@ -281,7 +290,7 @@ impl Merger<'_> {
                 }
             }
         }
-        let mut names = Taken::reserving(self.files.types.iter().map(|known| &known.name));
+        let mut names = UniqueNames::reserving(self.files.types.iter().map(|known| &known.name));
         let found = types::find(&others, &self.vars, !self.columns.contains(&Key::Type), &mut names);
         by_asset.extend(types::by_asset(&found));
 

@@ -14,7 +14,7 @@ fn tail(name: &str, most: usize) -> &str {
 }
 
 /// `FlowRate`, `Flow rate` and `FLOW_RATE` become `flow_rate`. Empty if there is no Latin letter or digit.
-pub fn snake(name: &str) -> String {
+pub fn snake_case(name: &str) -> String {
     if is_tag_name(name) {
         return name.to_owned();
     }
@@ -39,7 +39,7 @@ pub fn snake(name: &str) -> String {
 }
 
 /// With plain single spaces, and nothing invisible.
-pub fn tidy(name: &str) -> String {
+pub fn clean_name(name: &str) -> String {
     let spaced = name.nfc().map(|c| if c.is_whitespace() { ' ' } else { c });
     spaced.filter(|c| !is_invisible(*c)).collect::<String>().trim().to_owned()
 }
@@ -51,11 +51,11 @@ pub fn place_name(name: &str) -> String {
         '０'..='９' | 'Ａ'..='Ｚ' | 'ａ'..='ｚ' => c.nfkc().next().unwrap_or(c),
         _ => c,
     };
-    tidy(name).trim_end_matches(['.', ' ']).chars().map(narrow).collect()
+    clean_name(name).trim_end_matches(['.', ' ']).chars().map(narrow).collect()
 }
 
 pub fn asset_id(name: &str) -> String {
-    match tail(&tidy(name), MAX_NAME_CHARS).trim() {
+    match tail(&clean_name(name), MAX_NAME_CHARS).trim() {
         "" | "*" => "asset".to_owned(),
         id => id.to_owned(),
     }
@@ -63,12 +63,12 @@ pub fn asset_id(name: &str) -> String {
 
 /// Hands out names that differ by more than letter case.
 #[derive(Default)]
-pub struct Taken(HashMap<String, u32>);
+pub struct UniqueNames(HashMap<String, u32>);
 
-impl Taken {
+impl UniqueNames {
     /// Starts with names that are already in use.
-    pub fn reserving(names: impl IntoIterator<Item = impl AsRef<str>>) -> Taken {
-        Taken(names.into_iter().map(|name| (id_key(name.as_ref()), 1)).collect())
+    pub fn reserving(names: impl IntoIterator<Item = impl AsRef<str>>) -> UniqueNames {
+        UniqueNames(names.into_iter().map(|name| (id_key(name.as_ref()), 1)).collect())
     }
 
     /// `wanted`, or else `wanted_2` and so on.
@@ -104,7 +104,7 @@ mod tests {
             ("FLOW", "flow"),
         ];
         for (name, expected) in cases {
-            assert_eq!(snake(name), expected);
+            assert_eq!(snake_case(name), expected);
         }
     }
 
@@ -113,9 +113,9 @@ mod tests {
 
         #[test]
         fn any_name_and_its_twin_are_allowed_in_a_model(name in "[ -~äß\u{200b}\n流]{0,90}") {
-            let (mut tags, mut ids) = (Taken::default(), Taken::default());
+            let (mut tags, mut ids) = (UniqueNames::default(), UniqueNames::default());
             for _ in 0..2 {
-                prop_assert!(snake(&name).is_empty() || is_tag_name(&tags.take(&snake(&name))));
+                prop_assert!(snake_case(&name).is_empty() || is_tag_name(&tags.take(&snake_case(&name))));
                 prop_assert!(tagbridge_model::is_asset_id(&ids.take(&asset_id(&name))));
             }
         }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use tagbridge_model::{Kind, id_key};
 
 use super::keys::{Key, Keys};
-use super::names::Taken;
+use super::names::UniqueNames;
 use super::notes::Notes;
 use crate::sheet::key;
 
@@ -48,7 +48,7 @@ pub struct Point {
     /// The name of the state machine whose current state it is.
     pub state_machine: Option<String>,
     /// Set for a row of an instrument list.
-    pub listed: Option<Listed>,
+    pub listed: Option<ListedRow>,
 }
 
 /// What a file says about a point's data type, beyond its kind.
@@ -74,7 +74,7 @@ impl ValueType {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Listed {
+pub struct ListedRow {
     /// The file and line.
     pub origin: String,
     /// What the row calls the signal in the controller, if it gives no node id: the likeliest name first.
@@ -119,7 +119,7 @@ impl Outline {
     }
 
     /// The listed asset with that id, which is added if it is new.
-    pub fn listed(&mut self, id: &str) -> usize {
+    pub fn listed_asset(&mut self, id: &str) -> usize {
         let next = self.folders.len();
         let found = *self.by_id.entry(id_key(id)).or_insert(next);
         if found == next { self.add_folder(None, id, Role::Listed, Keys::new()) } else { found }
@@ -130,10 +130,10 @@ impl Outline {
     }
 
     /// Makes `value` a variable of the model, under `name` or the like.
-    pub fn share(&mut self, name: &str, value: &str, review: Option<&str>) {
+    pub fn add_var(&mut self, name: &str, value: &str, review: Option<&str>) {
         const MAX_VARS: usize = 100;
         if self.vars.len() < MAX_VARS && self.vars.values().all(|var| var.value != value) {
-            let name = Taken::reserving(self.vars.keys()).take(name);
+            let name = UniqueNames::reserving(self.vars.keys()).take(name);
             self.vars.insert(name, Var { value: value.to_owned(), review: review.map(str::to_owned) });
         }
     }
@@ -166,18 +166,18 @@ impl Outline {
 
     /// The folder of the asset that owns the points in `folder`: the nearest one that is not a [`Role::Part`].
     pub fn owning_asset(&self, folder: Option<usize>) -> Option<usize> {
-        self.upward(folder).find(|folder| self.folders[*folder].role != Role::Part)
+        self.ancestors(folder).find(|folder| self.folders[*folder].role != Role::Part)
     }
 
     /// The folder itself, then those above it.
-    pub fn upward(&self, folder: Option<usize>) -> impl Iterator<Item = usize> + '_ {
+    pub fn ancestors(&self, folder: Option<usize>) -> impl Iterator<Item = usize> + '_ {
         std::iter::successors(folder, |folder| self.folders[*folder].parent)
     }
 
     /// The names from the top down to a point.
     pub fn names<'a>(&'a self, folder: Option<usize>, name: &'a str) -> Vec<&'a str> {
         let mut names: Vec<_> =
-            self.upward(folder).map(|folder| self.folders[folder].name.as_str()).collect();
+            self.ancestors(folder).map(|folder| self.folders[folder].name.as_str()).collect();
         names.reverse();
         names.push(name);
         names

@@ -83,10 +83,10 @@ impl Space {
     /// Each item's path from the Objects folder, if that is known and leads to no other item.
     pub fn browse_paths(&self) -> Vec<Option<BrowsePath>> {
         let mut paths: Vec<Option<BrowsePath>> = Vec::with_capacity(self.items.len());
-        let mut namesakes: HashMap<_, usize> = HashMap::default();
-        self.items.iter().for_each(|item| *namesakes.entry((item.parent, &item.name)).or_default() += 1);
+        let mut name_counts: HashMap<_, usize> = HashMap::default();
+        self.items.iter().for_each(|item| *name_counts.entry((item.parent, &item.name)).or_default() += 1);
         for item in &self.items {
-            let is_clear = namesakes[&(item.parent, &item.name)] == 1 && !item.name.trim().is_empty();
+            let is_clear = name_counts[&(item.parent, &item.name)] == 1 && !item.name.trim().is_empty();
             let path = match item.parent {
                 Some(parent) => {
                     paths[parent].as_ref().map(|path| path.join(&BrowsePath::from_names([&item.name])))

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use tagbridge_model::{BrowsePath, Identifier, Kind, Node, Published};
 
 use super::keys::{self, Key, Keys};
-use super::names::snake;
+use super::names::snake_case;
 use super::notes::Topic;
 use super::outline::{MAX_ELEMENTS, MAX_POINTS, Outline, Point, Role, ValueType, kind_of_type};
 use super::space::{Class, Item, MAX_FIELDS, Space};
@@ -48,8 +48,10 @@ impl Item {
     fn model_type(&self) -> Option<String> {
         let name = self.type_name.as_deref().filter(|_| self.is_typed())?;
         let name = name.strip_suffix("Type").unwrap_or(name);
-        Some(snake(["OT_", "VT_", "DT_"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)))
-            .filter(|name| !name.is_empty())
+        Some(snake_case(
+            ["OT_", "VT_", "DT_"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name),
+        ))
+        .filter(|name| !name.is_empty())
     }
 }
 
@@ -130,7 +132,7 @@ impl Space {
                 let repeats = item.type_id.as_deref().is_some_and(|id| instances[id] >= 2);
                 let parents_role = folder.map(|folder| outline.folders[folder].role);
                 // An object that is named like equipment stays an asset, even if it has a current state.
-                let name = snake(&item.name);
+                let name = snake_case(&item.name);
                 let is_part =
                     is_state_machine[at] && ["state", "mode"].iter().any(|word| name.contains(word));
                 let is_machine_group = item.name == "MachineryBuildingBlocks"
@@ -208,7 +210,7 @@ fn add_variable(item: &Item, point: Point, has_members: bool, outline: &mut Outl
         let properties =
             outline.folders[owner].keys.entry(Key::Properties).or_insert_with(|| toml::Table::new().into());
         if let Some(table) = properties.as_table_mut() {
-            table.insert(snake(name), value.as_str().into());
+            table.insert(snake_case(name), value.as_str().into());
         }
         return;
     }

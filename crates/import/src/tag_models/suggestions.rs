@@ -13,7 +13,7 @@ const MAX_SUGGESTED: usize = 3;
 const MIN_LIKENESS: f64 = 0.6;
 
 /// The variables of a space that no tag reads.
-pub struct Unused<'a> {
+pub struct UnusedNodes<'a> {
     nodes: Vec<(&'a str, Identifier, String)>,
     /// Positions, sorted by name and by name backwards: a rename leaves one of its ends alone.
     orders: [Vec<(String, usize)>; 2],
@@ -37,10 +37,10 @@ fn likeness(old: &str, new: &str) -> f64 {
     (strsim::normalized_levenshtein(old, new) + kept) / 2.0 - if renumbered { 0.15 } else { 0.0 }
 }
 
-impl<'a> Unused<'a> {
-    pub fn of(space: &'a Space, is_used: impl Fn(&Node) -> bool) -> Unused<'a> {
+impl<'a> UnusedNodes<'a> {
+    pub fn of(space: &'a Space, is_used: impl Fn(&Node) -> bool) -> UnusedNodes<'a> {
         let mut unused =
-            Unused { nodes: Vec::new(), orders: Default::default(), by_last_name: HashMap::default() };
+            UnusedNodes { nodes: Vec::new(), orders: Default::default(), by_last_name: HashMap::default() };
         for (at, item) in space.items.iter().enumerate().filter(|(_, item)| item.class == Class::Variable) {
             let Some(Node { identifier, .. }) = item.node.parse().ok().filter(|node| !is_used(node)) else {
                 continue;
@@ -66,8 +66,8 @@ impl<'a> Unused<'a> {
             Some(Identifier::Text(text)) => (key(text), last_name(text)),
             _ => (key(&format!("{}{}", tag.asset_id, tag.name)), key(&tag.name)),
         };
-        let namesakes = self.by_last_name.get(&last).map_or(&[][..], Vec::as_slice);
-        let mut near: Vec<_> = namesakes.iter().copied().take(NEIGHBOURS).collect();
+        let same_name = self.by_last_name.get(&last).map_or(&[][..], Vec::as_slice);
+        let mut near: Vec<_> = same_name.iter().copied().take(NEIGHBOURS).collect();
         for (order, name) in self.orders.iter().zip(orderings(&name)) {
             let at = order.partition_point(|(other, _)| *other < name);
             let neighbours = &order[at.saturating_sub(NEIGHBOURS)..order.len().min(at + NEIGHBOURS)];
@@ -77,7 +77,7 @@ impl<'a> Unused<'a> {
         near.dedup();
         let score = |position: usize| {
             let (_, identifier, other) = &self.nodes[position];
-            let moved = namesakes == [position] && last.len() >= 4;
+            let moved = same_name == [position] && last.len() >= 4;
             let likeness = likeness(&shortened(&name, 200), &shortened(other, 200));
             if tag.node().is_some_and(|node| node.identifier == *identifier) {
                 2.0

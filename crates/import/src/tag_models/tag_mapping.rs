@@ -28,18 +28,23 @@ impl<'a> TagMapping<'a> {
     }
 
     /// Visits each old tag in order, and then each new one that is no successor.
-    pub fn trace(&self, old: &'a Model, mut visit: impl FnMut(TagChange<'a>)) {
-        let mut inherits = vec![false; self.new.tags().len()];
+    pub fn for_each_change(&self, old: &'a Model, mut visit: impl FnMut(TagChange<'a>)) {
+        let mut is_successor = vec![false; self.new.tags().len()];
         for before in old.tags() {
             match self.successor(&before.asset_id, &before.name) {
                 Some(after) => {
-                    inherits[after.ix.index()] = true;
+                    is_successor[after.ix.index()] = true;
                     visit(TagChange::Kept { before, after });
                 }
                 None => visit(TagChange::Removed(before)),
             }
         }
-        self.new.tags().iter().filter(|tag| !inherits[tag.ix.index()]).map(TagChange::Added).for_each(visit);
+        self.new
+            .tags()
+            .iter()
+            .filter(|tag| !is_successor[tag.ix.index()])
+            .map(TagChange::Added)
+            .for_each(visit);
     }
 }
 

@@ -3,13 +3,13 @@
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
-use super::names::Taken;
+use super::names::UniqueNames;
 use super::outline::Var;
 
 pub type Values = IndexMap<String, String>;
 
 /// A node as a model file spells it: braces doubled, and the model's variables in place of their values.
-pub fn abbreviated(node: &str, vars: &IndexMap<String, Var>) -> String {
+pub fn with_placeholders(node: &str, vars: &IndexMap<String, Var>) -> String {
     let mut text = node.replace('{', "{{").replace('}', "}}");
     for (name, Var { value, .. }) in vars {
         let Some((namespace, identifier)) = text.split_once(';') else { break };
@@ -28,10 +28,10 @@ pub fn abbreviated(node: &str, vars: &IndexMap<String, Var>) -> String {
 /// One way to write a tag's nodes: fixed pieces, and between them holes with a value for each asset.
 struct Pattern<'a> {
     fixed: Vec<String>,
-    holes: Vec<Vec<&'a str>>,
+    placeholders: Vec<Vec<&'a str>>,
 }
 
-fn pieces(node: &str, together: fn(char, char) -> bool) -> Vec<&str> {
+fn split_runs(node: &str, together: fn(char, char) -> bool) -> Vec<&str> {
     let (mut pieces, mut start, mut last) = (Vec::new(), 0, None);
     for (at, c) in node.char_indices() {
         if last.replace(c).is_some_and(|last| !together(last, c)) {
@@ -44,27 +44,27 @@ fn pieces(node: &str, together: fn(char, char) -> bool) -> Vec<&str> {
 }
 
 /// A hole wherever the nodes, cut into equally many pieces, differ.
-fn piecewise<'a>(nodes: &[&'a str], together: fn(char, char) -> bool) -> Option<Pattern<'a>> {
-    let cut: Vec<_> = nodes.iter().map(|node| pieces(node, together)).collect();
+fn pattern_by_runs<'a>(nodes: &[&'a str], together: fn(char, char) -> bool) -> Option<Pattern<'a>> {
+    let cut: Vec<_> = nodes.iter().map(|node| split_runs(node, together)).collect();
     cut.iter().all(|pieces| pieces.len() == cut[0].len()).then_some(())?;
-    let mut pattern = Pattern { fixed: vec![String::new()], holes: Vec::new() };
+    let mut pattern = Pattern { fixed: vec![String::new()], placeholders: Vec::new() };
     for (at, piece) in cut[0].iter().enumerate() {
         if cut.iter().all(|pieces| pieces[at] == *piece) {
             pattern.fixed.last_mut()?.push_str(piece);
         } else {
-            pattern.holes.push(cut.iter().map(|pieces| pieces[at]).collect());
+            pattern.placeholders.push(cut.iter().map(|pieces| pieces[at]).collect());
             pattern.fixed.push(String::new());
         }
     }
     let apart = pattern.fixed.iter().skip(1).rev().skip(1).all(|between| !between.is_empty());
-    (pattern.holes.len() <= 3 && apart).then_some(pattern)
+    (pattern.placeholders.len() <= 3 && apart).then_some(pattern)
 }
 
 /// One hole, between the whole names that all nodes start and end with.
-fn middle<'a>(nodes: &[&'a str]) -> Option<Pattern<'a>> {
+fn pattern_by_common_ends<'a>(nodes: &[&'a str]) -> Option<Pattern<'a>> {
     let cut: Vec<_> = nodes
         .iter()
-        .map(|node| pieces(node, |a, b| ![a, b].iter().any(|c| "./\";=[]:|{}".contains(*c))))
+        .map(|node| split_runs(node, |a, b| ![a, b].iter().any(|c| "./\";=[]:|{}".contains(*c))))
         .collect();
     let shortest = cut.iter().map(Vec::len).min()?;
     let head = (0..shortest - 1).take_while(|at| cut.iter().all(|pieces| pieces[*at] == cut[0][*at])).count();
@@ -73,23 +73,29 @@ fn middle<'a>(nodes: &[&'a str]) -> Option<Pattern<'a>> {
         .take_while(|back| cut.iter().all(|pieces| from_end(pieces, *back) == from_end(&cut[0], *back)))
         .count();
     let (before, after) = (cut[0][..head].concat(), cut[0][cut[0].len() - tail..].concat());
-    let hole = nodes.iter().map(|node| &node[before.len()..node.len() - after.len()]).collect();
-    Some(Pattern { fixed: vec![before, after], holes: vec![hole] })
+    let placeholder = nodes.iter().map(|node| &node[before.len()..node.len() - after.len()]).collect();
+    Some(Pattern { fixed: vec![before, after], placeholders: vec![placeholder] })
 }
 
 /// A template for each tag whose nodes differ in the way that other tags' nodes do. `nodes` has, for each tag,
 /// its abbreviated node in each of at least two assets.
 pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Option<String>> {
     let patterns = |nodes: &Vec<_>| {
-        let by_number = piecewise(nodes, |a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|pattern| {
-            pattern.holes.iter().flatten().all(|value| value.bytes().all(|byte| byte.is_ascii_digit()))
-        });
-        let by_word = piecewise(nodes, |a, b| a.is_alphanumeric() && b.is_alphanumeric());
-        let mut patterns: Vec<_> = [by_number, by_word, middle(nodes)].into_iter().flatten().collect();
+        let by_number =
+            pattern_by_runs(nodes, |a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|pattern| {
+                pattern
+                    .placeholders
+                    .iter()
+                    .flatten()
+                    .all(|value| value.bytes().all(|byte| byte.is_ascii_digit()))
+            });
+        let by_word = pattern_by_runs(nodes, |a, b| a.is_alphanumeric() && b.is_alphanumeric());
+        let mut patterns: Vec<_> =
+            [by_number, by_word, pattern_by_common_ends(nodes)].into_iter().flatten().collect();
         // A hole inside `{plc}` or between doubled braces would not read back.
         patterns.retain(|pattern| {
             pattern.fixed.iter().all(|fixed| fixed.matches('{').count() == fixed.matches('}').count())
-                && !pattern.holes.iter().flatten().any(|value| value.contains(['{', '}']))
+                && !pattern.placeholders.iter().flatten().any(|value| value.contains(['{', '}']))
         });
         patterns
     };
@@ -97,23 +103,30 @@ pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Opti
     // For each list of values, the number of tags that have a placeholder with those values.
     let mut uses: HashMap<&[&str], usize> = HashMap::default();
     for of_tag in &patterns {
-        let distinct: HashSet<_> = of_tag.iter().flat_map(|pattern| &pattern.holes).collect();
-        for hole in distinct {
-            *uses.entry(hole).or_default() += 1;
+        let distinct: HashSet<_> = of_tag.iter().flat_map(|pattern| &pattern.placeholders).collect();
+        for placeholder in distinct {
+            *uses.entry(placeholder).or_default() += 1;
         }
     }
-    let (mut names, mut taken) = (HashMap::<&[&str], String>::default(), Taken::reserving(reserved.keys()));
+    let (mut names, mut taken) =
+        (HashMap::<&[&str], String>::default(), UniqueNames::reserving(reserved.keys()));
     let mut templates = Vec::new();
     for patterns in &patterns {
         let shared = |pattern: &Pattern| {
-            pattern.holes.iter().map(|hole| uses[hole.as_slice()]).min().unwrap_or(usize::MAX)
+            pattern
+                .placeholders
+                .iter()
+                .map(|placeholder| uses[placeholder.as_slice()])
+                .min()
+                .unwrap_or(usize::MAX)
         };
-        let best =
-            patterns.iter().min_by_key(|pattern| (std::cmp::Reverse(shared(pattern)), pattern.holes.len()));
+        let best = patterns
+            .iter()
+            .min_by_key(|pattern| (std::cmp::Reverse(shared(pattern)), pattern.placeholders.len()));
         templates.push(best.filter(|pattern| shared(pattern) >= nodes.len().min(2)).map(|pattern| {
             let mut template = pattern.fixed[0].clone();
-            for (hole, fixed) in pattern.holes.iter().zip(&pattern.fixed[1..]) {
-                let name = names.entry(hole).or_insert_with(|| taken.take(name_for(hole)));
+            for (placeholder, fixed) in pattern.placeholders.iter().zip(&pattern.fixed[1..]) {
+                let name = names.entry(placeholder).or_insert_with(|| taken.take(name_for(placeholder)));
                 template += &format!("{{{name}}}{fixed}");
             }
             template
@@ -131,13 +144,13 @@ fn name_for(values: &[&str]) -> &'static str {
 }
 
 /// Whether the template gives this abbreviated node. Placeholders that `values` lacks are added if it does.
-pub fn solve(template: &str, node: &str, shared: &IndexMap<String, Var>, values: &mut Values) -> bool {
+pub fn match_node(template: &str, node: &str, shared: &IndexMap<String, Var>, values: &mut Values) -> bool {
     let before = values.len();
-    let solved = matches(template, node, shared, values).is_some();
-    if !solved {
+    let is_match = matches(template, node, shared, values).is_some();
+    if !is_match {
         values.truncate(before);
     }
-    solved
+    is_match
 }
 
 fn matches(
@@ -146,12 +159,12 @@ fn matches(
     shared: &IndexMap<String, Var>,
     values: &mut Values,
 ) -> Option<()> {
-    let (fixed, mut hole) = until_hole(template, shared);
+    let (fixed, mut placeholder) = split_at_placeholder(template, shared);
     node = node.strip_prefix(fixed)?;
-    while let Some((name, rest)) = hole {
+    while let Some((name, rest)) = placeholder {
         let fixed;
-        (fixed, hole) = until_hole(rest, shared);
-        let length = match (values.get(name), hole) {
+        (fixed, placeholder) = split_at_placeholder(rest, shared);
+        let length = match (values.get(name), placeholder) {
             (Some(value), _) => node.starts_with(value.as_str()).then_some(value.len())?,
             (None, None) => node.strip_suffix(fixed)?.len(),
             (None, Some(_)) => node.find(fixed)?,
@@ -166,7 +179,7 @@ fn matches(
 }
 
 /// The text up to the first placeholder that is an asset's own; then its name, and what follows it.
-fn until_hole<'a>(
+fn split_at_placeholder<'a>(
     template: &'a str,
     shared: &IndexMap<String, Var>,
 ) -> (&'a str, Option<(&'a str, &'a str)>) {
@@ -175,7 +188,7 @@ fn until_hole<'a>(
         match template[open + 1..].split_once('}') {
             Some((name, _)) if name.starts_with('{') => from = open + 2,
             Some((name, _)) if shared.contains_key(name) => from = open + 1,
-            hole => return (&template[..open], hole),
+            placeholder => return (&template[..open], placeholder),
         }
     }
     (template, None)
@@ -215,10 +228,10 @@ mod tests {
             IndexMap::from([("plc".to_owned(), Var { value: "urn:a".into(), review: None })]),
             Values::new(),
         );
-        let node = abbreviated("nsu=urn:a;s={x}.FT-7.PV", &shared);
+        let node = with_placeholders("nsu=urn:a;s={x}.FT-7.PV", &shared);
         assert_eq!(node, "nsu={plc};s={{x}}.FT-7.PV");
-        assert!(solve("nsu={plc};s={{x}}.FT-{loop}.PV", &node, &shared, &mut values));
-        assert!(!solve("s={area}.PT-{loop}", "s=A.PT-8", &shared, &mut values));
+        assert!(match_node("nsu={plc};s={{x}}.FT-{loop}.PV", &node, &shared, &mut values));
+        assert!(!match_node("s={area}.PT-{loop}", "s=A.PT-8", &shared, &mut values));
         assert_eq!(values, Values::from([("loop".to_owned(), "7".to_owned())]));
     }
 }

@@ -7,7 +7,7 @@ use toml::Value;
 
 use super::draft::{DraftAsset, DraftTag};
 use super::keys::{self, Key, Keys};
-use super::names::{Taken, snake};
+use super::names::{UniqueNames, snake_case};
 use super::outline::Var;
 use super::template;
 
@@ -32,9 +32,9 @@ pub fn resembles(a: &IndexMap<String, DraftTag>, b: &IndexMap<String, DraftTag>)
 }
 
 /// The letters that an id starts with: `P` of `P-2301`, `Pump` of `Line1.Pump2`.
-pub fn family(id: &str) -> String {
+pub fn id_prefix(id: &str) -> String {
     let last = id.rsplit('.').next().unwrap_or(id);
-    snake(last.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default())
+    snake_case(last.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default())
 }
 
 /// Each type with its assets. Those that name a type get it; with `infer`, like ones among the rest get one too.
@@ -42,7 +42,7 @@ pub fn find<'a>(
     assets: &[&'a DraftAsset],
     vars: &IndexMap<String, Var>,
     infer: bool,
-    names: &mut Taken,
+    names: &mut UniqueNames,
 ) -> Vec<(Type, Vec<&'a DraftAsset>)> {
     let mut stated: IndexMap<String, Vec<&DraftAsset>> = IndexMap::new();
     let mut alike: IndexMap<Vec<&str>, Vec<&DraftAsset>> = IndexMap::new();
@@ -56,10 +56,11 @@ pub fn find<'a>(
     alike.sort_by(|a, a_members, b, b_members| (b_members.len(), b.len()).cmp(&(a_members.len(), a.len())));
     let mut groups: Vec<Vec<&DraftAsset>> = Vec::new();
     for members in alike.into_values() {
-        let is_kin = |group: &&mut Vec<&DraftAsset>| {
-            family(&group[0].id) == family(&members[0].id) && resembles(&group[0].tags, &members[0].tags)
+        let is_similar = |group: &&mut Vec<&DraftAsset>| {
+            id_prefix(&group[0].id) == id_prefix(&members[0].id)
+                && resembles(&group[0].tags, &members[0].tags)
         };
-        match groups.iter_mut().take(MAX_COMPARED).find(is_kin) {
+        match groups.iter_mut().take(MAX_COMPARED).find(is_similar) {
             Some(group) => group.extend(members),
             None => groups.push(members),
         }
@@ -91,7 +92,7 @@ fn name_for(members: &[&DraftAsset]) -> String {
         word(members[0]).filter(|first| members.iter().all(|member| word(member).as_ref() == Some(first)))
     };
     let last_word = |asset: &DraftAsset| {
-        let words = snake(keys::text(&asset.keys, Key::Name).unwrap_or(&asset.id));
+        let words = snake_case(keys::text(&asset.keys, Key::Name).unwrap_or(&asset.id));
         words
             .rsplit('_')
             .map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()))
@@ -99,18 +100,18 @@ fn name_for(members: &[&DraftAsset]) -> String {
             .map(str::to_owned)
     };
     let first_tag = members[0].tags.keys().next().map_or("", String::as_str);
-    match (shared(&last_word).as_deref(), shared(&|asset| Some(family(&asset.id))).as_deref()) {
+    match (shared(&last_word).as_deref(), shared(&|asset| Some(id_prefix(&asset.id))).as_deref()) {
         (_, Some("loop")) => format!("{first_tag}_loop"),
-        (_, Some(family)) if family.len() >= 3 => family.to_owned(),
+        (_, Some(id_prefix)) if id_prefix.len() >= 3 => id_prefix.to_owned(),
         (Some(word), _) => word.to_owned(),
         (_, Some("p")) => "pump".to_owned(),
         (_, Some("m")) => "motor".to_owned(),
         (_, Some("tk")) => "tank".to_owned(),
         _ => {
-            let first_word = |asset: &DraftAsset| family(&asset.id).split('_').next().map(str::to_owned);
+            let first_word = |asset: &DraftAsset| id_prefix(&asset.id).split('_').next().map(str::to_owned);
             shared(&first_word)
                 .filter(|word| word.len() >= 3)
-                .unwrap_or_else(|| format!("like_{}", snake(&members[0].id)))
+                .unwrap_or_else(|| format!("like_{}", snake_case(&members[0].id)))
         }
     }
 }
@@ -135,7 +136,7 @@ fn shared_tags(members: &[&DraftAsset], vars: &IndexMap<String, Var>) -> IndexMa
     let addressed: Vec<(&String, Key)> =
         holders.iter().filter_map(|(name, tags)| Some((*name, keys::address(&tags[0].keys)?.0))).collect();
     let node = |member: &DraftAsset, (name, key): &(&String, Key)| {
-        Some(template::abbreviated(keys::text(&member.tags.get(*name)?.keys, *key)?, vars))
+        Some(template::with_placeholders(keys::text(&member.tags.get(*name)?.keys, *key)?, vars))
     };
     let complete: Vec<Vec<String>> =
         members.iter().filter_map(|member| addressed.iter().map(|tag| node(member, tag)).collect()).collect();
@@ -168,20 +169,20 @@ fn shared_keys(tags: &[&DraftTag]) -> Keys {
             && tags.iter().all(|tag| tag.keys.get(key).is_some_and(allows))
     };
     let candidates: HashSet<Key> = tags[0].keys.iter().filter(everywhere).map(|(key, _)| *key).collect();
-    let spelled = |tag: &DraftTag| {
+    let as_text = |tag: &DraftTag| {
         tag.keys
             .iter()
             .filter(|(key, _)| candidates.contains(key))
             .map(|(key, value)| (*key, keys::inline(value)))
             .collect()
     };
-    let spelled: Vec<Vec<_>> = tags.iter().map(|tag| spelled(tag)).collect();
+    let as_text: Vec<Vec<_>> = tags.iter().map(|tag| as_text(tag)).collect();
     let mut votes: HashMap<&(Key, String), usize> = HashMap::default();
-    spelled.iter().flatten().for_each(|entry| *votes.entry(entry).or_default() += 1);
+    as_text.iter().flatten().for_each(|entry| *votes.entry(entry).or_default() += 1);
     // All values come from the most typical tag: a mix of several could have its limits out of order.
     let agreement =
-        |at: &usize| std::cmp::Reverse(spelled[*at].iter().map(|entry| votes[entry]).sum::<usize>());
+        |at: &usize| std::cmp::Reverse(as_text[*at].iter().map(|entry| votes[entry]).sum::<usize>());
     let typical = (0..tags.len()).min_by_key(agreement).unwrap_or_default();
-    let agreed = spelled[typical].iter().filter(|entry| votes[entry] >= tags.len().min(2));
+    let agreed = as_text[typical].iter().filter(|entry| votes[entry] >= tags.len().min(2));
     agreed.map(|(key, _)| (*key, tags[typical].keys[key].clone())).collect()
 }

@@ -10,7 +10,7 @@ use tagbridge_model::{
 
 use super::outline::kind_of_type;
 use super::space::{Class, Facts, Space};
-use super::suggestions::Unused;
+use super::suggestions::UnusedNodes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,7 +59,7 @@ impl Verified {
             .filter(|tag| !missing_nodes.contains(&tag.source.to_string()))
             .filter_map(|tag| Some(&tag.node()?.identifier))
             .collect();
-        let unused = Unused::of(space, |node| used.contains(&node.identifier));
+        let unused = UnusedNodes::of(space, |node| used.contains(&node.identifier));
         for mismatch in missing {
             let tag = by_name.get(&(mismatch.asset_id.as_str(), mismatch.tag.as_str()));
             mismatch.likely = tag.map(|tag| unused.likely(tag)).unwrap_or_default();

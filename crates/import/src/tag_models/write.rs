@@ -7,7 +7,7 @@ use tagbridge_model::id_key;
 use toml::Value;
 
 use super::draft::{DraftAsset, DraftTag};
-use super::keys::{self, Key, Keys, bare, written};
+use super::keys::{self, Key, Keys, format_value, toml_key};
 use super::outline::Var;
 use super::template::{self, Values};
 use super::tree;
@@ -28,7 +28,7 @@ pub fn review_line(review: Option<&String>) -> String {
 fn lines(table: &toml::Table) -> String {
     keys::in_order(table)
         .into_iter()
-        .map(|(name, value)| format!("{} = {}\n", bare(name), keys::inline(value)))
+        .map(|(name, value)| format!("{} = {}\n", toml_key(name), keys::inline(value)))
         .collect()
 }
 
@@ -42,7 +42,12 @@ pub fn calendar(mut calendar: toml::Table, zone_review: Option<&String>) -> Stri
 
 pub fn vars(vars: &IndexMap<String, Var>) -> String {
     let line = |(name, var): (&String, &Var)| {
-        format!("{}{} = {}\n", review_line(var.review.as_ref()), bare(name), keys::string(&var.value))
+        format!(
+            "{}{} = {}\n",
+            review_line(var.review.as_ref()),
+            toml_key(name),
+            keys::basic_string(&var.value)
+        )
     };
     if vars.is_empty() {
         String::new()
@@ -53,7 +58,7 @@ pub fn vars(vars: &IndexMap<String, Var>) -> String {
 
 /// A tag's keys, one a line, with its limits together on the last.
 pub fn tag_lines(keys: &Keys) -> String {
-    let entry = |(key, value): (&Key, &Value)| format!("{key} = {}", written(*key, value));
+    let entry = |(key, value): (&Key, &Value)| format!("{key} = {}", format_value(*key, value));
     let mut text: String =
         keys.iter().filter(|(key, _)| !key.is_limit()).map(|own| entry(own) + "\n").collect();
     let limits: Vec<_> = keys.iter().filter(|(key, _)| key.is_limit()).map(entry).collect();
@@ -68,7 +73,7 @@ fn tag_table(owner: &str, name: &str, keys: &Keys, review: Option<&String>) -> S
 }
 
 pub fn of_type(of_type: &Type) -> String {
-    let owner = format!("types.{}", bare(&of_type.name));
+    let owner = format!("types.{}", toml_key(&of_type.name));
     let tags = of_type.tags.iter().map(|(name, tag)| tag_table(&owner, name, &tag.keys, tag.review.as_ref()));
     let head = match &of_type.oee {
         Some(oee) => format!("\n[{owner}]\noee = {}\n", keys::inline(oee)),
@@ -82,7 +87,8 @@ pub fn of_type(of_type: &Type) -> String {
 pub fn own_keys(tag: &DraftTag, vars: &IndexMap<String, Var>, server: Option<&str>) -> Keys {
     let mut keys = tag.keys.clone();
     keys.extend(
-        keys::address(&tag.keys).map(|(key, address)| (key, template::abbreviated(address, vars).into())),
+        keys::address(&tag.keys)
+            .map(|(key, address)| (key, template::with_placeholders(address, vars).into())),
     );
     keys.retain(|key, value| *key != Key::Server || value.as_str() != server);
     keys
@@ -123,7 +129,8 @@ impl Assets<'_> {
     }
 
     fn asset(&self, asset: &DraftAsset, server: Option<&str>, above: Option<&str>) -> String {
-        let (owner, of_type) = (format!("assets.{}", bare(&asset.id)), self.types.get(&id_key(&asset.id)));
+        let (owner, of_type) =
+            (format!("assets.{}", toml_key(&asset.id)), self.types.get(&id_key(&asset.id)));
         let mut head = asset.keys.clone();
         head.remove(&Key::Type);
         head.retain(|key, _| *key != Key::Oee || of_type.is_none_or(|of_type| of_type.oee.is_none()));
@@ -139,13 +146,13 @@ impl Assets<'_> {
             };
             keys.retain(|key, value| match (key, typed.keys.get(key), &*value) {
                 (Key::Node | Key::Path, Some(Value::String(template)), Value::String(node)) => {
-                    !template::solve(template, node, self.vars, &mut values)
+                    !template::match_node(template, node, self.vars, &mut values)
                 }
                 (_, inherited, value) => inherited != Some(value),
             });
             for (key, value) in &keys {
                 let within = if key.is_limit() { "limits." } else { "" };
-                overrides += &format!("tags.{name}.{within}{key} = {}\n", written(*key, value));
+                overrides += &format!("tags.{name}.{within}{key} = {}\n", format_value(*key, value));
             }
         }
         if let Some(Value::Table(properties)) =
@@ -160,10 +167,10 @@ impl Assets<'_> {
             text += &format!("vars = {}\n", keys::inline(&Value::Table(values)));
         }
         let typed = of_type.into_iter().flat_map(|of_type| of_type.tags.keys());
-        let lacking: Vec<_> =
+        let omitted: Vec<_> =
             typed.filter(|name| !asset.tags.contains_key(*name)).map(|name| name.as_str().into()).collect();
-        if !lacking.is_empty() {
-            text += &format!("omit = {}\n", keys::inline(&Value::Array(lacking)));
+        if !omitted.is_empty() {
+            text += &format!("omit = {}\n", keys::inline(&Value::Array(omitted)));
         }
         text + &overrides + &own_tags
     }

@@ -14,7 +14,7 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<String>> {
     let mut rows = Vec::new();
     try_table(bytes, &Options::default())?.rows(|row| {
         rows.push(format!("{}:{}", row.line, row.texts().collect::<Vec<_>>().join("|")));
-        Ok(Flow::Continue(()))
+        Ok(ControlFlow::Continue(()))
     })?;
     Ok(rows)
 }

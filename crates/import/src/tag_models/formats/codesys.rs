@@ -17,7 +17,7 @@ pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program>
     let prefix = hints.node_prefix.clone().unwrap_or_else(|| {
         let device = file.find("ProjectInfo").and_then(|info| info.attribute("devicename")).unwrap_or("Device");
         let review = "after |var| put the controller's name as `tagbridge browse` shows it, such as CODESYS Control Win V3";
-        outline.share("controller", &format!("|var|{device}"), Some(review));
+        outline.add_var("controller", &format!("|var|{device}"), Some(review));
         format!("nsu={NAMESPACE};s=|var|{device}.")
     });
     let mut program = Program::new(Addressing::Dotted);
@@ -84,7 +84,7 @@ fn variable(element: &Element, name_attribute: &str) -> Variable {
             (_, Some(name)) => DataType::Named(name.into()),
             (_, None) => DataType::Unknown,
         },
-        description: element.child("Comment").map(|comment| comment.words().to_owned()),
+        description: element.child("Comment").map(|comment| comment.content().to_owned()),
         is_served: matches!(element.attribute("access"), Some("None" | "Write")).then_some(false),
         ..Variable::default()
     }

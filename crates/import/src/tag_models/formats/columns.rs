@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
 use tagbridge_core::text::quoted;
 
-use crate::sheet::{Row, key, without_unit};
+use crate::sheet::{Row, key, split_unit};
 use crate::tag_models::keys::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -156,7 +156,7 @@ impl Column {
     }
 
     /// Whether its cells are amounts or durations.
-    pub fn is_measure(self) -> bool {
+    pub fn is_quantity(self) -> bool {
         matches!(self, RangeLow | RangeHigh | OfTag(Key::Range | Key::Sampling))
             || matches!(self, OfTag(key) if key.is_limit())
     }
@@ -184,24 +184,24 @@ impl Column {
             };
             find(bare).filter(|(column, _)| matches!(column, OfTag(key) if key.is_limit()))
         };
-        let (whole, bare) = (key(header), key(without_unit(header).0));
+        let (whole, bare) = (key(header), key(split_unit(header).0));
         find(&whole).or_else(|| as_level(&whole)).or_else(|| find(&bare)).or_else(|| as_level(&bare))
     }
 }
 
 /// What the user says about headers.
-pub struct Headers(HashMap<String, (String, Column)>);
+pub struct HeaderNames(HashMap<String, (String, Column)>);
 
 /// Where each column is.
-pub struct Layout {
+pub struct ListLayout {
     places: HashMap<Column, usize>,
     /// The columns that place an asset in the plant, from the top down.
     pub levels: Vec<usize>,
     pub unread: Vec<String>,
 }
 
-impl Headers {
-    pub fn new(mapped: &[(String, String)]) -> Result<Headers> {
+impl HeaderNames {
+    pub fn new(mapped: &[(String, String)]) -> Result<HeaderNames> {
         let entry = |(left, right): &(String, String)| {
             // Either way round is understood: `Header=node` or `node=Header`.
             let ways = [(left, right), (right, left)]
@@ -213,12 +213,12 @@ impl Headers {
                 })?;
             Ok((key(header), (header.clone(), column)))
         };
-        Ok(Headers(mapped.iter().map(entry).collect::<Result<_>>()?))
+        Ok(HeaderNames(mapped.iter().map(entry).collect::<Result<_>>()?))
     }
 
     /// With its rank: what the user says comes first.
     fn column(&self, header: &str) -> Option<(Column, Option<usize>)> {
-        let stated = [header, without_unit(header).0]
+        let stated = [header, split_unit(header).0]
             .iter()
             .find_map(|name| self.0.get(&key(name)))
             .map(|(_, column)| (*column, None));
@@ -233,13 +233,13 @@ impl Headers {
         self.column(header).map(|(column, _)| column)
     }
 
-    pub fn known(&self, row: &Row) -> usize {
+    pub fn count_known(&self, row: &Row) -> usize {
         const MAX_LIST_COLUMNS: usize = 500;
         let columns = row.texts().take(MAX_LIST_COLUMNS).filter_map(|header| self.meaning(header));
         columns.collect::<foldhash::HashSet<_>>().len()
     }
 
-    pub fn layout(&self, header: &Row) -> Result<Layout> {
+    pub fn layout(&self, header: &Row) -> Result<ListLayout> {
         let names: Vec<_> = header.texts().collect();
         self.0.values().try_for_each(|(typed, _)| header.require(typed))?;
         let mut found: Vec<_> = names
@@ -295,7 +295,7 @@ impl Headers {
         let unread = names.iter().enumerate().filter(|(at, name)| {
             !name.is_empty() && !places.values().chain(&levels).any(|place| place == at)
         });
-        Ok(Layout { unread: unread.map(|(_, name)| (*name).to_owned()).collect(), places, levels })
+        Ok(ListLayout { unread: unread.map(|(_, name)| (*name).to_owned()).collect(), places, levels })
     }
 }
 
@@ -303,11 +303,11 @@ fn level_rank(header: &str) -> Option<usize> {
     PLANT_LEVELS.split_whitespace().position(|level| level == key(header))
 }
 
-impl Layout {
+impl ListLayout {
     /// Reads the column `Unit` as a level of the plant.
     pub fn read_unit_as_level(&mut self, header: &Row) {
         if self.places.contains_key(&OfAsset(Key::Parent)) {
-            return self.settle(OfTag(Key::Unit), None, header);
+            return self.reassign(OfTag(Key::Unit), None, header);
         }
         self.levels.extend(self.places.remove(&OfTag(Key::Unit)));
         self.levels.sort_by_key(|at| level_rank(header.text(*at)));
@@ -322,7 +322,7 @@ impl Layout {
     }
 
     /// Reads a column of unclear meaning as `meant`, or ignores it.
-    pub fn settle(&mut self, unclear: Column, meant: Option<Column>, header: &Row) {
+    pub fn reassign(&mut self, unclear: Column, meant: Option<Column>, header: &Row) {
         let Some(at) = self.places.remove(&unclear) else { return };
         match meant.filter(|meant| !self.places.contains_key(meant)) {
             Some(meant) => drop(self.places.insert(meant, at)),

@@ -14,7 +14,7 @@ use self::tag::Place;
 use super::hints::Hints;
 use super::json::{field, items, text};
 use crate::tag_models::keys::{self, Key, Keys};
-use crate::tag_models::names::snake;
+use crate::tag_models::names::snake_case;
 use crate::tag_models::notes::Topic;
 use crate::tag_models::outline::{MAX_POINTS, Outline, Role};
 
@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 50;
 /// Where Ignition's own OPC UA server shows its tag providers.
 const TAGS_NAMESPACE: &str = "urn:inductiveautomation:ignition:opcua:tags";
 
-pub fn is_one(document: &Value) -> bool {
+pub fn is_export(document: &Value) -> bool {
     items(document).iter().any(|top| field(top, "tagType").or(field(top, "tags")).is_some())
 }
 
@@ -30,12 +30,12 @@ fn members(node: &Value) -> &[Value] {
     field(node, "tags").map_or(&[], items)
 }
 
-fn is(node: &Value, tag_type: &str) -> bool {
+fn has_tag_type(node: &Value, tag_type: &str) -> bool {
     text(node, "tagType").is_some_and(|written| written.eq_ignore_ascii_case(tag_type))
 }
 
 fn is_provider(document: &Value) -> bool {
-    document.is_object() && (is(document, "Provider") || text(document, "name").is_none())
+    document.is_object() && (has_tag_type(document, "Provider") || text(document, "name").is_none())
 }
 
 fn top_level(document: &Value) -> &[Value] {
@@ -76,9 +76,9 @@ pub fn read(document: &Value, all: &[&Value], hints: &Hints, outline: &mut Outli
             .iter()
             .any(|point| keys::text(&point.keys, Key::Node).is_some_and(|node| node.starts_with(&prefix)))
     {
-        outline.share("ignition", TAGS_NAMESPACE, None);
+        outline.add_var("ignition", TAGS_NAMESPACE, None);
         let review = "the tag provider, then any folders above the exported one; Ignition must expose its tag providers";
-        outline.share("provider", &provider, Some(review));
+        outline.add_var("provider", &provider, Some(review));
     }
     Ok(())
 }
@@ -87,10 +87,10 @@ pub fn read(document: &Value, all: &[&Value], hints: &Hints, outline: &mut Outli
 fn find_types<'a>(nodes: &'a [Value], path: &str, types: &mut HashMap<String, &'a Value>) {
     for node in nodes {
         let name = text(node, "name").unwrap_or_default().to_lowercase();
-        if is(node, "UdtType") {
+        if has_tag_type(node, "UdtType") {
             types.insert(format!("{path}{name}"), node);
             types.entry(name).or_insert(node);
-        } else if is(node, "Folder") {
+        } else if has_tag_type(node, "Folder") {
             let path = if name == "_types_" { String::new() } else { format!("{path}{name}/") };
             find_types(members(node), &path, types);
         }
@@ -137,9 +137,9 @@ impl<'a> Walk<'a> {
         let (mut keys, mut parameters) = (Keys::new(), None);
         if is_instance {
             let type_id = Layers(&layers).text("typeId");
-            layers.splice(..0, self.lineage(type_id, &path)?);
+            layers.splice(..0, self.type_chain(type_id, &path)?);
             parameters = Some(properties::parameters(&layers, name, place.parameters));
-            let type_name = type_id.and_then(|id| id.rsplit('/').next()).map(snake);
+            let type_name = type_id.and_then(|id| id.rsplit('/').next()).map(snake_case);
             let documentation = parameters
                 .as_ref()
                 .and_then(|parameters| Layers(&layers).filled("documentation", parameters));
@@ -166,10 +166,10 @@ impl<'a> Walk<'a> {
     }
 
     /// A type's definition, after those of its ancestors.
-    fn lineage(&mut self, mut type_id: Option<&'a str>, instance: &str) -> Result<Vec<&'a Value>> {
-        let mut lineage = Vec::new();
+    fn type_chain(&mut self, mut type_id: Option<&'a str>, instance: &str) -> Result<Vec<&'a Value>> {
+        let mut type_chain = Vec::new();
         while let Some(id) = type_id {
-            ensure!(lineage.len() < MAX_DEPTH, "the type {id} inherits from itself");
+            ensure!(type_chain.len() < MAX_DEPTH, "the type {id} inherits from itself");
             let path = id.rsplit("_types_/").next().unwrap_or(id).to_lowercase();
             let Some(definition) = self.types.get(&path).or_else(|| self.types.get(path.rsplit('/').next()?))
             else {
@@ -179,9 +179,9 @@ impl<'a> Walk<'a> {
                 self.outline.notes.add(Topic::Unmatched, &message, instance);
                 break;
             };
-            lineage.insert(0, *definition);
+            type_chain.insert(0, *definition);
             type_id = text(definition, "typeId");
         }
-        Ok(lineage)
+        Ok(type_chain)
     }
 }

@@ -10,19 +10,19 @@ const MAX_DEPTH: usize = 100;
 
 /// Builds a value at this depth. The parser has no limit of its own, and would overflow the stack.
 #[derive(Clone, Copy)]
-struct At(usize);
+struct AtDepth(usize);
 
-impl At {
-    fn deeper<E: de::Error>(self) -> Result<At, E> {
+impl AtDepth {
+    fn deeper<E: de::Error>(self) -> Result<AtDepth, E> {
         if self.0 < MAX_DEPTH {
-            Ok(At(self.0 + 1))
+            Ok(AtDepth(self.0 + 1))
         } else {
             Err(E::custom(format!("it nests deeper than the limit of {MAX_DEPTH} levels")))
         }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for At {
+impl<'de> DeserializeSeed<'de> for AtDepth {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
@@ -38,7 +38,7 @@ macro_rules! scalars {
     };
 }
 
-impl<'de> Visitor<'de> for At {
+impl<'de> Visitor<'de> for AtDepth {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -67,7 +67,7 @@ struct Document(Value);
 
 impl<'de> de::Deserialize<'de> for Document {
     fn deserialize<D: de::Deserializer<'de>>(parser: D) -> Result<Document, D::Error> {
-        At(0).deserialize(parser).map(Document)
+        AtDepth(0).deserialize(parser).map(Document)
     }
 }
 

@@ -8,7 +8,7 @@ use tagbridge_model::{Published, Unit};
 use super::hints::Hints;
 use super::json::{field, items, number, text};
 use super::table_rows;
-use crate::sheet::{Numbers, Row, Table, key};
+use crate::sheet::{NumberReader, Row, Table, key};
 use crate::tag_models::keys::{self, Key};
 use crate::tag_models::outline::{Outline, Point, ValueType, kind_of_type};
 
@@ -82,7 +82,7 @@ pub fn is_table(header: &Row) -> bool {
 pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outline) -> Result<()> {
     let prefix = hints.node_prefix.clone().unwrap_or_else(|| {
         let review = "the export does not name its channel and device; put them here as KEPServerEX has them";
-        outline.share("device", &format!("Channel1.{device}"), Some(review));
+        outline.add_var("device", &format!("Channel1.{device}"), Some(review));
         format!("ns=2;s=Channel1.{device}.")
     });
     let stated_device = prefix
@@ -97,7 +97,7 @@ pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outl
         ["tagname", "address", "datatype", "description"].map(column);
     let [scaling, low, high, unit, negate] =
         ["scaling", "scaledlow", "scaledhigh", "engunits", "negatevalue"].map(column);
-    let mut numbers = Numbers::new(table, vec![low, high]);
+    let mut numbers = NumberReader::new(table, vec![low, high]);
     let (rows, bad_rows) = table_rows::read(table, table.header(), |row| {
         let [path, address, data_type, unit, description] =
             [name, address, data_type, unit, description].map(|at| row.text(at));

@@ -6,20 +6,20 @@ use tagbridge_core::text::quoted;
 use tagbridge_model::{Identifier, id_key, is_asset_id};
 use toml::Value;
 
-use super::columns::{Column, Headers, Layout};
+use super::columns::{Column, HeaderNames, ListLayout};
 use super::hints::Hints;
-use super::list_cells::Cells;
+use super::list_cells::RowCells;
 use super::list_hierarchy::{self, Hierarchy, Level};
 use super::{list_header, table_rows, tia};
-use crate::sheet::{Misread, Numbers, Row, Table, key};
+use crate::sheet::{NumberReader, Row, RowError, Table, key};
 use crate::tag_models::keys::{self, Key, Keys};
-use crate::tag_models::names::{place_name, tidy};
+use crate::tag_models::names::{clean_name, place_name};
 use crate::tag_models::notes::Topic;
-use crate::tag_models::outline::{Listed, Outline, Point, ValueType, kind_of_type};
+use crate::tag_models::outline::{ListedRow, Outline, Point, ValueType, kind_of_type};
 
 pub fn read(
     table: &Table,
-    headers: &Headers,
+    headers: &HeaderNames,
     file: &str,
     hints: &Hints,
     outline: &mut Outline,
@@ -27,9 +27,9 @@ pub fn read(
     let header = &list_header::header(table, headers)?;
     let mut layout = headers.layout(header)?;
     let meant = meaning_of_type(table, &layout)?;
-    layout.settle(Column::AnyType, meant, header);
-    if has_wiring_for_tags(table, header, &layout)? {
-        layout.settle(Column::Tag, None, header);
+    layout.reassign(Column::AnyType, meant, header);
+    if signal_column_has_wiring(table, header, &layout)? {
+        layout.reassign(Column::Tag, None, header);
     }
     let is_bare_unit = |at: &usize| key(header.text(*at)) == "unit" && !headers.is_mapped(header.text(*at));
     if layout.place(Column::OfTag(Key::Unit)).filter(is_bare_unit).is_some()
@@ -52,7 +52,7 @@ pub fn read(
         .chain([Key::Deadband])
         .map(Column::OfTag)
         .chain([Column::RangeLow, Column::RangeHigh]);
-    let numbers = Numbers::new(table, amounts.filter_map(|column| layout.place(column)).collect());
+    let numbers = NumberReader::new(table, amounts.filter_map(|column| layout.place(column)).collect());
     let mut reader = Reader {
         outline,
         file,
@@ -67,14 +67,16 @@ pub fn read(
         spellings: HashMap::default(),
     };
     let (rows, bad_rows) =
-        table_rows::read(table, header, |row| reader.row(&Cells { layout: &layout, header, row }))?;
+        table_rows::read(table, header, |row| reader.row(&RowCells { layout: &layout, header, row }))?;
     ensure!(rows > 0, "it has no rows below the header in line {}", header.line);
     // A parent needs no row of its own.
     for parent in reader.parents {
-        reader.outline.listed(&parent);
+        reader.outline.listed_asset(&parent);
     }
     let assets: HashSet<_> = reader.outline.folders.iter().map(|folder| id_key(&folder.name)).collect();
-    for (words, line) in reader.headings.iter().filter(|(words, _)| !assets.contains(&id_key(&tidy(words)))) {
+    for (words, line) in
+        reader.headings.iter().filter(|(words, _)| !assets.contains(&id_key(&clean_name(words))))
+    {
         let subject = format!("{} ({file}, line {line})", quoted(words));
         reader.outline.notes.left_out("headings and footers", subject);
     }
@@ -82,7 +84,7 @@ pub fn read(
 }
 
 /// Beside the instrument's tag, a column `Signal` names what is measured, or says how it is wired.
-fn has_wiring_for_tags(table: &Table, header: &Row, layout: &Layout) -> Result<bool> {
+fn signal_column_has_wiring(table: &Table, header: &Row, layout: &ListLayout) -> Result<bool> {
     let signal = layout.place(Column::Tag).filter(|at| key(header.text(*at)) == "signal");
     let Some(at) = signal.filter(|_| layout.place(Column::Instrument).is_some()) else { return Ok(false) };
     let wiring = table.find_map(|row| {
@@ -93,14 +95,14 @@ fn has_wiring_for_tags(table: &Table, header: &Row, layout: &Layout) -> Result<b
 }
 
 /// A column `Type` holds data types, or each asset's type, or something else.
-fn meaning_of_type(table: &Table, layout: &Layout) -> Result<Option<Column>> {
+fn meaning_of_type(table: &Table, layout: &ListLayout) -> Result<Option<Column>> {
     if layout.place(Column::AnyType).is_none() {
         return Ok(None);
     }
     let (mut data_types, mut one_for_each_asset) = (true, layout.place(Column::Asset).is_some());
     let mut of_asset = HashMap::default();
     table.for_each_row(|row| {
-        let cells = Cells { layout, header: table.header(), row };
+        let cells = RowCells { layout, header: table.header(), row };
         if let Some(word) = cells.text(Column::AnyType) {
             data_types &= kind_of_type(word).is_some();
             let first = of_asset.entry(cells.text(Column::Asset).map(id_key)).or_insert_with(|| key(word));
@@ -113,7 +115,7 @@ fn meaning_of_type(table: &Table, layout: &Layout) -> Result<Option<Column>> {
 struct Reader<'a> {
     outline: &'a mut Outline,
     file: &'a str,
-    numbers: Numbers<'a>,
+    numbers: NumberReader<'a>,
     hierarchy: Hierarchy,
     /// The list comes from a TIA Portal tag table, and a Siemens node id has each name in quotes.
     quotes_names: bool,
@@ -130,8 +132,8 @@ struct Reader<'a> {
     heading_above: Option<String>,
 }
 
-fn checked_id(cell: &str) -> Result<String, Misread> {
-    let id = tidy(cell);
+fn checked_id(cell: &str) -> Result<String, RowError> {
+    let id = clean_name(cell);
     if is_asset_id(&id) {
         Ok(id)
     } else {
@@ -140,7 +142,7 @@ fn checked_id(cell: &str) -> Result<String, Misread> {
 }
 
 impl Reader<'_> {
-    fn row(&mut self, cells: &Cells) -> Result<(), Misread> {
+    fn row(&mut self, cells: &RowCells) -> Result<(), RowError> {
         let calendar = cells.settings(Column::PlantSettings)?;
         if !calendar.is_empty() {
             self.outline.calendar = Some(calendar);
@@ -148,8 +150,11 @@ impl Reader<'_> {
         let origin = format!("{}, line {}", self.file, cells.row.line);
         let has_moved = self.hierarchy.advance(cells);
         let about = [Column::Asset, Column::Tag, Column::Instrument, Column::OfTag(Key::Node)];
-        let is_wordy = || cells.row.texts().all(|text| !text.starts_with(|c: char| c.is_ascii_digit()));
-        if self.seen.is_empty() && about.iter().all(|column| cells.text(*column).is_none()) && is_wordy() {
+        let has_no_numbers = || cells.row.texts().all(|text| !text.starts_with(|c: char| c.is_ascii_digit()));
+        if self.seen.is_empty()
+            && about.iter().all(|column| cells.text(*column).is_none())
+            && has_no_numbers()
+        {
             self.outline.notes.left_out("a second row of the header", origin);
             return Ok(());
         }
@@ -170,7 +175,7 @@ impl Reader<'_> {
             other => Some(other.to_string()),
         };
         let [_, _, instrument, tag] = &texts;
-        let stated_name = tag.as_deref().or(instrument.as_deref()).map(tidy);
+        let stated_name = tag.as_deref().or(instrument.as_deref()).map(clean_name);
         let Some(name) = stated_name.or_else(from_node).or_else(|| references.first().cloned()) else {
             // A row without a tag is about its asset.
             let about_asset: Keys = keys.remove_entry(&Key::Description).into_iter().collect();
@@ -212,7 +217,7 @@ impl Reader<'_> {
             return Ok(());
         }
         self.seen.insert((folder, id_key(&name)), (cells.row.line, self.outline.points.len()));
-        let listed = Listed { origin, references, states_its_kind: cells.stated_kind()?.is_some() };
+        let listed = ListedRow { origin, references, states_its_kind: cells.stated_kind()?.is_some() };
         let value_type = cells.text(Column::DataType).map_or(ValueType::Unknown, ValueType::of);
         self.outline.points.push(Point {
             folder,
@@ -226,14 +231,14 @@ impl Reader<'_> {
     }
 
     /// Adds the assets of a chain, each below the one before, and returns the last.
-    fn add_levels(&mut self, chain: &[Level]) -> Result<Option<usize>, Misread> {
+    fn add_levels(&mut self, chain: &[Level]) -> Result<Option<usize>, RowError> {
         let (mut folder, mut parent) = (None, None::<&str>);
         for Level { id, name } in chain {
             let keys = [
                 (Key::Parent, parent.map(Into::into)),
                 (Key::Name, (id != name).then(|| name.as_str().into())),
             ];
-            let added = self.outline.listed(&checked_id(id)?);
+            let added = self.outline.listed_asset(&checked_id(id)?);
             for (key, value) in keys::collect(keys) {
                 self.outline.folders[added].keys.entry(key).or_insert(value);
             }
@@ -246,7 +251,7 @@ impl Reader<'_> {
         self.spellings.entry(id_key(&place_name(name))).or_insert_with(|| name.to_owned()).clone()
     }
 
-    fn asset(&mut self, name: &str, mut keys: Keys, cells: &Cells) -> Result<usize, Misread> {
+    fn asset(&mut self, name: &str, mut keys: Keys, cells: &RowCells) -> Result<usize, RowError> {
         self.heading_above = None;
         let name = self.first_spelling(name);
         let stated_parent = cells.text(Column::OfAsset(Key::Parent)).map(|name| self.first_spelling(name));
@@ -271,13 +276,13 @@ impl Reader<'_> {
                 .map(|key| (key, cells.text(Column::OfAsset(key)).map(Value::from))),
         ));
         keys.extend(parent.as_deref().map(|parent| (Key::Parent, parent.into())));
-        let folder = self.outline.listed(&id);
+        let folder = self.outline.listed_asset(&id);
         self.asset_above = Some(folder);
         let known = &mut self.outline.folders[folder].keys;
         self.parents.extend(parent.filter(|_| !known.contains_key(&Key::Parent)));
         for (key, value) in keys {
             let same = |first: &Value| match (first.as_str(), value.as_str()) {
-                (Some(a), Some(b)) => id_key(&tidy(a)) == id_key(&tidy(b)),
+                (Some(a), Some(b)) => id_key(&clean_name(a)) == id_key(&clean_name(b)),
                 _ => *first == value,
             };
             if let Some(first) = known.get(&key).filter(|first| !same(first)) {

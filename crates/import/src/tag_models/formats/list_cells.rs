@@ -7,44 +7,44 @@ use tagbridge_model::toml_file::parse_duration;
 use tagbridge_model::{Kind, Node, Unit};
 use toml::Value;
 
-use super::columns::{Column, Layout};
-use super::curly;
+use super::columns::{Column, ListLayout};
+use super::curly_quotes;
 use super::unit_words::{is_unit, without_reference};
-use crate::sheet::{Cell, Misread, Numbers, Row, key, without_unit};
+use crate::sheet::{Cell, NumberReader, Row, RowError, key, split_unit};
 use crate::tag_models::keys::{self, Key, Keys};
 use crate::tag_models::outline::kind_of_type;
 
-pub struct Cells<'a> {
-    pub layout: &'a Layout,
+pub struct RowCells<'a> {
+    pub layout: &'a ListLayout,
     pub header: &'a Row,
     pub row: &'a Row,
 }
 
 /// The columns that a node id is made from.
-const OF_NODE: [Column; 3] = [Column::OfTag(Key::Node), Column::Address, Column::Namespace];
+const NODE_COLUMNS: [Column; 3] = [Column::OfTag(Key::Node), Column::Address, Column::Namespace];
 
-fn bad<T>(message: String) -> Result<T, Misread> {
-    Err(Misread::Bad(message))
+fn bad<T>(message: String) -> Result<T, RowError> {
+    Err(RowError::Bad(message))
 }
 
-impl<'a> Cells<'a> {
+impl<'a> RowCells<'a> {
     /// None for an empty cell, and for the dash that people put in one.
     pub fn text(&self, column: Column) -> Option<&'a str> {
         let at = self.layout.place(column)?;
         let (text, typed) = (self.row.text(at), self.row.cell(at).text);
         let is_dash = matches!(typed, "-" | "--" | "---" | "–" | "—") || typed.eq_ignore_ascii_case("n/a");
-        let is_none =
-            column.is_measure() && ["na", "n.a.", "none"].iter().any(|word| typed.eq_ignore_ascii_case(word));
+        let is_none = column.is_quantity()
+            && ["na", "n.a.", "none"].iter().any(|word| typed.eq_ignore_ascii_case(word));
         (!text.is_empty() && !is_dash && !is_none).then_some(text)
     }
 
     /// A cell whose text must match the server's exactly.
     pub fn exact(&self, column: Column) -> Option<Cow<'a, str>> {
-        self.text(column).map(curly::undone).filter(|text| !text.is_empty())
+        self.text(column).map(curly_quotes::straighten).filter(|text| !text.is_empty())
     }
 
     pub fn has_curly_quotes(&self) -> bool {
-        OF_NODE.into_iter().any(|column| self.exact(column).as_deref() != self.text(column))
+        NODE_COLUMNS.into_iter().any(|column| self.exact(column).as_deref() != self.text(column))
     }
 
     /// The words of a row that has nothing else, such as `Pump station 1` or `Checked by J. Smith`.
@@ -64,7 +64,7 @@ impl<'a> Cells<'a> {
     }
 
     /// A cell of `key = value, …`.
-    pub fn settings(&self, column: Column) -> Result<toml::Table, Misread> {
+    pub fn settings(&self, column: Column) -> Result<toml::Table, RowError> {
         let Some(text) = self.text(column) else { return Ok(toml::Table::new()) };
         match format!("{{ {text} }}").parse::<Value>() {
             Ok(Value::Table(table)) => Ok(table),
@@ -76,13 +76,13 @@ impl<'a> Cells<'a> {
         }
     }
 
-    pub fn keys_in(&self, column: Column) -> Result<Keys, Misread> {
+    pub fn keys_in(&self, column: Column) -> Result<Keys, RowError> {
         keys::of_table(self.settings(column)?)
             .or_else(|name| bad(format!("{} has the unknown key {}", column.name(), quoted(&name))))
     }
 
     /// The kind that the row states explicitly.
-    pub fn stated_kind(&self) -> Result<Option<Kind>, Misread> {
+    pub fn stated_kind(&self) -> Result<Option<Kind>, RowError> {
         let read = |word| {
             kind_of_type(word)
                 .ok_or_else(|| format!("the kind {} is not analog, state, counter or text", quoted(word)))
@@ -90,15 +90,15 @@ impl<'a> Cells<'a> {
         Ok(self.text(Column::OfTag(Key::Kind)).map(read).transpose()?)
     }
 
-    pub fn tag_keys(&self, numbers: &mut Numbers) -> Result<Keys, Misread> {
+    pub fn tag_keys(&self, numbers: &mut NumberReader) -> Result<Keys, RowError> {
         let own = |key| self.text(Column::OfTag(key));
-        let mut amounts = Amounts { numbers, unit: own(Key::Unit).map(Unit::new) };
-        let mut entries = vec![(Key::Range, self.range(&mut amounts)?)];
+        let mut quantities = QuantityReader { numbers, unit: own(Key::Unit).map(Unit::new) };
+        let mut entries = vec![(Key::Range, self.range(&mut quantities)?)];
         for key in Key::LEVELS.into_iter().chain([Key::Deadband, Key::WrapsAt]) {
-            entries.push((key, self.amount(Column::OfTag(key), &mut amounts)?.map(keys::number)));
+            entries.push((key, self.quantity(Column::OfTag(key), &mut quantities)?.map(keys::number)));
         }
         for key in [Key::Delay, Key::Sampling] {
-            entries.push((key, self.duration(key, amounts.numbers)?));
+            entries.push((key, self.duration(key, quantities.numbers)?));
         }
         let states = own(Key::States).map(states).transpose()?.flatten();
         let abnormal = own(Key::Abnormal).map(|names| Value::Array(parts(names).map(Value::from).collect()));
@@ -110,7 +110,7 @@ impl<'a> Cells<'a> {
             (Key::Node, self.node().map(|node| node.to_string().into())),
             (Key::Server, own(Key::Server).map(Value::from)),
             (Key::Kind, Some(kind.name().into())),
-            (Key::Unit, amounts.unit.map(|unit| unit.as_str().into())),
+            (Key::Unit, quantities.unit.map(|unit| unit.as_str().into())),
             (Key::Description, own(Key::Description).map(Value::from)),
             (Key::States, states),
             (Key::Abnormal, abnormal),
@@ -142,7 +142,7 @@ impl<'a> Cells<'a> {
     }
 
     /// The model's loader would find these too, but could not name the row.
-    fn check(&self, keys: &Keys, kind: Kind) -> Result<(), Misread> {
+    fn check(&self, keys: &Keys, kind: Kind) -> Result<(), RowError> {
         if let Some(text) = self.node_id().filter(|text| starts_with_namespace(text))
             && let Err(cause) = text.parse::<Node>()
         {
@@ -164,12 +164,12 @@ impl<'a> Cells<'a> {
         }
     }
 
-    fn amount(&self, column: Column, amounts: &mut Amounts) -> Result<Option<f64>, Misread> {
+    fn quantity(&self, column: Column, quantities: &mut QuantityReader) -> Result<Option<f64>, RowError> {
         let Some((text, at)) = self.text(column).zip(self.layout.place(column)) else { return Ok(None) };
-        if self.row.cell(at).before_unit().is_none() {
-            self.take_unit_of_header(at, amounts)?;
+        if self.row.cell(at).split_unit().is_none() {
+            self.take_unit_of_header(at, quantities)?;
         }
-        match amounts.read(self.row.cell(at))? {
+        match quantities.read(self.row.cell(at))? {
             None => bad(format!(
                 "{} is {}, which is not a number in the tag's unit",
                 self.header.text(at),
@@ -180,32 +180,32 @@ impl<'a> Cells<'a> {
     }
 
     /// A bare number under `High [bar]` is in bar, and one under `High (%)` may be a share of the range.
-    fn take_unit_of_header(&self, at: usize, amounts: &mut Amounts) -> Result<(), Misread> {
+    fn take_unit_of_header(&self, at: usize, quantities: &mut QuantityReader) -> Result<(), RowError> {
         let header = self.header.text(at);
         // `Range (min)` and `Alarm (L)` are not in minutes and litres.
-        let written = without_unit(header).1.filter(|written| Column::named(written).is_none());
+        let written = split_unit(header).1.filter(|written| Column::named(written).is_none());
         let Some(unit) = written.map(Unit::new).filter(|unit| unit.code().is_some()) else { return Ok(()) };
-        match &amounts.unit {
+        match &quantities.unit {
             Some(own) if !own.agrees_with(&unit) => {
                 let (header, own) = (quoted(header), quoted(own.as_str()));
                 return bad(format!(
                     "the column {header} is in another unit than the tag's {own}; give it in that"
                 ));
             }
-            None if unit.as_str() != "%" => amounts.unit = Some(unit),
+            None if unit.as_str() != "%" => quantities.unit = Some(unit),
             _ => {}
         }
         Ok(())
     }
 
-    fn range(&self, amounts: &mut Amounts) -> Result<Option<Value>, Misread> {
+    fn range(&self, quantities: &mut QuantityReader) -> Result<Option<Value>, RowError> {
         let ends = match (
-            self.amount(Column::RangeLow, amounts)?,
-            self.amount(Column::RangeHigh, amounts)?,
+            self.quantity(Column::RangeLow, quantities)?,
+            self.quantity(Column::RangeHigh, quantities)?,
             self.text(Column::OfTag(Key::Range)),
         ) {
             (Some(low), Some(high), _) => [low, high],
-            (.., Some(text)) => amounts
+            (.., Some(text)) => quantities
                 .span(text)?
                 .ok_or_else(|| format!("the range {} is not like 0 to 25", quoted(text)))?,
             (None, None, None) => return Ok(None),
@@ -221,10 +221,10 @@ impl<'a> Cells<'a> {
     }
 
     /// A bare number counts in the unit that the header gives in brackets.
-    fn duration(&self, name: Key, numbers: &mut Numbers) -> Result<Option<Value>, Misread> {
+    fn duration(&self, name: Key, numbers: &mut NumberReader) -> Result<Option<Value>, RowError> {
         let column = Column::OfTag(name);
         let Some((text, at)) = self.text(column).zip(self.layout.place(column)) else { return Ok(None) };
-        let unit = without_unit(self.header.text(at)).1;
+        let unit = split_unit(self.header.text(at)).1;
         let length = match (numbers.read(self.row.cell(at))?, unit) {
             (Some(number), _) if number.real() == 0.0 => return Ok(None),
             (Some(number), Some(unit)) => parse_duration(&format!("{}{unit}", number.real())),
@@ -250,17 +250,17 @@ fn from_ua_expert(text: &str) -> Option<String> {
 }
 
 /// Numbers in a tag's unit, which may be written after them.
-struct Amounts<'a, 't> {
-    numbers: &'a mut Numbers<'t>,
+struct QuantityReader<'a, 't> {
+    numbers: &'a mut NumberReader<'t>,
     unit: Option<Unit>,
 }
 
-impl Amounts<'_, '_> {
-    fn read(&mut self, cell: Cell) -> Result<Option<f64>, Misread> {
+impl QuantityReader<'_, '_> {
+    fn read(&mut self, cell: Cell) -> Result<Option<f64>, RowError> {
         if let Some(number) = self.numbers.read(cell)? {
             return Ok(Some(number.real()));
         }
-        let Some((digits, unit)) = cell.before_unit() else { return Ok(None) };
+        let Some((digits, unit)) = cell.split_unit() else { return Ok(None) };
         let unit = Unit::new(unit);
         // A list may write `bar` in one cell and `barg` in another.
         let agrees = |own: &Unit| {
@@ -279,7 +279,7 @@ impl Amounts<'_, '_> {
     }
 
     /// `0..25`, `-10 - 50 °C`, `0 to 25`, `[0, 25]`.
-    fn span(&mut self, text: &str) -> Result<Option<[f64; 2]>, Misread> {
+    fn span(&mut self, text: &str) -> Result<Option<[f64; 2]>, RowError> {
         let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
         let text = bracketed.unwrap_or(text).to_owned();
         if let Some(half) = ["±", "+/-"].iter().find_map(|sign| text.strip_prefix(sign)) {
@@ -300,10 +300,10 @@ impl Amounts<'_, '_> {
     }
 }
 
-pub const BETWEEN_NAMES: [char; 4] = [';', ',', '|', '\n'];
+pub const NAME_SEPARATORS: [char; 4] = [';', ',', '|', '\n'];
 
 fn parts(text: &str) -> impl Iterator<Item = &str> {
-    text.split(BETWEEN_NAMES).map(str::trim).filter(|part| !part.is_empty())
+    text.split(NAME_SEPARATORS).map(str::trim).filter(|part| !part.is_empty())
 }
 
 /// Puts a `;` before each further code of `0=Off/1=On` or `0=Off 1=On`.
@@ -320,7 +320,7 @@ fn with_separators(text: &str) -> String {
 }
 
 /// `0=stopped; 1=running`
-fn states(text: &str) -> Result<Option<Value>, Misread> {
+fn states(text: &str) -> Result<Option<Value>, RowError> {
     let separated = with_separators(text.trim_matches(['{', '}']));
     let state = |part| {
         let (code, name) = str::split_once(part, ['=', ':'])?;

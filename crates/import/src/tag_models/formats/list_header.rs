@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::columns::{Column, Headers};
+use super::columns::{Column, HeaderNames};
 use crate::sheet::{Row, Table};
 use crate::tag_models::keys::Key;
 
 /// The header as one row. Its line is the last one of the header.
-pub fn header(table: &Table, headers: &Headers) -> Result<Row> {
+pub fn header(table: &Table, headers: &HeaderNames) -> Result<Row> {
     let found = table.header();
     let [above, below] = table.beside_header()?;
     let names_a_row = |at: usize| {
@@ -29,23 +29,23 @@ pub fn header(table: &Table, headers: &Headers) -> Result<Row> {
 }
 
 /// `found` is the one of the two rows that reads best as a header by itself.
-fn stacked(upper: &Row, lower: &Row, found: &Row, headers: &Headers) -> Row {
+fn stacked(upper: &Row, lower: &Row, found: &Row, headers: &HeaderNames) -> Row {
     let upper_leads = upper.line == found.line;
-    let upper_is_header = upper_leads || headers.known(upper) > 1;
+    let upper_is_header = upper_leads || headers.count_known(upper) > 1;
     let (mut group, mut taken) = ("", Vec::new());
     let name = |at: usize| {
         let (own, under) = (upper.text(at), lower.text(at));
         // A title that is merged across columns is stored in the first of them.
         group = if own.is_empty() { group } else { own };
         let both = format!("{group} {under}");
-        let of_both = headers.meaning(&both).filter(|column| column.is_measure() && !taken.contains(column));
+        let of_both = headers.meaning(&both).filter(|column| column.is_quantity() && !taken.contains(column));
         if let Some(column) = of_both.filter(|_| !group.is_empty() && !under.is_empty()) {
             taken.push(column);
             return both;
         }
         group = "";
         // Under `High`, an `l` is litres.
-        let is_whole = |column: Column| column.is_measure() && column != Column::OfTag(Key::Range);
+        let is_whole = |column: Column| column.is_quantity() && column != Column::OfTag(Key::Range);
         let own_counts = if under.is_empty() {
             upper_is_header || headers.meaning(own).is_some()
         } else {

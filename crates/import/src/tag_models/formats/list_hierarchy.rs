@@ -4,19 +4,19 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use tagbridge_model::id_key;
 
-use super::columns::{Column, Layout};
-use super::list_cells::Cells;
+use super::columns::{Column, ListLayout};
+use super::list_cells::RowCells;
 use super::unit_words::is_unit;
 use crate::sheet::{Row, Table, key};
 use crate::tag_models::keys::Key;
-use crate::tag_models::names::{place_name, tidy};
+use crate::tag_models::names::{clean_name, place_name};
 
 /// Whether a column `Unit` names process units such as `U100` or `Reactor`, and not engineering units.
-pub fn has_process_units(table: &Table, header: &Row, layout: &Layout) -> Result<bool> {
+pub fn has_process_units(table: &Table, header: &Row, layout: &ListLayout) -> Result<bool> {
     let mut units_by_asset: HashMap<String, (HashSet<String>, usize)> = HashMap::default();
     let mut asset = String::new();
     table.for_each_row(|row| {
-        let cells = Cells { layout, header, row };
+        let cells = RowCells { layout, header, row };
         asset = cells.text(Column::Asset).map_or(std::mem::take(&mut asset), id_key);
         if let Some(unit) = cells.text(Column::OfTag(Key::Unit)).filter(|_| row.line > header.line) {
             let (units, rows) = units_by_asset.entry(asset.clone()).or_default();
@@ -55,13 +55,13 @@ pub struct Level {
 }
 
 impl Hierarchy {
-    pub fn of(table: &Table, header: &Row, layout: &Layout) -> Result<Hierarchy> {
+    pub fn of(table: &Table, header: &Row, layout: &ListLayout) -> Result<Hierarchy> {
         let (mut hierarchy, mut places) = (Hierarchy::default(), HashSet::default());
         if layout.levels.is_empty() {
             return Ok(hierarchy);
         }
         table.for_each_row(|row| {
-            let cells = Cells { layout, header, row };
+            let cells = RowCells { layout, header, row };
             if row.line > header.line {
                 hierarchy.advance(&cells);
                 let names: Vec<_> =
@@ -82,7 +82,7 @@ impl Hierarchy {
     }
 
     /// Moves to the next row. Returns true if it is in another place than the row above.
-    pub fn advance(&mut self, cells: &Cells) -> bool {
+    pub fn advance(&mut self, cells: &RowCells) -> bool {
         let cell = |at: &usize| {
             Some(place_name(cells.row.text(*at))).filter(|name| !key(name).is_empty()).unwrap_or_default()
         };
@@ -99,7 +99,7 @@ impl Hierarchy {
 
     fn names(&self, asset: Option<&str>) -> Vec<String> {
         let mut names: Vec<_> =
-            self.above.iter().filter(|name| !name.is_empty()).cloned().chain(asset.map(tidy)).collect();
+            self.above.iter().filter(|name| !name.is_empty()).cloned().chain(asset.map(clean_name)).collect();
         names.dedup_by_key(|name| id_key(name));
         names
     }

@@ -25,7 +25,7 @@ pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program>
         None => {
             let review =
                 "this firmware has no OPC UA server; put its channel and device here as KEPServerEX has them";
-            outline.share("device", &format!("Channel1.{name}"), Some(review));
+            outline.add_var("device", &format!("Channel1.{name}"), Some(review));
             (format!("ns=2;s=Channel1.{name}."), Addressing::Gateway)
         }
     };
@@ -91,7 +91,7 @@ fn variable(element: &Element, addressing: Addressing) -> Variable {
     };
     // A project in several languages has a child element for each.
     let text =
-        |name| element.child(name).map(|text| text.children.first().unwrap_or(text).words().to_owned());
+        |name| element.child(name).map(|text| text.children.first().unwrap_or(text).content().to_owned());
     let end = |name| element.attribute(name)?.parse::<f64>().ok();
     let is_closed = element.attribute("ExternalAccess") == Some("None")
         || (addressing == Addressing::Dotted

@@ -2,7 +2,7 @@
 
 mod codesys;
 mod columns;
-mod curly;
+mod curly_quotes;
 mod hints;
 mod ignition;
 mod json;
@@ -32,7 +32,7 @@ use tagbridge_model::encoding::decoded;
 
 pub use self::columns::{Column, HEADER};
 pub use self::hints::Hints;
-pub use self::list_cells::BETWEEN_NAMES;
+pub use self::list_cells::NAME_SEPARATORS;
 use self::nodeset::NodeSet;
 use self::plc::Program;
 use super::notes::Topic;
@@ -191,7 +191,7 @@ fn read_file(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'sta
             }
         }
         Syntax::Json => match json::parse(&text()?)? {
-            document if publisher::is_one(&document) => {
+            document if publisher::is_node_list(&document) => {
                 publisher::read(&document, outline);
                 ("OPC Publisher", None)
             }
@@ -199,7 +199,7 @@ fn read_file(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'sta
                 kepware::read_project(&document, hints, outline);
                 ("KEPServerEX project", None)
             }
-            document if ignition::is_one(&document) => ("Ignition", Some(Pending::Ignition(document))),
+            document if ignition::is_export(&document) => ("Ignition", Some(Pending::Ignition(document))),
             _ => bail!(
                 "it is JSON, but neither an Ignition tag export (tagType), a KEPServerEX project (channels) nor OPC \
                  Publisher's node list (OpcNodes)"
@@ -212,8 +212,8 @@ fn read_file(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'sta
 }
 
 fn read_table(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'static str, Option<Pending>)> {
-    let headers = columns::Headers::new(&hints.columns)?;
-    let known = |row: &sheet::Row| headers.known(row);
+    let headers = columns::HeaderNames::new(&hints.columns)?;
+    let known = |row: &sheet::Row| headers.count_known(row);
     let mut table = Table::open(path, &hints.spelling, &known)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     table.notes().iter().for_each(|note| outline.notes.add(Topic::Note, note, &*name));

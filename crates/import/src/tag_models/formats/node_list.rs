@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use tagbridge_model::{Identifier, Namespace, Node};
 
 use crate::tag_models::keys::{self, Key, Keys};
-use crate::tag_models::names::{Taken, snake};
+use crate::tag_models::names::{UniqueNames, snake_case};
 use crate::tag_models::notes::Topic;
 use crate::tag_models::outline::{Outline, Point};
 
@@ -29,9 +29,9 @@ fn host_and_port(url: &str) -> &str {
 }
 
 pub fn add(nodes: Vec<ListedNode>, outline: &mut Outline) {
-    let (mut servers, mut taken, mut seen) = (IndexMap::new(), Taken::default(), HashSet::default());
+    let (mut servers, mut taken, mut seen) = (IndexMap::new(), UniqueNames::default(), HashSet::default());
     for address in nodes.iter().map(|listed| host_and_port(listed.url)) {
-        let host = snake(address.split(':').next().unwrap_or_default());
+        let host = snake_case(address.split(':').next().unwrap_or_default());
         servers.entry(address).or_insert_with(|| taken.take(if host.is_empty() { "server" } else { &host }));
     }
     for ListedNode { url, groups, name, mut node, sampling, mut keys } in nodes {

@@ -103,12 +103,12 @@ impl NodeSet {
         xml::children(text, "UANodeSet", |element| {
             let children = element.children.iter();
             match element.name.as_str() {
-                "NamespaceUris" => set.namespaces.extend(children.map(|uri| match uri.words() {
+                "NamespaceUris" => set.namespaces.extend(children.map(|uri| match uri.content() {
                     "http://opcfoundation.org/UA/" => Namespace::Index(0),
                     uri => Namespace::Uri(uri.into()),
                 })),
                 "Aliases" => set.aliases.extend(children.filter_map(|alias| {
-                    Some((alias.attribute("Alias")?.to_owned(), alias.words().to_owned()))
+                    Some((alias.attribute("Alias")?.to_owned(), alias.content().to_owned()))
                 })),
                 class if class.starts_with("UA") => set.add(&element)?,
                 _ => {}
@@ -140,7 +140,11 @@ impl NodeSet {
         };
         let reference = |reference: &Element| {
             let forward = !matches!(reference.attribute("IsForward"), Some("false" | "0"));
-            Some((self.node(reference.attribute("ReferenceType")?)?, self.node(reference.words())?, forward))
+            Some((
+                self.node(reference.attribute("ReferenceType")?)?,
+                self.node(reference.content())?,
+                forward,
+            ))
         };
         let definition = element.child("Definition").into_iter().flat_map(|definition| &definition.children);
         let member = |field: &Element| Member {
@@ -153,7 +157,7 @@ impl NodeSet {
         let entry = Entry {
             class: element.name.clone(),
             name: name.to_owned(),
-            description: element.child("Description").map(|text| text.words().to_owned()),
+            description: element.child("Description").map(|text| text.content().to_owned()),
             stated_parent: element.attribute("ParentNodeId").and_then(|id| self.node(id)),
             references: element
                 .child("References")

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use tagbridge_model::{Kind, Published};
 
 use crate::tag_models::keys::{self, Key, Keys};
-use crate::tag_models::names::snake;
+use crate::tag_models::names::snake_case;
 use crate::tag_models::outline::{MAX_ELEMENTS, MAX_POINTS, Outline, Point, Role, ValueType, kind_of_type};
 
 const MAX_DEPTH: usize = 32;
@@ -148,7 +148,7 @@ impl<'a> Walk<'a> {
     /// The name for a type of the model, if several top-level variables have this data type.
     fn shared_type(&self, data_type: &DataType) -> Option<String> {
         let DataType::Named(name) = data_type else { return None };
-        let words = snake(name.rsplit('.').next().unwrap_or(name));
+        let words = snake_case(name.rsplit('.').next().unwrap_or(name));
         let bare = ["t_fb_", "t_st_", "t_", "fb_", "st_", "udt_", "type_"]
             .iter()
             .find_map(|prefix| words.strip_prefix(prefix));
@@ -167,7 +167,7 @@ impl<'a> Walk<'a> {
             return self.leave_out_type(self.resolve(&scope.data_type), scope.path.join("."));
         };
         for variable in variables {
-            let node = format!("{}{}", scope.node_prefix, self.written(&variable.name));
+            let node = format!("{}{}", scope.node_prefix, self.name_in_node_id(&variable.name));
             if !self.seen.insert(node.clone()) {
                 let message = "variables that are declared again; the first declaration was read";
                 self.outline.note_left_out(message, folder, &variable.name);
@@ -181,7 +181,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn written(&self, name: &str) -> String {
+    fn name_in_node_id(&self, name: &str) -> String {
         if self.program.addressing == Addressing::Siemens { format!("\"{name}\"") } else { name.to_owned() }
     }
 
@@ -226,7 +226,7 @@ impl<'a> Walk<'a> {
                     match &mut inner.field {
                         Some(field) if field.is_empty() => field.clone_from(&member.name),
                         Some(field) => *field += &format!(".{}", member.name),
-                        None => inner.node += &format!(".{}", self.written(&member.name)),
+                        None => inner.node += &format!(".{}", self.name_in_node_id(&member.name)),
                     }
                     self.visit(member, &member.name, &member.data_type, inner)
                 })

@@ -11,7 +11,7 @@ use crate::tag_models::keys::Keys;
 use crate::tag_models::notes::DEADBANDS;
 use crate::tag_models::outline::Outline;
 
-pub fn is_one(document: &Value) -> bool {
+pub fn is_node_list(document: &Value) -> bool {
     items(document).iter().any(|entry| field(entry, "OpcNodes").or(field(entry, "EndpointUrl")).is_some())
 }
 

@@ -1,9 +1,11 @@
 //! The steps that all readers of tag tables share: visiting the rows, and reporting those that cannot be read.
 
+use std::ops::ControlFlow;
+
 use anyhow::{Result, ensure};
 
 use super::hints::Hints;
-use crate::sheet::{BadRows, Flow, Misread, Row, Table};
+use crate::sheet::{BadRows, Row, RowError, Table};
 use crate::tag_models::outline::{MAX_POINTS, Outline};
 
 /// The position of the column with this header. If there is none, every row has an empty cell at the position.
@@ -15,22 +17,22 @@ pub fn column(table: &Table, name: &str) -> usize {
 pub fn read(
     table: &Table,
     header: &Row,
-    mut read_row: impl FnMut(&Row) -> Result<(), Misread>,
+    mut read_row: impl FnMut(&Row) -> Result<(), RowError>,
 ) -> Result<(usize, BadRows)> {
     let (mut rows, mut bad_rows) = (0, BadRows::default());
     table.rows(|row| {
         // A header of two rows can be lower and wider than the one that the table found.
         if row.line <= header.line {
-            return Ok(Flow::Continue(()));
+            return Ok(ControlFlow::Continue(()));
         }
         rows += 1;
         ensure!(rows <= MAX_POINTS, "it has more than the limit of {MAX_POINTS} rows");
-        let result = match table.overflow(row).filter(|_| row.width() > header.written()) {
+        let result = match table.too_many_cells(row).filter(|_| row.width() > header.cell_count()) {
             Some(message) => Err(message.into()),
             None => read_row(row),
         };
         result.or_else(|error| bad_rows.note(row.line, error))?;
-        Ok(Flow::Continue(()))
+        Ok(ControlFlow::Continue(()))
     })?;
     Ok((rows, bad_rows))
 }

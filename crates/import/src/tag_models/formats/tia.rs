@@ -81,11 +81,11 @@ pub fn read_table(table: &Table, file: &str, hints: &Hints, outline: &mut Outlin
 pub fn read_xml_table(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
     let table = xml::document(text, ROOT, &[])?;
     for constant in table.named("Constant") {
-        outline.notes.left_out("constants, which the server does not show", constant.words());
+        outline.notes.left_out("constants, which the server does not show", constant.content());
     }
     let tags = table.named("Tag").map(|element| {
         let attribute = |name| element.attribute(name).unwrap_or_default();
-        tag(element.words(), attribute("type"), attribute("remark"), attribute("hmiAccessible"))
+        tag(element.content(), attribute("type"), attribute("remark"), attribute("hmiAccessible"))
     });
     Ok(program([(table.attribute("name").unwrap_or("PLC tags").to_owned(), tags.collect())].into(), hints))
 }

@@ -20,7 +20,7 @@ pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program>
     let file = xml::document(text, ROOT, &["Default", "Method"])?;
     let prefix = hints.node_prefix.clone().unwrap_or_else(|| {
         let review = "the last part is the name that the OPC UA server's configuration gives this PLC";
-        outline.share("plc", NAMESPACE, Some(review));
+        outline.add_var("plc", NAMESPACE, Some(review));
         format!("nsu={NAMESPACE};s=")
     });
     let mut program = Program::new(Addressing::Dotted);
@@ -29,10 +29,10 @@ pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program>
     for (name, definition) in &definitions {
         let base =
             |definition: &&Element| definitions.get(&type_name(definition.child("ExtendsType")?)).copied();
-        let lineage: Vec<_> = std::iter::successors(Some(*definition), base).take(16).collect();
-        let members: Vec<_> = lineage.iter().rev().flat_map(|it| members(it)).map(variable).collect();
+        let type_chain: Vec<_> = std::iter::successors(Some(*definition), base).take(16).collect();
+        let members: Vec<_> = type_chain.iter().rev().flat_map(|it| members(it)).map(variable).collect();
         let state = |info: &Element| {
-            Some((info.child("Enum")?.words().parse().ok()?, info.child("Text")?.words().to_owned()))
+            Some((info.child("Enum")?.content().parse().ok()?, info.child("Text")?.content().to_owned()))
         };
         let states: Vec<_> = definition.named("EnumInfo").filter_map(state).collect();
         let data_type = match (states.is_empty(), members.is_empty()) {
@@ -94,19 +94,19 @@ fn value_beside_status(definition: &Element) -> Option<&Element> {
 }
 
 fn name(element: &Element) -> &str {
-    element.child("Name").map_or("", Element::words)
+    element.child("Name").map_or("", Element::content)
 }
 
 /// Libraries may define types of the same name, so the library's namespace is a part of the name.
 fn type_name(element: &Element) -> String {
     element
         .attribute("Namespace")
-        .map_or(element.words().to_owned(), |library| format!("{library}.{}", element.words()))
+        .map_or(element.content().to_owned(), |library| format!("{library}.{}", element.content()))
 }
 
 fn property<'a>(element: &'a Element, wanted: &str) -> Option<&'a str> {
     let is_it = |property: &&Element| name(property).eq_ignore_ascii_case(wanted);
-    Some(element.grandchildren("Properties").find(is_it)?.child("Value")?.words())
+    Some(element.grandchildren("Properties").find(is_it)?.child("Value")?.content())
 }
 
 fn data_type(element: &Element) -> DataType {
@@ -116,7 +116,10 @@ fn data_type(element: &Element) -> DataType {
     }
     let scalar = DataType::Named(type_name(named));
     let bounds = |array: &Element| {
-        Some((array.child("LBound")?.words().parse().ok()?, array.child("Elements")?.words().parse().ok()?))
+        Some((
+            array.child("LBound")?.content().parse().ok()?,
+            array.child("Elements")?.content().parse().ok()?,
+        ))
     };
     match element.named("ArrayInfo").collect::<Vec<_>>()[..] {
         [] => scalar,
@@ -127,7 +130,7 @@ fn data_type(element: &Element) -> DataType {
 
 fn variable(element: &Element) -> Variable {
     let description =
-        property(element, "OPC.UA.DA.Description").or(element.child("Comment").map(Element::words));
+        property(element, "OPC.UA.DA.Description").or(element.child("Comment").map(Element::content));
     let unit = property(element, "OPC.UA.DA.AnalogItemType.EngineeringUnits");
     let range = property(element, "OPC.UA.DA.AnalogItemType.EURange").and_then(|range| {
         let (low, high) = range.split_once(':')?;

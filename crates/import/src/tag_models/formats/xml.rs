@@ -51,7 +51,7 @@ impl Element {
     }
 
     /// Its text, or that of the `Text` within a localized one.
-    pub fn words(&self) -> &str {
+    pub fn content(&self) -> &str {
         self.child("Text").unwrap_or(self).text.trim()
     }
 }

@@ -7,7 +7,7 @@ use super::properties::{Layers, Parameters};
 use crate::sheet::key;
 use crate::tag_models::formats::json::number;
 use crate::tag_models::keys::{self, Key};
-use crate::tag_models::names::snake;
+use crate::tag_models::names::snake_case;
 use crate::tag_models::notes::DEADBANDS;
 use crate::tag_models::outline::{Outline, Point, ValueType, kind_of_type};
 
@@ -29,7 +29,7 @@ fn source(tag: Layers, parameters: &Parameters) -> Option<(Node, Option<String>)
         .filter(|name| !name.is_empty() && key(name) != "ignitionopcuaserver");
     let on_device =
         || format!("ns=1;s={item}").parse().ok().filter(|_| item.starts_with('[') && server.is_none());
-    Some((item.parse().ok().or_else(on_device)?, server.map(|name| snake(&name))))
+    Some((item.parse().ok().or_else(on_device)?, server.map(|name| snake_case(&name))))
 }
 
 /// `own_node` is where Ignition's server shows the tag itself.

@@ -95,25 +95,25 @@ impl Content {
         if value.name.starts_with("ListOf") {
             let state = |(position, item): (i64, &Element)| match item.find("EnumValueType") {
                 Some(coded) => Some((
-                    coded.child("Value")?.words().parse().ok()?,
-                    coded.child("DisplayName")?.words().to_owned(),
+                    coded.child("Value")?.content().parse().ok()?,
+                    coded.child("DisplayName")?.content().to_owned(),
                 )),
-                None => (item.name == "LocalizedText").then(|| (position, item.words().to_owned())),
+                None => (item.name == "LocalizedText").then(|| (position, item.content().to_owned())),
             };
             Some(Content::List(
                 value.children.len() as u32,
                 (0..).zip(&value.children).filter_map(state).collect(),
             ))
         } else if let Some(unit) = value.find("EUInformation") {
-            let id = unit.child("UnitId").and_then(|id| id.words().parse().ok()).unwrap_or(-1);
-            Some(Content::Unit(Unit::published(id, unit.child("DisplayName").map_or("", Element::words))))
+            let id = unit.child("UnitId").and_then(|id| id.content().parse().ok()).unwrap_or(-1);
+            Some(Content::Unit(Unit::published(id, unit.child("DisplayName").map_or("", Element::content))))
         } else if let Some(range) = value.find("Range") {
-            let end = |name| range.child(name).map_or(Some(0.0), |end| end.words().parse().ok());
+            let end = |name| range.child(name).map_or(Some(0.0), |end| end.content().parse().ok());
             Some(Content::Range([end("Low")?, end("High")?]))
         } else {
             Some(Content::Scalar(
                 BUILT_IN.into_iter().find(|name| *name == value.name)?,
-                value.words().to_owned(),
+                value.content().to_owned(),
             ))
         }
     }

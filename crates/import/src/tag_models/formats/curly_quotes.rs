@@ -9,7 +9,7 @@ const SINGLE: [char; 4] = ['‘', '’', '‚', '‛'];
 
 /// A pair around the whole text is removed. Double ones within become straight, as Siemens names have them; a single one
 /// there may be an apostrophe that the server has too.
-pub fn undone(cell: &str) -> Cow<'_, str> {
+pub fn straighten(cell: &str) -> Cow<'_, str> {
     let within = |marks: &[char]| {
         let inner = cell.strip_prefix(marks)?.strip_suffix(marks)?.trim();
         // The ends of `“DB”.“Speed”` are no pair.

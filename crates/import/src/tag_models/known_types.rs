@@ -9,7 +9,7 @@ use tagbridge_model::{Asset, Kind, Model, id_key};
 
 use super::draft::{Draft, DraftAsset, DraftTag};
 use super::keys::{self, Key, Keys};
-use super::locate::Located;
+use super::locate::LocatedTags;
 use super::notes::{Notes, Topic};
 use super::types::{self, Type};
 
@@ -26,7 +26,7 @@ pub struct KnownTypes<'a> {
     model: &'a Model,
     types: Vec<&'a Type>,
     in_use: HashSet<&'a str>,
-    located: Located<'a>,
+    located: LocatedTags<'a>,
     /// The first sibling with each [`signature`].
     siblings: IndexMap<Signature<'a>, Sibling<'a>>,
 }
@@ -38,12 +38,12 @@ type Remark = (&'static str, String);
 type Signature<'a> = (Option<String>, String, Vec<&'a str>);
 
 fn signature(asset: &DraftAsset) -> Signature<'_> {
-    (keys::text(&asset.keys, Key::Type).map(id_key), types::family(&asset.id), asset.sorted_tag_names())
+    (keys::text(&asset.keys, Key::Type).map(id_key), types::id_prefix(&asset.id), asset.sorted_tag_names())
 }
 
 impl<'a> KnownTypes<'a> {
     pub fn new(model: &'a Model, types: &'a [Type], record: &'a Draft) -> KnownTypes<'a> {
-        let located = Located::new(model, record, record);
+        let located = LocatedTags::new(model, record, record);
         let types: Vec<_> = types.iter().filter(|known| !known.has_match).collect();
         let by_name: HashMap<_, _> = types.iter().map(|known| (known.name.as_str(), *known)).collect();
         let mut siblings = IndexMap::new();
@@ -93,12 +93,12 @@ impl<'a> KnownTypes<'a> {
     }
 
     fn sibling(&self, asset: &DraftAsset) -> Option<&Sibling<'a>> {
-        let (stated, family, names) = signature(asset);
+        let (stated, id_prefix, names) = signature(asset);
         let candidates = self.siblings.iter().take(MAX_COMPARED).filter(|((other, ..), _)| *other == stated);
         let is_like =
             |sibling: &Sibling| stated.is_some() || types::resembles(&sibling.draft.tags, &asset.tags);
         let best = candidates.filter(|(_, sibling)| is_like(sibling)).min_by_key(
-            |((_, other_family, other_names), _)| (*other_family != family, *other_names != names),
+            |((_, other_family, other_names), _)| (*other_family != id_prefix, *other_names != names),
         );
         best.map(|(_, sibling)| sibling)
     }

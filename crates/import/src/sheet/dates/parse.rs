@@ -5,18 +5,18 @@ use jiff::civil::{self, Date};
 use jiff::tz::Offset;
 use tagbridge_core::series::Time;
 
-use super::{DateOrder, Moment};
+use super::{DateOrder, ParsedTime};
 
-pub enum Spelling {
-    Plain(Moment),
-    Ordered(Ordered),
+pub enum ParsedDate {
+    Unambiguous(ParsedTime),
+    Numeric(NumericDate),
 }
 
 /// A date of three numbers, whose order cannot be told from this cell alone.
-pub struct Ordered {
+pub struct NumericDate {
     parts: [Digits; 3],
     pub dotted: bool,
-    clock: Clock,
+    time_of_day: TimeOfDay,
 }
 
 #[derive(Clone, Copy)]
@@ -26,12 +26,12 @@ struct Digits {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Clock {
+struct TimeOfDay {
     millis: i64,
     offset: Option<Offset>,
 }
 
-const DAY: i64 = 86_400_000;
+const MILLIS_PER_DAY: i64 = 86_400_000;
 /// How months start in English, German, French, Spanish, Italian, Portuguese and Dutch.
 const MONTHS: [&[&str]; 12] = [
     &["jan", "jän", "ene", "gen"],
@@ -49,18 +49,18 @@ const MONTHS: [&[&str]; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
-impl Ordered {
-    pub fn in_order(&self, order: DateOrder) -> Option<Moment> {
+impl NumericDate {
+    pub fn in_order(&self, order: DateOrder) -> Option<ParsedTime> {
         let [a, b, c] = self.parts;
         match order {
-            DateOrder::DayFirst => moment(c, b.value, a.value, self.clock),
-            DateOrder::MonthFirst => moment(c, a.value, b.value, self.clock),
-            DateOrder::YearFirst => moment(a, b.value, c.value, self.clock),
+            DateOrder::DayFirst => combine(c, b.value, a.value, self.time_of_day),
+            DateOrder::MonthFirst => combine(c, a.value, b.value, self.time_of_day),
+            DateOrder::YearFirst => combine(a, b.value, c.value, self.time_of_day),
         }
     }
 }
 
-fn moment(year: Digits, month: i64, day: i64, clock: Clock) -> Option<Moment> {
+fn combine(year: Digits, month: i64, day: i64, time_of_day: TimeOfDay) -> Option<ParsedTime> {
     let year = match year {
         Digits { value: value @ 70.., count: 2 } => value + 1900,
         Digits { value, count: 2 } => value + 2000,
@@ -68,13 +68,17 @@ fn moment(year: Digits, month: i64, day: i64, clock: Clock) -> Option<Moment> {
         _ => return None,
     };
     let date = Date::new(year as i16, month.try_into().ok()?, day.try_into().ok()?).ok()?;
-    let (date, millis) = if clock.millis == DAY { (date.tomorrow().ok()?, 0) } else { (date, clock.millis) };
+    let (date, millis) = if time_of_day.millis == MILLIS_PER_DAY {
+        (date.tomorrow().ok()?, 0)
+    } else {
+        (date, time_of_day.millis)
+    };
     let (hour, minute, second) = (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60);
     let time =
         civil::Time::new(hour as i8, minute as i8, second as i8, (millis % 1000) as i32 * 1_000_000).ok()?;
-    Some(match clock.offset {
-        Some(offset) => Moment::Exact(offset.to_timestamp(date.to_datetime(time)).ok()?.into()),
-        None => Moment::Local(date.to_datetime(time)),
+    Some(match time_of_day.offset {
+        Some(offset) => ParsedTime::Exact(offset.to_timestamp(date.to_datetime(time)).ok()?.into()),
+        None => ParsedTime::Local(date.to_datetime(time)),
     })
 }
 
@@ -128,10 +132,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// The time of day and offset, which must be all that is left.
-    fn clock(&mut self) -> Option<Clock> {
+    fn time_of_day(&mut self) -> Option<TimeOfDay> {
         self.skip(&['T', 't', ',', '_', '-', '日', '.']);
         if self.0.is_empty() {
-            return Some(Clock::default());
+            return Some(TimeOfDay::default());
         }
         let first = self.digits()?;
         let (mut hour, minute, second) = match first.count {
@@ -158,7 +162,7 @@ impl<'a> Cursor<'a> {
         let offset = self.offset()?;
         (self.0.is_empty() && minute < 60 && second < 60).then_some(())?;
         let millis = ((hour * 60 + minute) * 60 + second) * 1000 + fraction;
-        (millis <= DAY).then_some(Clock { millis, offset })
+        (millis <= MILLIS_PER_DAY).then_some(TimeOfDay { millis, offset })
     }
 
     /// `Some(None)` where no offset is written.
@@ -184,11 +188,11 @@ impl<'a> Cursor<'a> {
 /// Days with nine decimals or more are exact to the millisecond. With fewer, whole seconds were meant.
 pub fn millis_of_days(days: f64, decimals: usize) -> i64 {
     let step = if decimals >= 9 { 1.0 } else { 1000.0 };
-    ((days * DAY as f64 / step).round() * step) as i64
+    ((days * MILLIS_PER_DAY as f64 / step).round() * step) as i64
 }
 
 /// A cell that is one number: an epoch of 2001 to 2286 at any precision, or a spreadsheet's count of days.
-fn counted(text: &str) -> Option<Moment> {
+fn parse_number(text: &str) -> Option<ParsedTime> {
     let mut cursor = Cursor(text);
     let whole = cursor.digit_run();
     let fraction = if cursor.take(b".,") { cursor.0 } else { "" };
@@ -200,26 +204,26 @@ fn counted(text: &str) -> Option<Moment> {
             let zero = civil::date(1899, 12, 30).at(0, 0, 0, 0);
             let local =
                 zero.checked_add(SignedDuration::from_millis(millis_of_days(days, fraction.len()))).ok()?;
-            (1970..2100).contains(&local.year()).then_some(Moment::Local(local))
+            (1970..2100).contains(&local.year()).then_some(ParsedTime::Local(local))
         }
-        10 => Some(Moment::Exact(Time::from_millis(whole.parse::<i64>().ok()? * 1000 + thousandths))),
-        13 | 16 | 19 => Some(Moment::Exact(Time::from_millis(whole[..13].parse().ok()?))),
+        10 => Some(ParsedTime::Exact(Time::from_millis(whole.parse::<i64>().ok()? * 1000 + thousandths))),
+        13 | 16 | 19 => Some(ParsedTime::Exact(Time::from_millis(whole[..13].parse().ok()?))),
         _ => None,
     }
 }
 
-pub fn spelling(text: &str) -> Option<Spelling> {
-    if let Some(moment) = counted(text) {
-        return Some(Spelling::Plain(moment));
+pub fn parse(text: &str) -> Option<ParsedDate> {
+    if let Some(time) = parse_number(text) {
+        return Some(ParsedDate::Unambiguous(time));
     }
-    const BETWEEN: &[char] = &['-', '/', '.', ',', '年', '月'];
+    const SEPARATORS: &[char] = &['-', '/', '.', ',', '年', '月'];
     let mut cursor = Cursor(text);
     cursor.word(|word| WEEKDAYS.iter().any(|day| word.starts_with(day)).then_some(()));
     cursor.skip(&[',', '.']);
     let (year, month, day) = if let Some(month) = cursor.month() {
-        cursor.skip(BETWEEN);
+        cursor.skip(SEPARATORS);
         let day = cursor.digits()?;
-        cursor.skip(BETWEEN);
+        cursor.skip(SEPARATORS);
         (cursor.digits()?, month, day.value)
     } else if cursor.0.bytes().take_while(u8::is_ascii_digit).count() >= 8 {
         let (date, rest) = cursor.0.split_at(8);
@@ -229,24 +233,24 @@ pub fn spelling(text: &str) -> Option<Spelling> {
     } else {
         let first = cursor.digits()?;
         let dotted = cursor.0.starts_with('.');
-        cursor.skip(BETWEEN);
+        cursor.skip(SEPARATORS);
         let named = cursor.month();
         let second = named.map(|value| Digits { value, count: 2 }).or_else(|| cursor.digits())?;
-        cursor.skip(BETWEEN);
+        cursor.skip(SEPARATORS);
         let third = cursor.digits()?;
         match (first.count, named) {
             (4, _) => (first, second.value, third.value),
             (_, Some(month)) => (third, month, first.value),
             _ => {
-                return Some(Spelling::Ordered(Ordered {
+                return Some(ParsedDate::Numeric(NumericDate {
                     parts: [first, second, third],
                     dotted,
-                    clock: cursor.clock()?,
+                    time_of_day: cursor.time_of_day()?,
                 }));
             }
         }
     };
-    moment(year, month, day, cursor.clock()?).map(Spelling::Plain)
+    combine(year, month, day, cursor.time_of_day()?).map(ParsedDate::Unambiguous)
 }
 
 #[cfg(test)]
@@ -262,12 +266,12 @@ mod tests {
         fn every_rfc_3339_time_reads_back(millis in 0..4_000_000_000_000_i64, quarters in -48..=56) {
             let zone = Offset::from_seconds(quarters * 900).unwrap().to_time_zone();
             let time = Time::from_millis(millis);
-            prop_assert!(matches!(spelling(&time.in_zone(&zone)), Some(Spelling::Plain(Moment::Exact(read))) if read == time));
+            prop_assert!(matches!(parse(&time.in_zone(&zone)), Some(ParsedDate::Unambiguous(ParsedTime::Exact(read))) if read == time));
         }
 
         #[test]
         fn no_text_causes_a_panic(text in "([0-9]{1,20}|[-+:., TZé日]|pm|Mär){0,12}") {
-            if let Some(Spelling::Ordered(date)) = spelling(&text) {
+            if let Some(ParsedDate::Numeric(date)) = parse(&text) {
                 date.in_order(DateOrder::DayFirst);
             }
         }

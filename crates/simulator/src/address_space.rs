@@ -14,7 +14,7 @@ use tagbridge_model::{Address, Asset, BrowsePath, Model, Tag};
 
 use super::layout::{Layout, Part};
 use super::namespaces::{Namespaces, own_id};
-use super::standard::property;
+use super::standard_nodes::property;
 use super::structures::{Types, ValueBuilder};
 
 const UNITS_URI: &str = "http://www.opcfoundation.org/UA/units/un/cefact";
@@ -34,7 +34,7 @@ impl NodeSetImport for Namespaces {
 }
 
 pub struct Variables {
-    pub recipes: Vec<(NodeId, ValueBuilder)>,
+    pub value_builders: Vec<(NodeId, ValueBuilder)>,
     pub types: Arc<DataTypeTree>,
 }
 
@@ -45,7 +45,7 @@ pub fn fill(
     namespaces: &Namespaces,
     sample: impl Fn(&Tag) -> Value,
 ) -> anyhow::Result<Variables> {
-    let (mut types, mut recipes) = (Types::new(), Vec::new());
+    let (mut types, mut value_builders) = (Types::new(), Vec::new());
     for (address, (tag, part)) in &layout.nodes {
         // The variable's id and browse name, and the id, browse name and display name of each object above it.
         let (id, name, objects): (_, _, Vec<_>) = match address {
@@ -88,9 +88,9 @@ pub fn fill(
                 property(space, &id, own_id(&format!("tags/{}/{name}", tag.ix.0)), name, data_type, value);
             }
         }
-        recipes.push((id, value_builder));
+        value_builders.push((id, value_builder));
     }
-    Ok(Variables { recipes, types: Arc::new(types.tree) })
+    Ok(Variables { value_builders, types: Arc::new(types.tree) })
 }
 
 fn properties(tag: &Tag) -> impl Iterator<Item = (&'static str, DataTypeId, Variant)> {

@@ -9,7 +9,7 @@ use super::column::{Column, cells};
 use super::names::{NamedTag, TagNames, find_asset, no_such_tag};
 use super::roles::{self, Role};
 use super::{quality, vendors, zones};
-use crate::sheet::{Row, TimeShape, from_day_fraction, key, without_unit};
+use crate::sheet::{Row, TimeShape, from_day_fraction, key, split_unit};
 
 /// A longer header is not searched for a role word at its start or end.
 const MAX_SPLIT_HEADER: usize = 200;
@@ -52,16 +52,16 @@ impl<'m> Headers<'m> {
     }
 
     pub fn mapping(&self, name: &str) -> Option<Target<'m>> {
-        let mapping = self.mapped.get(&key(name)).or_else(|| self.mapped.get(&key(without_unit(name).0)));
+        let mapping = self.mapped.get(&key(name)).or_else(|| self.mapped.get(&key(split_unit(name).0)));
         mapping.map(|(_, target)| *target)
     }
 
     /// The tag that an unmapped header names.
     fn tag(&self, header: &str) -> Result<Option<NamedTag<'m>>, String> {
-        let (bare, bracketed) = without_unit(header);
-        let is_described = |word| matches!(roles::role(word), Role::Quality(_) | Role::Time);
+        let (bare, bracketed) = split_unit(header);
+        let is_role_word = |word| matches!(roles::role(word), Role::Quality(_) | Role::Time);
         let found = match self.names.find(header, self.asset)? {
-            None if bracketed.is_some_and(|word| !is_described(word)) => self.names.find(bare, self.asset)?,
+            None if bracketed.is_some_and(|word| !is_role_word(word)) => self.names.find(bare, self.asset)?,
             found => found,
         };
         // If the user mapped another column to this tag, that mapping takes precedence over a column with the tag's
@@ -75,7 +75,7 @@ impl<'m> Headers<'m> {
     }
 
     /// How many different columns a row names. The row with the most is the header.
-    pub fn known(&self, row: &Row) -> usize {
+    pub fn count_known(&self, row: &Row) -> usize {
         let is_known = |text: &&str| {
             let is_main_role = matches!(
                 roles::role(text),
@@ -111,7 +111,7 @@ impl<'m> Headers<'m> {
 
     /// Gives every column a role or a tag. `sample` is the file's first rows. Returns true for the long form.
     pub fn classify(&self, header: &Row, sample: &[Row]) -> Result<(Vec<Column<'m>>, bool)> {
-        let width = sample.iter().map(Row::width).fold(header.width(), usize::max).min(header.written());
+        let width = sample.iter().map(Row::width).fold(header.width(), usize::max).min(header.cell_count());
         let mut columns = Vec::new();
         for at in 0..width {
             let name = header.text(at);
@@ -141,7 +141,7 @@ impl<'m> Headers<'m> {
         }
         vendors::assign_roles(&mut columns, sample);
         let value_headers: HashSet<_> =
-            columns.iter().filter(|it| it.tag.is_some()).map(|it| key(without_unit(&it.header).0)).collect();
+            columns.iter().filter(|it| it.tag.is_some()).map(|it| key(split_unit(&it.header).0)).collect();
         for (at, column) in columns.iter_mut().enumerate() {
             let is_fraction = column.role == Role::Time && column.shape == Some(TimeShape::DayFraction);
             ensure!(
@@ -159,15 +159,15 @@ impl<'m> Headers<'m> {
 
     /// Reads headers such as `Flow Value`, `Flow Quality` and `Flow Time`.
     fn pair_with_owners(&self, columns: &mut [Column<'m>]) {
-        let is_open = |column: &Column| {
+        let is_unassigned = |column: &Column| {
             column.role == Role::Unknown && column.tag.is_none() && column.header.len() <= MAX_SPLIT_HEADER
         };
         let mut by_key: HashMap<String, usize> = HashMap::default();
         for (at, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.role == Role::Unknown)
         {
-            let name = key(without_unit(&column.header).0);
+            let name = key(split_unit(&column.header).0);
             if let Some((rest, _)) = roles::splits(&name).find(|(_, role)| *role == Role::Value) {
-                if is_open(column) {
+                if is_unassigned(column) {
                     let tag = self.names.in_model(rest, self.asset);
                     column.tag = tag.map(|tag| NamedTag { tag, by_node: false });
                 }
@@ -175,7 +175,7 @@ impl<'m> Headers<'m> {
             }
             by_key.entry(name).or_insert(at);
         }
-        for column in columns.iter_mut().filter(|column| is_open(column)) {
+        for column in columns.iter_mut().filter(|column| is_unassigned(column)) {
             let name = key(&column.header);
             let fits = |role: Role| {
                 matches!(role, Role::Quality(_)) || (role != Role::Value && column.shape.is_some())
@@ -213,7 +213,7 @@ impl<'m> Headers<'m> {
             Role::Unknown => ensure!(
                 !quality::is_suggested_by_header(&column.header, value_headers)
                     && !quality::is_suggested_by_cells(cells, value_headers.is_none()),
-                column.may_be_quality()
+                column.quality_error()
             ),
             Role::TimePart => bail!(
                 "the column {} may be a part of the time, which cannot be read from a column of its own; join it \
