@@ -13,7 +13,7 @@ use parquet::schema::parser::parse_message_type;
 
 use crate::TagName;
 
-/// Settings that Spark, Trino, ClickHouse and DuckDB all read.
+/// Returns writer settings that Spark, Trino, ClickHouse and DuckDB can all read. The `time_columns` are delta-encoded.
 pub fn properties(time_columns: &[&str]) -> Result<WriterPropertiesBuilder> {
     let common = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?))
@@ -27,7 +27,7 @@ pub fn properties(time_columns: &[&str]) -> Result<WriterPropertiesBuilder> {
     }))
 }
 
-/// `fields` is the inside of a Parquet message type.
+/// Starts a file. `fields` declares its columns in Parquet's schema syntax, such as `required binary tag (STRING);`.
 pub fn file_writer<W: Write + Send>(
     output: W,
     fields: &str,
@@ -54,7 +54,7 @@ pub fn write_text<'a>(
     group: &mut SerializedRowGroupWriter<'_, impl Write + Send>,
     cells: impl Iterator<Item = Option<&'a str>>,
 ) -> Result<()> {
-    // The same text usually fills many rows in a row, so cloning the last cell saves an allocation for each row.
+    // Consecutive rows usually have the same text, so cloning the previous cell saves an allocation for each row.
     let mut last = ByteArray::from("");
     let mut cell = |text: &str| {
         if last.data() != text.as_bytes() {
@@ -85,7 +85,7 @@ pub fn read<T: DataType>(
     Ok((0..rows).map(move |row| if levels.get(row) == Some(&0) { None } else { values.next() }))
 }
 
-/// Reads the columns `asset_id` and `tag`, as runs of rows that have one name.
+/// Reads the columns `asset_id` and `tag`. Returns each name with the number of consecutive rows that have it.
 pub fn read_names(group: &dyn RowGroupReader) -> Result<Vec<(TagName, usize)>> {
     let mut runs: Vec<(TagName, usize)> = Vec::new();
     for (asset, tag) in read::<ByteArrayType>(group, "asset_id")?.zip(read::<ByteArrayType>(group, "tag")?) {

@@ -19,7 +19,7 @@ pub const REPORT_PATH: &str = "/archive/report";
 /// A lease ends this long after the relay's last request for a part.
 pub const LEASE: Duration = Duration::from_secs(15);
 
-/// A part fits one chunk of the link, so a tool's answer never waits behind more than one.
+/// A part fits in one chunk of the link, so a tool's answer never waits behind more than one chunk of archive data.
 pub const PART_BYTES: usize = 90 << 10;
 pub const MAX_BATCH_BYTES: usize = 128 << 20;
 
@@ -27,7 +27,8 @@ const VERSION: u8 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct OfferRequest {
-    /// The random id that is kept in the archive. If it changes, the archive is a new one, and gets everything.
+    /// The random id that is stored in the archive. A changed id means a new archive, to which the site sends all its
+    /// history again.
     pub archive_id: String,
 }
 
@@ -37,13 +38,14 @@ pub enum Offer {
         lease: u64,
         bytes: usize,
     },
-    /// The site is still looking, or another relay has the lease.
+    /// The site is still searching for the next batch, or another relay has the lease.
     AskAgain,
-    /// Everything that was there when this round began has been written.
+    /// All history that the site had when this round of archiving began has been written.
     Nothing,
 }
 
-/// Asking for the part at a batch's end renews the lease, and gives no bytes.
+/// Asks for the bytes of a batch from `offset` on. If `offset` is the batch's length, the request only renews the
+/// lease.
 #[derive(Serialize, Deserialize)]
 pub struct PartRequest {
     pub lease: u64,
@@ -55,7 +57,8 @@ pub enum Report {
     Written {
         lease: u64,
     },
-    /// `status` at the site shows `problem`. There is no lease if the archive failed before the relay asked for one.
+    /// The site's `status` command shows `problem`. There is no lease if the archive failed before the relay asked for
+    /// one.
     Failed {
         lease: Option<u64>,
         problem: String,
@@ -81,7 +84,8 @@ pub struct HistoryBatch {
     pub window: Window,
     /// For each tag, its name and then its former names.
     pub tags: Vec<Vec<TagName>>,
-    /// Time whose history the site lost when a backup was restored. A gap in it replaces no archived samples.
+    /// The windows whose history the site lost when a backup was restored. A gap within them does not replace archived
+    /// samples.
     pub lost: Vec<Window>,
     #[serde(with = "serde_bytes")]
     pub samples: Vec<u8>,

@@ -31,7 +31,8 @@ pub type Samples = BTreeMap<TagName, Vec<Sample>>;
 
 /// Writes a file of any size, a row group at a time.
 pub struct SampleWriter<W: Write + Send> {
-    /// The file is begun with the first row group, whose values decide how they are encoded.
+    /// The output waits here until the first row group is complete, because that group's values decide the file's
+    /// encoding.
     output: Option<W>,
     file: Option<SerializedFileWriter<W>>,
     has_until: bool,
@@ -40,7 +41,7 @@ pub struct SampleWriter<W: Write + Send> {
 }
 
 impl<W: Write + Send> SampleWriter<W> {
-    /// With `has_until`, a further column says when a value stops holding.
+    /// With `has_until`, the file gets an `until` column, which says when each value stops being valid.
     pub fn new(output: W, has_until: bool) -> SampleWriter<W> {
         SampleWriter { output: Some(output), file: None, has_until, names: Vec::new(), rows: Vec::new() }
     }
@@ -179,14 +180,14 @@ fn read_group(group: &dyn RowGroupReader) -> Result<Samples> {
     Ok(samples)
 }
 
-/// What a file's footer says.
+/// The row count and time span of a file, as its footer gives them.
 pub struct Contents {
     pub rows: usize,
-    /// From the first sample to just after the last. `None` for a file with no rows.
+    /// It runs from the first sample to 1 ms after the last, and is `None` for a file with no rows.
     pub window: Option<Window>,
 }
 
-/// `tail` is the end of a file of `size` bytes, and must hold its whole footer.
+/// Reads a file's footer. `tail` is the end of a file of `size` bytes, and must hold the whole footer.
 pub fn contents(tail: &Bytes, size: u64) -> Result<Contents> {
     let mut reader = ParquetMetaDataReader::new();
     reader.try_parse_sized(tail, size)?;

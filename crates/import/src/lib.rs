@@ -1,4 +1,4 @@
-//! Reads and writes the files that people bring: instrument lists, controller exports and history files.
+//! Reads and writes the files of other products: instrument lists, controller exports and history files.
 
 pub mod history_files;
 pub mod sheet;

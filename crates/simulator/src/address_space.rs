@@ -18,7 +18,8 @@ use super::standard_nodes::property;
 use super::structures::{Types, ValueBuilder};
 
 const UNITS_URI: &str = "http://www.opcfoundation.org/UA/units/un/cefact";
-/// The library's way to give one node manager several namespaces.
+
+/// `NodeSetImport` is the library's way to give one node manager several namespaces. No nodes are imported through it.
 impl NodeSetImport for Namespaces {
     fn register_namespaces(&self, mapper: &mut NodeSetNamespaceMapper) {
         self.uris().iter().zip(0..).skip(1).for_each(|(uri, index)| mapper.add_namespace(uri, index));

@@ -43,9 +43,9 @@ pub(super) struct Line {
 struct LineState<'a> {
     stop: Option<&'a Stop>,
     stops_so_far: usize,
-    /// Since the start of the week.
+    /// The time for which the line has run since the start of the week.
     minutes_run: f64,
-    /// 1 at full speed, 0 once cold.
+    /// How warm the equipment is: 1 at operating temperature, and 0 once it has cooled down.
     warmth: f64,
 }
 
@@ -151,8 +151,8 @@ impl Bottling {
         self.lines.iter().find(|line| number.starts_with(line.number))
     }
 
-    /// The week up to now in engineering units, as a historian would have it: a value a minute, more
-    /// around the trip, and each change of state at its time.
+    /// Returns the tag's samples for the past week in engineering units, as a historian would have them. There is a
+    /// value each minute, more around the trip, and each change of state at its exact time.
     pub fn history(&self, tag: &Tag) -> Vec<Sample> {
         let every = |step: i64, window: Window| {
             (window.start().millis() / step + 1..=window.end().millis() / step)

@@ -1,4 +1,5 @@
-//! The alarms in the demo plant's week: one for each stop, a flood at the trip, one that chatters and one that stands.
+//! The alarms in the demo plant's week: one for each stop, an alarm flood at the pump's trip, a chattering alarm and a
+//! standing alarm.
 
 use tagbridge_core::series::{Time, Window};
 
@@ -10,7 +11,7 @@ pub struct DemoAlarm {
     pub message: &'static str,
     pub severity: u16,
     pub raised: Time,
-    /// `None` if it still stands.
+    /// This is `None` if the alarm is still active.
     pub cleared: Option<Time>,
 }
 

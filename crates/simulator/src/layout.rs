@@ -1,26 +1,30 @@
-//! The nodes that a model needs. Several tags may be parts of one: bits, elements or fields.
+//! Works out which nodes a model needs, and their shapes. Several tags may read parts of one node: bits, array elements
+//! or structure fields.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use tagbridge_model::{Address, FieldStep, Tag, field_steps};
 
-/// An `index` past this is left out: the whole array is sent at each change.
+/// A tag with a larger `index` is left out, because the whole array is sent at each change.
 const MAX_ELEMENTS: u32 = 10_000;
 const MAX_FIELD_DEPTH: usize = 16;
 
+/// The shape of a node's value, or of one element or field of it, with the tags that read it.
 #[derive(Default)]
 pub enum Part<'a> {
     #[default]
     Unused,
     Whole(&'a Tag),
+    /// An integer of which each tag reads one bit.
     Word(Vec<&'a Tag>),
     Array(BTreeMap<u32, Part<'a>>),
     Structure(IndexMap<&'a str, Part<'a>>),
 }
 
 impl<'a> Part<'a> {
-    /// `None` if earlier tags have given the node a shape in which this one has no place.
+    /// Adds a tag. Returns `None` if earlier tags have given the node a shape that conflicts with it, such as an array
+    /// where it needs a structure.
     fn add(&mut self, tag: &'a Tag) -> Option<()> {
         let mut steps = tag.field.as_deref().map_or(Some(Vec::new()), field_steps)?;
         steps.extend(tag.index.map(FieldStep::Index));
@@ -56,7 +60,7 @@ impl<'a> Part<'a> {
 }
 
 pub struct Layout<'a> {
-    /// Each with the first tag that names it.
+    /// Each node, with the first tag that names it and its shape.
     pub nodes: IndexMap<&'a Address, (&'a Tag, Part<'a>)>,
     pub left_out: Vec<&'a Tag>,
 }

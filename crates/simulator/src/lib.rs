@@ -1,4 +1,4 @@
-//! A plant to try things on: any model, served over real OPC UA with made-up values.
+//! A simulated plant for trials and tests. It serves any model over real OPC UA, with generated values.
 
 mod address_space;
 mod bottling;
@@ -17,7 +17,7 @@ pub use signal::HealthyPlant;
 use tagbridge_core::series::{Time, Value};
 use tagbridge_model::Tag;
 
-/// Values as a function of time alone, so that seeded history and live values join up.
+/// A source of values. They depend only on the time, so generated history and live values are continuous.
 pub trait Plant: Send + Sync + 'static {
     /// The tag's raw value. Its type is the same at all times.
     fn value(&self, tag: &Tag, time: Time) -> Value;

@@ -1,4 +1,5 @@
-//! The OPC UA server. It offers every security mode and lets anyone in, since nothing on it is real or writable.
+//! The simulator's OPC UA server. It offers every security mode and accepts every login, because nothing on it is real
+//! or writable.
 
 use std::fs::File;
 use std::io::Write;
@@ -43,10 +44,10 @@ pub struct Setup<'a> {
     pub pki: &'a Path,
 }
 
-/// It serves until it is dropped.
+/// A running simulator. It stops when it is dropped.
 pub struct Simulator {
     pub address: SocketAddr,
-    /// DER.
+    /// The server's certificate, in DER.
     pub certificate: Vec<u8>,
     /// Tags, as `asset/tag`, that disagree with another about the shape of their node.
     pub left_out: Vec<String>,
@@ -54,7 +55,7 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    /// What `cert trust` asks for.
+    /// Returns the SHA-256 fingerprint of the certificate, which `cert trust` asks for.
     pub fn fingerprint(&self) -> String {
         hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &self.certificate))
     }
@@ -233,7 +234,7 @@ struct Updater {
 }
 
 impl Updater {
-    /// Like a controller's, a value keeps its timestamp until it changes.
+    /// Publishes the values that have changed. As in a real controller, a value keeps its timestamp until it changes.
     fn update(&mut self) {
         let (time, Variables { value_builders, types }) = (now(), &self.variables);
         self.latest.resize(value_builders.len(), Variant::Empty);

@@ -1,11 +1,11 @@
-//! Values that look right for a tag, guessed from its kind, unit, range and limits.
+//! Generates plausible values for a tag from its kind, unit, range and limits.
 
 use tagbridge_core::series::{Time, Value};
 use tagbridge_model::{Kind, Limit, Model, Tag, TagIx, same_state};
 
 use super::Plant;
 
-/// From -1 to 1, always the same for the same arguments.
+/// Returns a pseudo-random number from -1 to 1, which is always the same for the same arguments.
 pub(super) fn random(seed: u64, step: i64) -> f64 {
     // The finaliser of SplitMix64.
     let mut x = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(step as u64);
@@ -14,7 +14,7 @@ pub(super) fn random(seed: u64, step: i64) -> f64 {
     (x ^ (x >> 31)) as i64 as f64 / i64::MAX as f64
 }
 
-/// From -1 to 1, moving smoothly to a new level in each `period` of milliseconds.
+/// Returns a number from -1 to 1 that moves smoothly to a new level in each `period` of milliseconds.
 fn drift(seed: u64, time: Time, period: i64) -> f64 {
     let (step, part) =
         (time.millis().div_euclid(period), time.millis().rem_euclid(period) as f64 / period as f64);
@@ -22,7 +22,7 @@ fn drift(seed: u64, time: Time, period: i64) -> f64 {
     from + (to - from) * part * part * (3.0 - 2.0 * part)
 }
 
-/// A sensor's noise, from -1 to 1: the process wanders, and the measurement jitters.
+/// Returns a sensor's noise, from -1 to 1. It is a slow drift of the process plus random measurement error.
 pub(super) fn noise(seed: u64, time: Time) -> f64 {
     0.5 * drift(!seed, time, 45_000) + 0.25 * (random(seed, time.millis()) + random(seed, !time.millis()))
 }
@@ -82,7 +82,7 @@ impl HealthyPlant {
             Kind::Text => Signal::Text,
         };
         let mut signals: Vec<_> = model.tags().iter().map(|tag| (seed(tag), signal(tag))).collect();
-        // A reason is given when, and only when, its state is not the usual one.
+        // A reason tag shares its state's seed, so it is non-zero exactly when the state is not the usual one.
         for (tag, reason) in model.tags().iter().filter_map(|tag| Some((tag, tag.reason_tag?))) {
             let seed = signals[tag.ix.index()].0;
             if let (reasons_seed, Signal::State { usual, others }) = &mut signals[reason.index()] {
@@ -122,7 +122,9 @@ fn usual_span(tag: &Tag) -> [f64; 2] {
     tag.range.or(scaled).unwrap_or(by_unit)
 }
 
-/// `follow` is off for a tag that holds another's limit, so that two such tags cannot ask each other for ever.
+/// Returns a level within the tag's limits, and the amplitude of its noise. `follow` says whether to evaluate limits
+/// that other tags hold. It is false for those tags, so that two tags that hold each other's limits cannot recurse
+/// without end.
 fn level_and_amplitude(model: &Model, tag: &Tag, follow: bool) -> (f64, f64) {
     let level_of = |other: TagIx| follow.then(|| level_and_amplitude(model, model.tag(other), false).0);
     let bound = |limit: Option<Limit>| match limit? {

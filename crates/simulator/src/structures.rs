@@ -1,4 +1,4 @@
-//! Turning tags' values into what a node holds, and declaring the structures that this needs.
+//! Converts tags' values into the value of a node, and declares the structure types that this needs.
 
 use std::sync::Arc;
 
@@ -80,7 +80,7 @@ impl ValueBuilder {
     }
 }
 
-/// The types that a controller would use.
+/// Returns the OPC UA type that a real controller would use for this tag.
 fn scalar_for(tag: &Tag, sample: &Value) -> Scalar {
     let codes = || tag.states.iter().map(|(code, _)| *code);
     match sample {

@@ -1,15 +1,15 @@
-//! When the logger that wrote a file was running.
+//! Finds the periods in which the logger that wrote a file was running.
 //!
-//! A state or a counter holds until its next row, because many loggers write it only when it changes. But
-//! if a logger that normally writes often writes nothing at all for a long time, it was not running, and
-//! nothing is known about that time.
+//! A state or a counter holds until its next row, because many loggers write it only when it changes. But if a logger
+//! that normally writes often writes nothing at all for a long time, it was not running, and nothing is known about
+//! that time.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tagbridge_core::series::Time;
 
-/// Steps between rows are counted in buckets, four for each doubling of their length.
+/// The intervals between rows are counted in a histogram, which has four buckets for each doubling of the interval.
 const BUCKETS_PER_DOUBLING: f64 = 4.0;
 
 pub struct LoggerActivity {
@@ -27,7 +27,7 @@ impl LoggerActivity {
         LoggerActivity { max_gap, runs: BTreeMap::new(), current: None, previous_row: None, steps: [0; 256] }
     }
 
-    /// Rows may come in any order.
+    /// Records that the file has a row at this time. Rows may come in any order.
     #[inline]
     pub fn row_at(&mut self, time: Time) {
         match self.previous_row.replace(time) {
@@ -60,7 +60,7 @@ impl LoggerActivity {
         self.runs.insert(first, last);
     }
 
-    /// The bucket of the median step.
+    /// Returns the histogram bucket of the median interval between rows.
     fn median(&self) -> Option<usize> {
         let (half, mut seen) = (self.steps.iter().sum::<u64>().div_ceil(2).max(1), 0);
         self.steps.iter().position(|count| {
@@ -69,7 +69,8 @@ impl LoggerActivity {
         })
     }
 
-    /// The longest normal wait for a row: about twice the median step, if several steps show it.
+    /// Returns the longest interval between rows that is still normal, which is about twice the median. It is zero if
+    /// the file has fewer than two intervals.
     pub fn interval(&self) -> Duration {
         let median = self.median().filter(|_| self.steps.iter().sum::<u64>() > 1);
         median.map_or(Duration::ZERO, |at| {
@@ -91,8 +92,8 @@ impl LoggerActivity {
         Some((*self.runs.first_key_value()?.0, *self.runs.last_key_value()?.1))
     }
 
-    /// For each time without rows that is longer than both `max_gap` and `longer_than`, the moment up to
-    /// which the rows before it hold.
+    /// Finds each pause between rows that is longer than both `max_gap` and `longer_than`. Returns the time at which
+    /// the values before the pause stop being valid, which is `max_gap` after the last row.
     pub fn long_pauses(&mut self, longer_than: Duration) -> Vec<Time> {
         self.close_run();
         let pauses = self.runs.values().zip(self.runs.keys().skip(1));

@@ -1,4 +1,4 @@
-//! Writes history as CSV or Parquet in the long form, such that importing it gives the same answers.
+//! Writes history as CSV or Parquet with one sample in each row, such that importing the file gives the same answers.
 
 use std::io::Write;
 
@@ -13,7 +13,7 @@ use super::request::DEFAULT_MAX_GAP;
 use super::values;
 use crate::sheet::{CsvWriter, text_cell};
 
-/// Gives a walker the history of a stored or calculated tag.
+/// A function that passes the history of a stored or calculated tag to a walker.
 type WalkTag<'a> = dyn FnMut(&Tag, Window, &mut dyn Walker) -> Result<()> + 'a;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -28,13 +28,15 @@ pub enum ExportFormat {
     Parquet,
 }
 
-/// Turns a walk into rows: each sample, with the end of its hold wherever an import would assume another.
+/// Turns a tag's history into rows. A row gets an `until` time only if an import would otherwise assume another end for
+/// its value.
 struct RowBuilder<F> {
-    /// How long any import lets this tag's values hold.
+    /// The longest time, in milliseconds, for which an import keeps one of this tag's values valid.
     longest_hold: i64,
-    /// Whether an import always ends a hold there. If not, that depends on the rest of the file.
+    /// Whether an import always ends a value after `longest_hold`. If not, the end depends on the rest of the file.
     is_exact: bool,
     start: Time,
+    /// The sample that has not been written yet, and the time up to which it is valid so far.
     pending: Option<(Sample, Time)>,
     emit: F,
 }
@@ -56,7 +58,7 @@ impl<F: FnMut(&Sample, Option<Time>)> Walker for RowBuilder<F> {
                 return *end = during.end();
             }
             None if during.start() == self.start => sample.time,
-            // Also for an old value that holds again after a gap, which needs a row of its own.
+            // This also applies to an old value that becomes valid again after a gap, which needs a row of its own.
             _ => during.start(),
         };
         self.emit_pending(Some(time));
@@ -66,6 +68,7 @@ impl<F: FnMut(&Sample, Option<Time>)> Walker for RowBuilder<F> {
     fn gap(&mut self, _: Gap) {}
 }
 
+/// Calls `emit` with each sample of the tag, and with its `until` time if it needs one.
 fn for_each_row(
     walk: &mut WalkTag,
     tag: &Tag,
@@ -144,7 +147,7 @@ fn without_zero_fraction(number: &str) -> &str {
     number.strip_suffix(".0").unwrap_or(number)
 }
 
-/// Gives the same text as [`Time::in_zone`], and is quick for many times in one minute.
+/// Formats a time as [`Time::in_zone`] does. It is faster, because it reuses the text for all times in one minute.
 struct TimeFormatter<'a> {
     zone: &'a TimeZone,
     /// The last minute, counted from 1970, with its text before and after the seconds.

@@ -1,4 +1,7 @@
-//! What each column of a history file is, from its header, the user's `--column` options and its first rows.
+//! Decides what each column of a history file holds, from its header, the user's `--column` options and its first rows.
+//!
+//! A file in the *long form* has one value in each row, and names the tag in a column. A file in the *wide form* has a
+//! column for each tag.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use foldhash::{HashMap, HashSet};
@@ -26,7 +29,8 @@ pub struct Headers<'m> {
     pub model: &'m Model,
     pub asset: Option<&'m Asset>,
     pub names: TagNames<'m>,
-    /// By the key of the name: the name as it was typed, and its target.
+    /// The `--column` options, each with its name as it was typed and its target. The map's keys are normalised with
+    /// [`key`].
     pub mapped: HashMap<String, (String, Target<'m>)>,
 }
 
@@ -56,7 +60,7 @@ impl<'m> Headers<'m> {
         mapping.map(|(_, target)| *target)
     }
 
-    /// The tag that an unmapped header names.
+    /// Returns the tag that a header names, for a header that has no `--column` option.
     fn tag(&self, header: &str) -> Result<Option<NamedTag<'m>>, String> {
         let (bare, bracketed) = split_unit(header);
         let is_role_word = |word| matches!(roles::role(word), Role::Quality(_) | Role::Time);
@@ -74,7 +78,7 @@ impl<'m> Headers<'m> {
         Ok(found.filter(|named| !is_taken(named)))
     }
 
-    /// How many different columns a row names. The row with the most is the header.
+    /// Counts the different column names that are recognised in a row. The row with the highest count is the header.
     pub fn count_known(&self, row: &Row) -> usize {
         let is_known = |text: &&str| {
             let is_main_role = matches!(
@@ -157,7 +161,8 @@ impl<'m> Headers<'m> {
         Ok((columns, is_long))
     }
 
-    /// Reads headers such as `Flow Value`, `Flow Quality` and `Flow Time`.
+    /// Recognises headers such as `Flow Value`, `Flow Quality` and `Flow Time`, and links each quality and time to its
+    /// value column.
     fn pair_with_owners(&self, columns: &mut [Column<'m>]) {
         let is_unassigned = |column: &Column| {
             column.role == Role::Unknown && column.tag.is_none() && column.header.len() <= MAX_SPLIT_HEADER
@@ -188,8 +193,9 @@ impl<'m> Headers<'m> {
         }
     }
 
-    /// Finds the time, zone and asset columns that have unknown headers, and refuses what may be a quality.
-    /// `value_headers` are the keys of the tags' columns, and None for the long form.
+    /// Recognises time, zone and asset columns by their cells where the header is unknown. It fails for a column that
+    /// may be a quality, because skipping that would store bad values as good. `value_headers` are the normalised
+    /// headers of the tags' columns in the wide form, and `None` in the long form.
     fn check_content<'a>(
         &self,
         column: &mut Column,
@@ -227,7 +233,8 @@ impl<'m> Headers<'m> {
     }
 }
 
-/// The shape of most of the cells. A plain number counts as a time only under a header that suggests one.
+/// Returns which parts of a time a column holds, if most of its cells are times. A plain number counts as a time only
+/// under a header that suggests one.
 fn time_shape<'a>(
     header: &str,
     role: Role,

@@ -1,4 +1,7 @@
 //! The layout of a history file: for each value, the columns that give its tag, time and quality.
+//!
+//! A file in the *long form* has one value in each row, and names the tag in a column. A file in the *wide form* has a
+//! column for each tag.
 
 use std::ops::ControlFlow;
 
@@ -39,7 +42,7 @@ pub enum Shape<'m> {
 
 pub struct Long {
     pub tag: usize,
-    /// Ignition, PI and Wonderware have a value column for each data type. The first that is filled counts.
+    /// Ignition, PI and Wonderware have a value column for each data type. The first one that is not empty is read.
     pub values: Vec<usize>,
     pub qualities: Vec<usize>,
     pub until: Option<usize>,
@@ -51,7 +54,7 @@ pub struct WideColumn<'m> {
     pub value: usize,
     /// A position in [`Layout::times`].
     pub time: usize,
-    /// The worst of these counts.
+    /// The columns with its quality. If they differ, the worst quality is used.
     pub qualities: Vec<usize>,
 }
 
@@ -63,7 +66,8 @@ pub struct ColumnReading {
     pub read_as: Option<String>,
 }
 
-/// Values in another known unit than the tag's would be stored wrong.
+/// Fails for a calculated tag, and if the file gives a known unit that is not the tag's. Such values would be stored
+/// wrong.
 pub fn check_tag_and_unit(tag: &Tag, written: &str) -> Result<(), String> {
     if tag.formula().is_some() {
         return Err(format!(
@@ -101,7 +105,8 @@ impl<'m> Layout<'m> {
         }
         let mut times = time_columns::find(&columns, is_long)?;
         let (titles, vendor) = (table.titles()?, Vendor::of(&columns));
-        // The row that names the most columns is the header, so a table before it would pass for titles.
+        // The row that names the most columns is the header, so another table above it would be mistaken for title
+        // lines.
         let has_time = |row: &Row| row.texts().any(|text| TimeShape::of(text).is_some());
         if let Some(pair) = titles.windows(2).find(|pair| headers.is_header(&pair[0]) && has_time(&pair[1])) {
             bail!(several_tables(pair[0].line, table.header().line));
@@ -217,8 +222,8 @@ impl<'m> Layout<'m> {
         self.columns.iter().enumerate().map(reading).collect()
     }
 
-    /// Of two rows for one tag and time, only the later is stored. If that happens to many rows and a
-    /// skipped column tells them apart, that column is a part of their time or their tag.
+    /// Only the later of two rows for the same tag and time is stored. This fails if that happens to many rows and a
+    /// skipped column tells them apart, because that column is then a part of their time or their tag.
     fn check_rows_are_distinct(&self, sample: &[Row]) -> Result<()> {
         let identity: Vec<_> =
             self.times.iter().flat_map(TimeColumns::all).chain(self.series_columns()).collect();
@@ -268,7 +273,7 @@ fn columns_with_role(columns: &[Column], is_wanted: impl Fn(Role) -> bool) -> Ve
     (0..columns.len()).filter(|at| is_wanted(columns[*at].role)).collect()
 }
 
-/// The column that the user mapped to a role, else the one with its most usual header.
+/// Returns the column that the user mapped to a role, or else the one with the most usual header for that role.
 fn preferred_column(columns: &[Column], role: Role) -> Option<usize> {
     let rank = |at: &usize| {
         let (by_header, rank) = roles::ranked_role(&roles::stem(&columns[*at].header));
@@ -324,7 +329,7 @@ fn wide_form<'m>(
     Ok(tags)
 }
 
-/// The quality columns by the value column that they describe. Those under None describe the whole row.
+/// Groups the quality columns by the value column that they describe. Those under `None` describe the whole row.
 fn quality_owners(columns: &[Column], has_own_times: bool) -> Result<HashMap<Option<usize>, Vec<usize>>> {
     let all = columns_with_role(columns, |role| matches!(role, Role::Quality(_)));
     let mut repeats: HashMap<String, usize> = HashMap::default();
@@ -332,7 +337,8 @@ fn quality_owners(columns: &[Column], has_own_times: bool) -> Result<HashMap<Opt
     let mut owners: HashMap<_, Vec<_>> = HashMap::default();
     for at in all {
         let (column, stem) = (&columns[at], roles::stem(&columns[at].header));
-        // `Flow,Quality,Level,Quality`, and FactoryTalk View's `Flow,Sts_00`.
+        // The quality belongs to the column before it in `Flow,Quality,Level,Quality`, and in FactoryTalk View's
+        // `Flow,Sts_00`.
         let follows_its_value = has_own_times || repeats[&stem] > 1 || stem == "sts";
         let owner = match column.owner {
             None if follows_its_value => {

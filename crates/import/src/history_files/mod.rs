@@ -1,7 +1,7 @@
-//! Imports the history files that historians and spreadsheets export, and exports history as CSV.
+//! Imports the history files that historians and spreadsheets export, and exports history as CSV or Parquet.
 //!
-//! The command reads the file, so the service never parses one. The samples reach the store in
-//! [`transfer`]'s frames, and are kept only if the last frame arrives.
+//! The command reads the file, so the service never parses one. The samples reach the store in [`transfer`]'s frames,
+//! and are kept only if the last frame arrives.
 
 mod activity;
 mod column;

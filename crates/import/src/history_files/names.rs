@@ -31,7 +31,8 @@ pub struct NamedTag<'m> {
 
 pub struct TagNames<'m> {
     model: &'m Model,
-    /// Tags by each ending of their node's name, such as `dev.ft101`, and whether that is the whole name.
+    /// The tags by each suffix of their node's name, with whether the suffix is the whole name. The node `Ch.Dev.FT101`
+    /// is found under `ch.dev.ft101`, `dev.ft101` and `ft101`.
     by_node: OnceCell<HashMap<String, Vec<(&'m Tag, bool)>>>,
 }
 
@@ -41,7 +42,7 @@ fn segments(name: &str) -> Vec<String> {
     parts.filter(|part| !part.is_empty()).map(str::to_lowercase).collect()
 }
 
-/// The server's name for exactly this tag's value. A bit of a word has none.
+/// Returns the server's name for exactly this tag's value. A tag that reads one bit of a word has none.
 fn node_name(tag: &Tag) -> Option<String> {
     let node = match tag.address()? {
         Address::Node(Node { identifier: Identifier::Text(text), .. }) => text.to_string(),
@@ -57,7 +58,7 @@ impl<'m> TagNames<'m> {
         TagNames { model, by_node: OnceCell::new() }
     }
 
-    /// A tag of `asset` by its name, or any tag as `asset.tag`.
+    /// Finds a tag of `asset` by its name. With no asset, `name` must be written as `asset.tag`.
     pub fn in_model(&self, name: &str, asset: Option<&'m Asset>) -> Option<&'m Tag> {
         let of_asset = |asset: &Asset, name: &str| {
             self.model.find_tag(asset.ix, name).or_else(|| {
@@ -77,7 +78,7 @@ impl<'m> TagNames<'m> {
         }
     }
 
-    /// The tag with this name or node, at or below `asset`. It is an error if several tags fit.
+    /// Finds the tag with this name or node, at or below `asset`. It is an error if several tags fit.
     pub fn find(&self, name: &str, asset: Option<&'m Asset>) -> Result<Option<NamedTag<'m>>, String> {
         if let Some(tag) = self.in_model(name, asset) {
             return Ok(Some(NamedTag { tag, by_node: false }));

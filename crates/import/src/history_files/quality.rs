@@ -95,7 +95,8 @@ fn parse_code(cell: &str) -> Option<u32> {
     }
 }
 
-/// A quality in words. The names of OPC UA's and Ignition's codes start with their severity.
+/// Reads a quality that is written in words. The names of OPC UA's and Ignition's codes start with their severity, as
+/// in `BadNotConnected`.
 pub fn from_name(cell: &str) -> Option<Quality> {
     const NAMES: [(Quality, &str); 3] = [
         (Quality::Good, "good statusgood theoperationsucceeded gut"),
@@ -108,9 +109,11 @@ pub fn from_name(cell: &str) -> Option<Quality> {
     from_name.or(matches!(&*word, "ok" | "ok0x0" | "valid").then_some(Quality::Good))
 }
 
-/// Whether an unknown header may be that of a quality. `value_headers` are the keys of the tags' columns in the
-/// wide form, where most unknown columns are tags that the model lacks. In the long form, every column
-/// describes the row's value, so more words count.
+/// Returns whether an unknown header may be that of a quality column.
+///
+/// If the file has a column for each tag, `value_headers` are the normalised headers of those columns. Most unknown
+/// columns are then tags that the model lacks, so `Flow_Error` counts only if there is a column `Flow`. Otherwise
+/// `value_headers` is `None`: every column describes the row's one value, so more words count.
 pub fn is_suggested_by_header(header: &str, value_headers: Option<&HashSet<String>>) -> bool {
     const WORDS: &str = "good bad invalid stale suspect doubtful error q qc güte estado stato état";
     const WORDS_OF_LONG_FORM: &str =
@@ -143,9 +146,10 @@ pub fn is_suggested_by_cells<'a>(cells: impl Iterator<Item = &'a str> + Clone, i
 pub struct QualityReader<'a> {
     table: &'a Table,
     column: usize,
-    /// As the header or the user gave it.
+    /// The scheme that the header or the user gave.
     stated: Option<QualityCodes>,
-    /// As the file's numbers prove it. It is looked for when the first number is met.
+    /// The scheme that the column's numbers identify, if any. The outer `None` means that the file has not been
+    /// searched yet, which happens at the first number.
     inferred: Option<Option<QualityCodes>>,
 }
 
@@ -193,7 +197,7 @@ impl<'a> QualityReader<'a> {
             });
         }
         match cell {
-            // FactoryTalk View: disabled, communication error, uninitialised; and stale.
+            // FactoryTalk View writes D for disabled, E for a communication error, U for uninitialised and S for stale.
             "D" | "E" | "U" => Ok(Quality::Bad),
             "S" => Ok(Quality::Uncertain),
             _ => from_name(cell).ok_or_else(|| {
@@ -208,7 +212,7 @@ impl<'a> QualityReader<'a> {
     }
 }
 
-/// The scheme of the first number in the column that belongs to only one.
+/// Returns the scheme of the first number in the column that belongs to only one scheme.
 #[cold]
 fn infer_codes(table: &Table, column: usize) -> Option<QualityCodes> {
     let inferred =

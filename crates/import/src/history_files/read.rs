@@ -35,7 +35,7 @@ pub struct Outcome {
     /// The times at which the logger stopped or fell silent. No value holds past them.
     #[serde(skip)]
     pub logging_stops: Vec<Time>,
-    /// The longest normal wait for a row.
+    /// The longest interval between two rows that is normal for this file.
     #[serde(skip)]
     pub logging_interval: Duration,
     pub bad_rows: BadRows,
@@ -59,7 +59,7 @@ impl<'m> HistoryFile<'m> {
         self.table.size()
     }
 
-    /// Hands `take` each sample in the order of the file. After an error, none of them may be kept.
+    /// Calls `take` with each sample, in the order of the file. After an error, the caller must discard all of them.
     pub fn read(&self, progress: &dyn Fn(u64), mut take: impl FnMut(Entry) -> Result<()>) -> Result<Outcome> {
         let HistoryFile { model, request, table } = self;
         let headers = Headers::new(model, request.asset.as_deref(), &request.columns)?;
@@ -140,7 +140,7 @@ impl<'m> HistoryFile<'m> {
             .unzip();
         outcome.logging_interval = activity.interval();
 
-        // A file of state changes alone has long pauses by nature, and a file with `until` states its own gaps.
+        // A file that has only state changes normally has long pauses, and a file with `until` states its own gaps.
         let has_until = matches!(&layout.shape, Shape::Long(long) if long.until.is_some());
         let writes_often = activity.is_cyclic() || tags().any(|tag| tag.kind == Kind::Analog);
         let long_pauses = match request.max_gap {

@@ -13,7 +13,8 @@ pub const DEFAULT_MAX_GAP: Duration = Duration::from_secs(3600);
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub asset: Option<String>,
-    /// Each is a header or a name in the tag column, with the tag or the role that it stands for.
+    /// The `--column` options. Each pairs a header, or a name in the tag column, with the tag or the role that it
+    /// stands for.
     pub columns: Vec<(String, String)>,
     pub spelling: sheet::Options,
     /// The zone of times with no offset. It overrides the zone that a header or title states.

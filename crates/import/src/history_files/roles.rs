@@ -20,18 +20,18 @@ pub enum Role {
     Tag,
     Value,
     Unit,
-    /// With the meaning of its numbers, if the header shows that.
+    /// It has the scheme of the column's numbers, if the header identifies one.
     Quality(Option<QualityCodes>),
     /// Tells apart series that have the same tag name, such as InfluxDB's `_measurement`.
     Source,
-    /// Known not to change what the columns beside it mean, such as the bounds of a query.
+    /// A column that is known not to affect the meaning of the others, such as the bounds of a query.
     Redundant,
     /// The user asked for it to be left out.
     Ignored,
     Unknown,
 }
 
-/// Each role's headers as [`key`] gives them. The first is the name that `--column` documents.
+/// The headers for each role, normalised with [`key`]. The first one is the name that `--column` documents.
 const ROLES: [(Role, &str); 20] = [
     (
         Role::Time,
@@ -79,7 +79,7 @@ const ROLES: [(Role, &str); 20] = [
     (Role::Ignored, "ignore"),
 ];
 
-/// The role of a header's key, and its rank among the headers of that role.
+/// Returns the role of a normalised header, and its position among the headers of that role.
 pub fn ranked_role(name: &str) -> (Role, usize) {
     let rank_in = |(role, names): &(Role, &str)| {
         Some((*role, names.split_whitespace().position(|known| known == name)?))
@@ -87,7 +87,7 @@ pub fn ranked_role(name: &str) -> (Role, usize) {
     ROLES.iter().find_map(rank_in).unwrap_or((Role::Unknown, 0))
 }
 
-/// A header's key without its unit, and without the number that tells repeats apart, as in `Sts_00`.
+/// Normalises a header and removes its unit, and the number that tells repeats apart: `Sts_00` becomes `sts`.
 pub fn stem(header: &str) -> String {
     key(split_unit(header).0).trim_end_matches(|c: char| c.is_ascii_digit()).to_owned()
 }
@@ -109,7 +109,8 @@ pub fn role(header: &str) -> Role {
     }
 }
 
-/// Each way to split a header's key into a name and a role, as `flowquality` is `flow` and a quality.
+/// Returns each way to split a normalised header into a name and a role. For example, `flowquality` is `flow` and a
+/// quality.
 pub fn splits(name: &str) -> impl Iterator<Item = (&str, Role)> {
     let role_of = |word: &str| match word {
         "q" => Role::Quality(None),

@@ -28,7 +28,7 @@ pub struct Entry<'m> {
     pub until: Option<Time>,
 }
 
-/// What one row says. It counts only if the whole row can be read.
+/// The content of one row. It is used only if the whole row can be read.
 #[derive(Default)]
 pub struct RowContent<'m> {
     pub entries: Vec<Entry<'m>>,
@@ -46,7 +46,7 @@ pub struct RowReader<'a> {
     pub times: Vec<TimeReader<'a>>,
     numbers: NumberReader<'a>,
     state_codes: StateCodes<'a>,
-    /// By column.
+    /// There is one reader for each column, whether or not it holds a quality.
     qualities: Vec<QualityReader<'a>>,
     markers: Vec<usize>,
     /// Those of [`Layout::empty_in_sample`] that have been empty so far.
@@ -56,9 +56,9 @@ pub struct RowReader<'a> {
     sources: HashMap<TagIx, Vec<String>>,
     /// A buffer for the row's asset, tag and unit cells, which are the key of `tags`.
     names: String,
-    /// None for a name whose rows the user asked to leave out.
+    /// A cache of the tag for each name. It has `None` for a name whose rows the user asked to leave out.
     tags: HashMap<String, Result<Option<NamedTag<'a>>, String>>,
-    /// The keys of the `--column` names that were met in the tag column.
+    /// The normalised `--column` names that have occurred in the tag column.
     pub mapped_names_met: HashSet<String>,
     pub content: RowContent<'a>,
 }
@@ -107,7 +107,8 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    /// Fills `content`. Without `explain`, the message for an unknown name is not worked out.
+    /// Reads a row into `content`. Without `explain`, the error for an unknown name has no message, because finding
+    /// similar names is slow.
     #[inline]
     pub fn read(&mut self, row: &Row, explain: bool) -> Result<(), RowError> {
         self.content.entries.clear();
@@ -161,7 +162,8 @@ impl<'a> RowReader<'a> {
         let is_filled = |at: &&usize| !matches!(row.cell(**at).text, "" | "NULL" | "null" | "\\N");
         let filled = long.values.iter().find(is_filled);
         let mut quality = self.quality(&long.qualities, row)?;
-        // A database's NULL in each of several value columns is not a text.
+        // If there are several value columns and all are NULL, the row has no value. NULL is then not the value of a
+        // text tag.
         if filled.is_none() && long.values.len() > 1 && quality != Quality::Bad {
             quality = Quality::Bad;
             self.content.without_value += 1;

@@ -18,6 +18,7 @@ pub struct TimeColumns {
     /// The time of day is a number from 0 to 1.
     pub is_day_fraction: bool,
     pub milliseconds: Option<usize>,
+    /// WinCC's `Time_ms` column, which repeats the time with its fraction of a second.
     pub wincc_time: Option<usize>,
     pub zone_column: Option<usize>,
     /// The zone that the file states for times with no offset.
@@ -31,6 +32,7 @@ impl TimeColumns {
             .flatten()
     }
 
+    /// The column whose header describes this time: the time of day if there is one, or else the date.
     fn main(&self) -> usize {
         self.time_of_day.unwrap_or(self.date)
     }
@@ -47,7 +49,7 @@ pub fn find(columns: &[Column], is_long: bool) -> Result<Vec<TimeColumns>> {
         time.zone = [time.main(), time.date].iter().find_map(|at| zones::stated_in(&columns[*at].header));
     }
     if times.len() > 1 && (is_long || !is_one_for_each_value(&times, columns)) {
-        // Local time beside UTC is the same instant twice, and UTC has no repeated hour.
+        // A local time and a UTC time in one row are the same instant. UTC is used, because it has no repeated hour.
         let is_utc = |time: &TimeColumns| time.zone == Some(StatedZone::Known(TimeZone::UTC));
         let has_time_header = |time: &TimeColumns| roles::role(&columns[time.main()].header) == Role::Time;
         let is_local_and_utc = matches!(&times[..], [a, b] if is_utc(a) != is_utc(b) && a.date != b.date);
@@ -119,7 +121,8 @@ fn pair_dates_with_times(columns: &[Column]) -> Result<Vec<TimeColumns>> {
     Ok(times)
 }
 
-/// True for `Time,Flow,Time,Level` and for `Flow Time,Flow,Level Time,Level`.
+/// Returns whether each value has its own time column, as in `Time,Flow,Time,Level` and `Flow Time,Flow,Level
+/// Time,Level`.
 fn is_one_for_each_value(times: &[TimeColumns], columns: &[Column]) -> bool {
     let header = |time: &TimeColumns| &columns[time.main()];
     let has_values =

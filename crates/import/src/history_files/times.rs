@@ -26,7 +26,7 @@ struct RepeatedHour {
     earlier: Steps,
     same: Steps,
     last: Option<DateTime>,
-    /// The direction of the file, if a neighbouring row outside the hour shows it.
+    /// Whether the file's rows are in ascending order of time, if a neighbouring row outside the hour shows that.
     oldest_first: Option<bool>,
 }
 
@@ -48,7 +48,8 @@ impl RepeatedHour {
         *step = Steps { count: step.count + 1, last_line: line };
     }
 
-    /// Known only if the wall-clock time steps against the file's direction exactly once.
+    /// Returns which pass through the hour a line is in. That is known only if the wall-clock time steps against the
+    /// file's order exactly once, as in 02:00, 02:30, 02:00, 02:30.
     fn occurrence(&self, line: u64) -> Option<Occurrence> {
         let (later, earlier) = (self.later.count, self.earlier.count);
         let oldest_first = self.oldest_first.or((later != earlier).then_some(later > earlier))?;
@@ -73,9 +74,10 @@ pub struct TimeReader<'a> {
     zone: TimeZone,
     /// Whether any time had no offset of its own.
     used_zone: bool,
-    /// By series and day. They are found in one pass through the file, when the first such row is met.
+    /// The repeated hours by series and day. They are found in one pass through the file, at the first row that is in
+    /// one.
     repeated_hours: OnceCell<HashMap<(String, Date), RepeatedHour>>,
-    /// The previous row's cell and time, because the long form repeats a time for each tag.
+    /// The previous row's cell and time. This saves parsing in files that repeat a time for each tag.
     last: Option<(String, Time)>,
 }
 
@@ -137,7 +139,7 @@ impl<'a> TimeReader<'a> {
         Ok(time)
     }
 
-    /// A time in another column than the row's own.
+    /// Reads a time from another column of the row, such as `until`.
     pub fn in_cell(&mut self, cell: Cell, row: &Row) -> Result<Time, RowError> {
         match self.dates.read(cell, None)? {
             ParsedTime::Exact(time) => Ok(time),

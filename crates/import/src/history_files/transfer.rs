@@ -13,20 +13,21 @@ use super::read::Outcome;
 use super::rows::Entry;
 
 const FRAME_BYTES: usize = 64 << 10;
-/// A frame of the usual size, and then the longest row that a file may have.
+/// This allows for a frame of the usual size plus the longest row that a file may have.
 const MAX_FRAME_BYTES: usize = 8 << 20;
 
 #[derive(Serialize, Deserialize)]
 enum Item {
-    /// Gives a tag the next number. The command and the service load the model separately, so they compare
-    /// the tag's kind and scale.
+    /// Gives a tag the next number, by which later items refer to it. The command and the service load the model
+    /// separately, so the service checks that it has the same kind and scale for the tag.
     Tag {
         asset_id: String,
         name: String,
         kind_and_scale: String,
     },
     Sample(u32, Sample, Option<Time>),
-    /// The commonest sample, in the form that is cheapest to write and read.
+    /// A good `f64` sample, as its tag's number, its time in milliseconds and its value. Most samples are of this kind,
+    /// and this form is the fastest to write and read.
     Double(u32, i64, f64),
     /// No value holds past this time.
     LoggingStop(Time),

@@ -6,7 +6,7 @@ use tagbridge_model::{Kind, Tag, Unit};
 
 use crate::sheet::{Cell, Number, NumberReader, Row, RowError, key};
 
-/// What historians and spreadsheets write where there was no value.
+/// The words that historians and spreadsheets write where there was no value, normalised with [`key`].
 const NO_VALUE: &str = "nan inf infinity na null none bad badinput nodata iotimeout commfail shutdown scanoff \
     intfshut ptcreated notconnect calcfailed configure arcoffline unitdown outofserv overrange underrange \
     nosample noresult badoutput invaliddata scantimeout undefined div0 value ref name num nv wert zahl bezug";
@@ -40,7 +40,7 @@ pub fn flag(cell: &str) -> Option<bool> {
     }
 }
 
-/// None where the cell says that there was no value.
+/// Reads a cell as a value of the tag. Returns `None` if the cell says that there was no value.
 #[inline]
 pub fn value(
     tag: &Tag,
@@ -61,7 +61,8 @@ pub fn value(
 #[inline]
 fn numeric_value(tag: &Tag, number: Number) -> Value {
     match number {
-        // An analog's 32 and 32.5 are one series of doubles, which compresses as one.
+        // Whole numbers of an analog tag become doubles too, because a series compresses best if all its values have
+        // one type.
         Number::Whole(n) if tag.kind == Kind::Analog && n.unsigned_abs() <= 1 << 53 => Value::F64(n as f64),
         _ => exact_value(number),
     }
@@ -125,7 +126,7 @@ fn state(tag: &Tag, row: &Row, column: usize, numbers: &mut NumberReader) -> Res
     }
 }
 
-/// The state's name, if [`value`] reads that back as this very code.
+/// Returns the state's name, but only if [`value`] would read that name back as the same code.
 pub fn state_name<'a>(tag: &'a Tag, value: &Value) -> Option<&'a str> {
     let (code, name) = tag.states.iter().find(|(code, _)| value.integer() == Some((*code).into()))?;
     (tag.state_code(name) == Some(*code) && name.contains(char::is_alphabetic)).then_some(name)

@@ -10,7 +10,7 @@ use super::roles::Role;
 use super::values;
 use crate::sheet::{Row, Table, key};
 
-/// The layouts whose times or values need more than their headers say.
+/// The products whose exports need special handling of times or values.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Vendor {
     Pi,
@@ -50,7 +50,7 @@ pub fn assign_roles(columns: &mut [Column], sample: &[Row]) {
                 Role::Milliseconds
             }
             ("timems", _) => Role::Time,
-            // Italian, Portuguese and Polish for "date".
+            // `Data` means "date" in Italian, Portuguese and Polish.
             ("data", _) if column.shape.is_some() => Role::Date,
             ("quality", Some(Vendor::WinCcArchive)) => Role::Quality(Some(QualityCodes::OpcDa)),
             // These flags are not status codes, although they are numbers of the same size.

@@ -1,4 +1,4 @@
-//! What can be wrong with a cell, and the list of such rows that a person gets to see.
+//! The errors in reading a row, and the list of bad rows that is shown to the user.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use serde::Serialize;
 pub enum RowError {
     /// This row is wrong; the others may be fine.
     Bad(String),
-    /// The file has two readings, so no row of it can be trusted.
+    /// The file can be read in two ways, as with the date `01/02/2027`, so none of its rows can be trusted.
     Ambiguous(String),
 }
 
@@ -18,7 +18,7 @@ impl From<String> for RowError {
     }
 }
 
-/// Bad rows: all are counted, and the first few kept.
+/// Counts all rows that cannot be read, and keeps the messages of the first few.
 #[derive(Debug, Default, Serialize)]
 pub struct BadRows {
     pub count: u64,
@@ -34,7 +34,7 @@ pub struct BadRow {
 impl BadRows {
     const MAX_LISTED: usize = 25;
 
-    /// Notes a bad row. An ambiguity is returned as an error, since reading on would be guessing.
+    /// Records a bad row. An ambiguity is returned as an error instead, because reading further would mean guessing.
     pub fn note(&mut self, line: u64, error: RowError) -> anyhow::Result<()> {
         match error {
             RowError::Ambiguous(message) => anyhow::bail!("line {line}: {message}"),
@@ -51,7 +51,7 @@ impl BadRows {
     }
 }
 
-/// One indented line for each row, each starting with a line break.
+/// Writes one indented line for each row. Each line starts with a line break.
 impl fmt::Display for BadRows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.first.iter().try_for_each(|row| write!(f, "\n  line {}: {}", row.line, row.message))?;

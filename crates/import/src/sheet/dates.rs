@@ -1,4 +1,4 @@
-//! Dates and times as historians and spreadsheets spell them.
+//! Reads dates and times in the formats that historians and spreadsheets write.
 
 mod parse;
 
@@ -13,7 +13,7 @@ use super::{Cell, DateOrder, RowError, Table};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ParsedTime {
     Exact(Time),
-    /// A wall-clock reading, with no offset.
+    /// A wall-clock time with no offset, which needs a time zone to become an instant.
     Local(DateTime),
 }
 
@@ -53,7 +53,8 @@ impl<'a> DateReader<'a> {
         }
     }
 
-    /// `CST` or `IST` is several offsets around the world, so only the zone can say which one is meant.
+    /// Reads a time that ends in a zone abbreviation. `CST` and `IST` each stand for several offsets around the world,
+    /// so an abbreviation is accepted only if the zone uses it at that time.
     #[cold]
     fn with_abbreviation(&mut self, text: &str) -> Option<Result<ParsedTime, RowError>> {
         let (bare, written) = split_abbreviation(text)?;
@@ -94,7 +95,8 @@ impl<'a> DateReader<'a> {
         }
     }
 
-    /// The order that the first date with only one reading proves.
+    /// Finds the order of day and month from the first date in the column that is valid in only one order, such as
+    /// `13/02/2027`.
     #[cold]
     fn infer_order(&mut self, cell: &str) -> Result<DateOrder, RowError> {
         let mut order_matters = false;

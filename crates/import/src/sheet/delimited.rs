@@ -1,4 +1,4 @@
-//! Rows of a text file, with true line numbers.
+//! Reads the rows of a CSV or similar text file, with the line numbers that an editor shows.
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
@@ -9,7 +9,7 @@ use super::Row;
 
 pub(super) const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_ROW_BYTES: u64 = 4 << 20;
-/// Appended to every file as a row of its own. If it is not read as one, a quote in the file was never closed.
+/// This is appended to every file as a row of its own. If it is not read as one, a quote in the file was never closed.
 const END_MARKER: &str = "\u{1e}end\u{1e}";
 
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +19,7 @@ pub(super) struct Dialect {
     pub ends_lines_with_cr: bool,
 }
 
+/// Converts carriage returns to line feeds, for a file whose lines end in a carriage return alone.
 struct LineEnds<R> {
     text: R,
     ends_lines_with_cr: bool,
@@ -73,7 +74,7 @@ pub(super) fn rows(
         let after = reader.position().line();
         row.line = before;
         if after > before + 1 {
-            // Empty lines before the row, or line breaks inside it.
+            // There were empty lines before the row, or line breaks inside it.
             let breaks = row.cells.as_slice().matches('\n').count() as u64;
             row.line = (after - 1).saturating_sub(breaks).max(before);
         }

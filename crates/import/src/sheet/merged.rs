@@ -1,4 +1,4 @@
-//! A workbook's cells that are merged down a column: only the top one holds the value that all of them show.
+//! Handles a workbook's cells that are merged down a column. Only the top cell stores the value that all of them show.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,12 @@ pub(super) struct MergedRange {
     pub column: usize,
 }
 
-/// Fills in the rows of one pass through a sheet.
+/// Copies each merged value into the rows below it, during one pass through a sheet.
 pub(super) struct MergedCells<'a> {
-    /// In the order of their first lines.
+    /// The ranges that have not been reached yet, in the order of their first lines.
     ahead: &'a [MergedRange],
-    /// By column: the last line, the text, and whether it is a stored number.
+    /// The ranges that cover the current row, by column. Each has its last line, its text, and whether that is a stored
+    /// number.
     open: BTreeMap<usize, (u64, String, bool)>,
 }
 
@@ -24,7 +25,7 @@ impl<'a> MergedCells<'a> {
         MergedCells { ahead: merges, open: BTreeMap::new() }
     }
 
-    /// The row as a spreadsheet shows it, or None if that is how it is stored.
+    /// Returns the row with its merged cells filled in, or `None` if it has none to fill.
     pub fn filled(&mut self, row: &Row) -> Option<Row> {
         self.open.retain(|_, (last_line, ..)| *last_line >= row.line);
         let filled = self.open.last_key_value().map(|(last_column, _)| {

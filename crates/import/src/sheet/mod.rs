@@ -1,7 +1,8 @@
-//! Tables as people save them: the one reader and writer of CSV files and workbooks.
+//! Reads tables from CSV files, workbooks and Parquet files, and writes CSV files and workbooks.
 //!
-//! A [`Table`] finds the header and streams the rows. [`NumberReader`] and [`DateReader`] read cells. Where a cell
-//! has two readings (`1,234`, `01/02/2027`), they look for another cell that decides it, and fail if there is none.
+//! A [`Table`] finds the header and streams the rows. [`NumberReader`] and [`DateReader`] read cells. If a cell is
+//! ambiguous (`1,234`, `01/02/2027`), they look for another cell that shows the file's format, and fail if there is
+//! none.
 
 mod bad_rows;
 mod dates;

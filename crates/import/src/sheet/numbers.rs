@@ -35,9 +35,11 @@ impl Number {
 /// How a cell can be read without looking at other cells.
 #[derive(Debug, PartialEq)]
 enum ParsedNumber {
-    /// One reading, which may prove the file's decimal mark.
+    /// The cell can be read in only one way. If that shows the file's decimal mark, as `2,5` does, the mark is
+    /// included.
     Unambiguous(Number, Option<DecimalMark>),
-    /// `1,234`: a fraction if `mark` is the decimal mark, else a whole number.
+    /// A cell such as `1,234`. It is `fraction` if `mark` is the file's decimal mark, and `whole` if it is the
+    /// thousands mark.
     Ambiguous { mark: DecimalMark, fraction: Number, whole: Number },
 }
 
@@ -89,12 +91,12 @@ fn parse(text: &str) -> Option<ParsedNumber> {
     })
 }
 
-/// Signs, exponents, thousands marks and digits of other widths.
+/// Parses a number that has a plus sign, an exponent, thousands marks or full-width digits.
 #[cold]
 fn parse_formatted(cell: &str) -> Option<ParsedNumber> {
     let plain = |c: char| match c {
         '\u{2212}' | '\u{2013}' => '-',
-        // Only these: NFKC would also turn the ³ of `10³` into a digit.
+        // Only these characters are normalised, because NFKC would also turn the ³ of `10³` into a digit.
         _ if c.is_whitespace() || c >= '\u{ff00}' => c.nfkc().next().unwrap_or(c),
         _ => c,
     };
@@ -134,9 +136,9 @@ fn parse_formatted(cell: &str) -> Option<ParsedNumber> {
 pub struct NumberReader<'a> {
     table: &'a Table,
     columns: Vec<usize>,
-    /// The first cell to prove each mark.
+    /// For each [`DecimalMark`], the first cell that clearly used it.
     first_with_mark: [Option<String>; 2],
-    /// The mark that a cell with two readings was read by, and that cell.
+    /// The decimal mark that was assumed for an ambiguous cell, and that cell.
     relied_on: Option<(DecimalMark, String)>,
 }
 
@@ -145,7 +147,7 @@ impl<'a> NumberReader<'a> {
         NumberReader { table, columns, first_with_mark: [None, None], relied_on: None }
     }
 
-    /// None if the cell is no finite number.
+    /// Returns `None` if the cell is not a finite number.
     #[inline]
     pub fn read(&mut self, cell: Cell) -> Result<Option<Number>, RowError> {
         if cell.stored_number {
@@ -190,7 +192,7 @@ impl<'a> NumberReader<'a> {
         Ok(decimal)
     }
 
-    /// The decimal mark of the first cell that has only one reading.
+    /// Returns the decimal mark of the first cell in the file that is not ambiguous.
     fn find_decimal_mark(&self) -> Option<DecimalMark> {
         let found = self.table.find_map(|row| {
             let cells =

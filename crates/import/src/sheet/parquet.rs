@@ -28,7 +28,8 @@ pub(super) fn rows(
     if let Some(nested) = columns.iter().find(|column| !column.is_primitive()) {
         bail!("its column {} holds lists or structures; save the file without it", quoted(nested.name()));
     }
-    // The archive's files spread a value over three columns. The most exact of them becomes the one `value`.
+    // The archive's files store a value in the columns `value`, `integer` and `text`. The most exact of them is shown
+    // as `value`.
     let position = |name| columns.iter().position(|column| column.name() == name);
     let value_columns = position("value").zip(position("integer").zip(position("text")));
     let is_shown =

@@ -11,15 +11,15 @@ pub struct Row {
     /// Counted from 1, as an editor or a spreadsheet shows it.
     pub line: u64,
     pub(super) cells: StringRecord,
-    /// In a workbook: which cells are stored as numbers.
+    /// For each cell of a workbook or a Parquet file, whether it is stored as a number.
     pub(super) stored_numbers: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cell<'a> {
-    /// Without the spaces around it.
+    /// The cell's text, without the spaces around it.
     pub text: &'a str,
-    /// A workbook's own number, whose point is a decimal point whatever the text cells use.
+    /// Whether the file stores the cell as a number. Its point is then a decimal point, whatever the text cells use.
     pub stored_number: bool,
 }
 
@@ -63,7 +63,7 @@ impl Row {
         (0..self.cell_count()).rfind(|&column| !self.cell(column).text.is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// Empty past the end of the row.
+    /// Returns an empty cell for a column past the end of the row.
     #[inline]
     pub fn cell(&self, column: usize) -> Cell<'_> {
         Cell {
@@ -90,7 +90,7 @@ impl Row {
         self.texts().position(|text| key(text) == name)
     }
 
-    /// A header as a message shows it: `line 3 has "Zeit", "Wert"`.
+    /// Describes a header for a message, as in `line 3 has "Zeit", "Wert"`.
     pub fn described(&self) -> String {
         let names = self.texts().take(100).map(quoted).collect::<Vec<_>>().join(", ");
         format!("line {} has {}", self.line, text::shortened(&names, 400))
@@ -103,7 +103,7 @@ impl Row {
         Ok(())
     }
 
-    /// Empty rows, rows of dashes, and the remarks that exporters put on a line of their own.
+    /// Returns true for empty rows, rows of dashes, and the comments that exporters put on a line of their own.
     #[inline]
     pub(super) fn is_blank_or_comment(&self) -> bool {
         let is_rule = |column| self.cell(column).text.bytes().all(|byte| matches!(byte, b'-' | b'=' | b'_'));
@@ -116,7 +116,8 @@ impl Row {
     }
 }
 
-/// What is left of a header or a keyword without letter case, spacing and punctuation.
+/// Normalises a header or a keyword for comparison, by removing letter case, spacing and punctuation. `Asset ID`
+/// becomes `assetid`.
 pub fn key(words: &str) -> String {
     words.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

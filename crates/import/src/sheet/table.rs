@@ -1,4 +1,4 @@
-//! Finding the table in a file: its format, sheet, separator and header.
+//! Finds the table in a file: its format, sheet, separator and header.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -18,7 +18,7 @@ use super::uncalculated::Uncalculated;
 use super::workbook::{self, Workbook};
 use super::{Row, key};
 
-/// How far down a header may be, in rows with something in them and in bytes.
+/// The header is searched for in this many non-empty rows, and in this many bytes.
 const MAX_HEADER_SEARCH_ROWS: usize = 200;
 const MAX_HEADER_SEARCH_BYTES: u64 = 2 << 20;
 
@@ -30,7 +30,7 @@ enum Format {
 
 /// A table whose rows can be streamed any number of times.
 pub struct Table {
-    /// Opened once: a command may give up root's rights while it reads.
+    /// The file is opened only once, because a command may give up root's rights while it reads.
     file: File,
     format: Format,
     header: Row,
@@ -42,10 +42,11 @@ pub struct Table {
     uncalculated: Uncalculated,
 }
 
-/// The row most like a header so far. Where none is known, the widest stands in, for the caller to
-/// complain about.
+/// The best candidate for the header so far. If no row has a known column name, the row with the most words is taken,
+/// so that the caller can quote it in an error.
 #[derive(Default)]
 struct HeaderCandidate {
+    /// The number of known column names in the row, and then the number of its cells that have letters.
     rank: (usize, usize),
     row: Row,
     seen: usize,
@@ -131,7 +132,8 @@ impl Table {
         self.uncalculated.require_none(|column, _| is_read(column))
     }
 
-    /// From now on, a cell that is merged down a column counts in each of its rows. It costs a pass.
+    /// Makes later passes repeat a cell that is merged down a column in each of its rows. This takes one more pass
+    /// through the sheet.
     pub fn fill_merged_cells(&mut self) -> Result<()> {
         if let Format::Workbook { sheet } = &self.format {
             self.merges = Workbook::new(&self.file)?.merges(sheet)?;
@@ -203,7 +205,8 @@ impl Table {
         self.file.metadata().map_or(0, |file| file.len())
     }
 
-    /// A message for a row of text with more cells than the header, whose columns cannot be trusted.
+    /// Returns an error message if a row of a text file has more cells than the header, because its columns may then be
+    /// shifted.
     #[inline]
     pub fn too_many_cells(&self, row: &Row) -> Option<String> {
         let separator = char::from(self.separator()?);
@@ -216,7 +219,7 @@ impl Table {
         })
     }
 
-    /// Visits the rows below the header, but for empty ones, remarks and repeats of the header.
+    /// Visits the rows below the header. It skips empty rows, comments and repeats of the header.
     pub fn rows(&self, visit: impl FnMut(&Row) -> Result<ControlFlow<()>>) -> Result<()> {
         self.rows_with_progress(&|_| (), visit)
     }
@@ -239,7 +242,7 @@ impl Table {
         Ok(found)
     }
 
-    /// As [`Table::rows`], telling `progress` the position in the file.
+    /// Does the same as [`Table::rows`], and calls `progress` with the position in the file.
     pub fn rows_with_progress(
         &self,
         progress: &dyn Fn(u64),
@@ -278,7 +281,7 @@ impl Table {
     }
 }
 
-/// What comes through a pipe cannot be read twice, so it is copied.
+/// Opens a file. Data from a pipe cannot be read twice, so it is copied to a temporary file.
 fn open_seekable(path: &Path) -> Result<File> {
     let mut pipe: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
@@ -295,6 +298,7 @@ fn open_seekable(path: &Path) -> Result<File> {
     Ok(copy)
 }
 
+/// The file's format, its header, and the other sheets that look like the same kind of table.
 type FoundTable = (Format, Row, Vec<String>);
 
 fn find_in_text(
@@ -319,7 +323,8 @@ fn find_in_text(
         }
     }
     let (dialect, candidate) = best.context("it is empty")?;
-    // UTF-16 with no byte-order mark has a NUL between its letters, which comparing headers would pass over.
+    // UTF-16 with no byte-order mark has a NUL between its letters. Comparing headers ignores NULs, so it would not
+    // notice.
     let has_nul = candidate.row.texts().any(|text| text.contains('\0'));
     if candidate.rank.0 == 0 || has_nul {
         ensure!(
@@ -356,7 +361,7 @@ fn find_in_workbook(
     Ok((Format::Workbook { sheet }, best.row, alike.collect()))
 }
 
-/// A reader with a position of its own, so that one pass can look ahead of another.
+/// A reader with its own position in the file, so that one pass can read ahead while another is under way.
 struct PositionedReader<'a> {
     file: &'a File,
     position: u64,

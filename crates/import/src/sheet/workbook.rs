@@ -1,4 +1,4 @@
-//! Rows of an Excel workbook, streamed, within limits.
+//! Streams the rows of an Excel workbook, and refuses workbooks that would take too much memory or time.
 
 use std::fmt::Write;
 use std::fs::File;
@@ -14,11 +14,11 @@ use super::merged::MergedRange;
 use super::uncalculated::Uncalculated;
 
 const MAX_PARTS: usize = 10_000;
-/// Sheets are streamed; this is a full sheet of a million rows by twenty columns.
+/// Sheets are streamed, so this can be large. It allows a full sheet of a million rows by twenty columns.
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 /// Shared text and styles are held in memory.
 const MAX_IN_MEMORY_PART_BYTES: u64 = 128 << 20;
-/// Sheets pack to between a fifth and a thirtieth.
+/// Real sheets compress to between a fifth and a thirtieth of their size.
 const MAX_COMPRESSION_RATIO: u64 = 250;
 const MAX_XML_EVENT_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 64;
@@ -68,7 +68,8 @@ pub(super) fn check_limits(file: &mut File) -> Result<bool> {
     Ok(has_formulas)
 }
 
-/// Refuses XML that nests too deeply, or has a piece too long to hold. Returns whether it has formulas.
+/// Refuses XML that nests too deeply, or has a tag or a text that is too long to hold in memory. Returns whether it has
+/// formulas.
 fn check_xml_limits(xml: impl Read) -> Result<bool> {
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(xml.take(0)));
     let (mut buffer, mut depth, mut has_formulas) = (Vec::new(), 0_usize, false);
@@ -120,7 +121,8 @@ impl<R: Read + Seek> Workbook<R> {
         Ok(merges)
     }
 
-    /// From `first_line` down. It takes a pass of its own, since no reader gives both formulas and styles.
+    /// Finds the formulas without a result, from `first_line` down. This takes a pass of its own, because the library
+    /// has no reader that gives both formulas and styles.
     pub fn uncalculated(&mut self, sheet: &str, first_line: u64) -> Result<Uncalculated> {
         let mut cells = self.0.worksheet_cells_reader(sheet).context(DAMAGED)?;
         let mut found = Uncalculated::default();
@@ -164,7 +166,8 @@ impl<R: Read + Seek> Workbook<R> {
             (row.cell_count()..column).for_each(|_| row.cells.push_field(""));
             text.clear();
             match cell.get_value() {
-                // Typed as 90%, it is stored as 0.9. Shifting the digits adds no rounding error.
+                // A cell that shows 90% stores 0.9. Appending an exponent, unlike multiplying by 100, adds no rounding
+                // error.
                 DataRef::Float(share) if in_percent.get(style) == Some(&true) => {
                     write!(text, "{}%", format!("{share}e2").parse().unwrap_or(f64::NAN))?
                 }

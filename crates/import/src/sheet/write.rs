@@ -13,8 +13,8 @@ pub enum Field {
     Number(f64),
 }
 
-/// Whether text is written after an apostrophe: a spreadsheet would take it for a formula, or reading it
-/// back would trim it.
+/// Returns whether text must be written after an apostrophe, because a spreadsheet would take it for a formula or
+/// reading it back would trim it.
 pub(super) fn needs_apostrophe(text: &str) -> bool {
     let loose = |c: char| c.is_whitespace() || tagbridge_core::text::is_invisible(c);
     let text = text.trim_start_matches('\'');
@@ -29,7 +29,7 @@ pub fn text_cell(text: &str) -> Cow<'_, str> {
     if needs_apostrophe(text) { format!("'{text}").into() } else { text.into() }
 }
 
-/// Writes commas and UTF-8.
+/// Writes comma-separated values in UTF-8.
 pub struct CsvWriter<W: Write> {
     writer: csv::Writer<W>,
     /// The cells so far. The library writes a whole row much quicker than single cells.
@@ -43,7 +43,7 @@ impl<W: Write> CsvWriter<W> {
         Ok(CsvWriter { writer, row: csv::ByteRecord::new() })
     }
 
-    /// A cell that needs no escaping: a number, a time, a keyword or nothing.
+    /// Adds a cell that needs no escaping: a number, a time, a keyword or nothing.
     #[inline]
     pub fn plain(&mut self, cell: &str) {
         self.row.push_field(cell.as_bytes());
@@ -93,7 +93,8 @@ pub fn write_workbook(name: &str, header: &[&str], rows: &[Vec<Field>]) -> Resul
         for (column, field) in (0..).zip(row) {
             match field {
                 Field::Empty => continue,
-                // Only what would not read back the same needs the apostrophe here.
+                // A workbook's text is never a formula, so only text that would not read back the same needs the
+                // apostrophe.
                 Field::Text(text)
                     if needs_apostrophe(text) && (text.starts_with('\'') || text.trim() != text) =>
                 {

@@ -1,4 +1,5 @@
-//! Arranges an outline as a draft: each asset gets an id, and each tag an asset and a name.
+//! Turns an outline, which has the imported files' own folders and names, into a draft of the model. Each asset gets an
+//! id, and each tag gets an asset and a name.
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -15,7 +16,7 @@ use super::outline::{Folder, Outline, Point, Role, ValueType};
 const DEFAULT_ASSET: &str = "PLANT";
 
 impl Draft {
-    /// Takes the points and variables out of the outline.
+    /// Builds the draft. The points and variables are moved out of the outline.
     pub fn arrange(outline: &mut Outline) -> Draft {
         let mut points = std::mem::take(&mut outline.points);
         points.iter_mut().for_each(recognise_switch);
@@ -53,7 +54,7 @@ impl Draft {
             if let Some(name) = Some(names::clean_name(&folder.name)).filter(|name| name != id) {
                 keys.entry(Key::Name).or_insert(name.into());
             }
-            // Equipment of an export that a list names too is that listed asset.
+            // If an export and an instrument list both name a piece of equipment, the two become one asset.
             let new = || (DraftAsset { id: id.clone(), keys, ..DraftAsset::default() }, Vec::new());
             assets.entry(id_key(id)).or_insert_with(new).1.append(&mut owned[index]);
         }
@@ -81,7 +82,8 @@ fn recognise_switch(point: &mut Point) {
     }
 }
 
-/// A Boolean such as `TDI01` is a digital input, although its name could be that of a temperature indicator.
+/// Reads a name as an ISA-5.1 instrument tag. A Boolean such as `TDI01` is a digital input, so it is not read as a
+/// temperature indicator.
 fn instrument(point: &Point, name: &str) -> Option<isa::Instrument> {
     isa::read(name).filter(|instrument| !instrument.is_measurement || keys::kind(&point.keys).is_numeric())
 }
@@ -123,7 +125,8 @@ fn assign_asset(outline: &mut Outline, folder_is_one_loop: bool, point: &mut Poi
     found.map(|(instrument, _)| instrument.tag_name)
 }
 
-/// A folder's name is its id, unless other equipment has it too: then its parent's id goes before it.
+/// Returns an asset id for each folder. That is the folder's name, unless other equipment has the same name. The
+/// parent's id then goes before it, as in `Line1.Pump`.
 fn asset_ids(outline: &Outline, needed: &[bool]) -> Vec<String> {
     let (mut uses, mut listed) = (HashMap::<String, usize>::default(), HashSet::default());
     for (folder, needed) in outline.folders.iter().zip(needed) {
@@ -149,7 +152,8 @@ fn asset_ids(outline: &Outline, needed: &[bool]) -> Vec<String> {
     ids
 }
 
-/// The point's name, then that name with one more of the structures that it is in, and so on.
+/// Returns the point's name with more and more of the structures that it is in: `Speed`, `Motor Speed`, `Drive Motor
+/// Speed`.
 fn qualified_names(outline: &Outline, point: &Point) -> Vec<String> {
     let folders = outline.ancestors(point.folder).map(|folder| &outline.folders[folder]);
     let mut names = vec![point.name.clone()];
@@ -159,7 +163,7 @@ fn qualified_names(outline: &Outline, point: &Point) -> Vec<String> {
     names
 }
 
-/// The name for a state machine's current state: `state` for the asset's main one.
+/// Returns the tag name for a state machine's current state. The asset's main state machine gets the name `state`.
 fn state_name(machine: &str, is_only_machine: bool) -> String {
     let name = snake_case(machine);
     let name = name.strip_suffix("_machine").unwrap_or(&name);
@@ -170,7 +174,8 @@ fn state_name(machine: &str, is_only_machine: bool) -> String {
     }
 }
 
-/// Each point takes the shortest end of its path that no other point of the asset shares.
+/// Adds the points to the asset as tags. Each is named after the shortest end of its path that no other point of the
+/// asset shares.
 fn with_tags(mut asset: DraftAsset, outline: &Outline, points: Vec<(Point, Option<String>)>) -> DraftAsset {
     let machines = points.iter().filter(|(point, _)| point.state_machine.is_some()).count();
     let choices = |(point, suggested): &(Point, Option<String>)| {

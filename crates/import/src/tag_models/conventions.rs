@@ -12,7 +12,7 @@ use super::keys::{self, Key, Keys};
 use super::names::snake_case;
 use super::outline::{Point, ValueType};
 
-/// By their numbers in `Status.StateCurrent`.
+/// PackML's states, in the order of their numbers in `Status.StateCurrent`, starting at 0.
 const PACKML_STATES: &str = "Undefined Clearing Stopped Starting Idle Suspended Execute Stopping Aborting Aborted \
     Holding Held Unholding Suspending Unsuspending Resetting Completing Complete";
 const COUNT_WORDS: &str = "count counter cnt total parts pieces";
@@ -27,7 +27,8 @@ const SETTING_WORDS: &str = "sp set setpoint target limit max min preset remaini
 /// The part that a tag plays in its asset's states and OEE.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TagRole {
-    /// The state of a machine whose standard has this name for producing.
+    /// The state of a machine that follows a standard. `producing` is that standard's name for the state in which it
+    /// produces.
     State {
         producing: &'static str,
     },
@@ -36,7 +37,7 @@ pub enum TagRole {
     /// Good and defective pieces together.
     ProcessedCount,
     RejectCount,
-    /// In pieces a minute.
+    /// The design speed, in pieces a minute.
     DesignSpeed,
 }
 
@@ -80,8 +81,8 @@ impl Words {
     }
 }
 
-/// The keys that a point's name suggests, and what it means for its asset. `path` is its name, after those of the
-/// structures that it is in. The reason for a guess becomes the point's review comment.
+/// Returns the keys that a point's name suggests, and the point's role in its asset. `path` is the point's name, after
+/// the names of the structures that it is in. The reason for a guess becomes the point's review comment.
 pub fn recognise(point: &mut Point, path: &str) -> (Keys, Option<TagRole>) {
     let words = snake_case(path);
     let words = words.split('_').filter(|word| word.parse::<u32>().is_err());
@@ -144,7 +145,7 @@ fn counter_role(words: &Words) -> Option<TagRole> {
     }
 }
 
-/// Adds what follows from several of an asset's tags: its state's reason, and its OEE.
+/// Adds the keys that depend on several of an asset's tags: the `reason_tag` of its state, and its `oee`.
 pub fn add_reason_and_oee(asset: &mut DraftAsset, roles: &[(String, TagRole)]) {
     let first = |wanted: TagRole| roles.iter().find(|(_, it)| *it == wanted).map(|(name, _)| name.as_str());
     let standard = roles.iter().find_map(|(name, role)| match role {

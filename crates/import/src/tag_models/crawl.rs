@@ -1,4 +1,4 @@
-//! Reading a live server's address space, through the collector's paced explorer.
+//! Reads a live server's address space. It uses the collector's [`Explorer`], which limits the rate of requests.
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub struct CrawlOptions {
 impl CrawlOptions {
     pub const MAX_DEPTH: usize = 50;
 
-    /// All that a draft needs.
+    /// Returns the options that read everything that an import needs.
     pub fn everything(max_nodes: usize) -> CrawlOptions {
         CrawlOptions {
             depth: CrawlOptions::MAX_DEPTH,
@@ -35,7 +35,7 @@ impl CrawlOptions {
     }
 }
 
-/// How many nodes are expanded before the limit is looked at again.
+/// This many nodes are browsed between two checks of `max_nodes`.
 const BROWSE_BATCH: usize = 200;
 
 fn class(kind: NodeKind) -> Class {
@@ -66,7 +66,7 @@ fn facts(description: Description) -> Facts {
     }
 }
 
-/// Each node, if the server has it.
+/// Describes each node. The result has `None` for a node that the server does not have.
 pub async fn look_up(explorer: &Explorer, nodes: &[Node]) -> Result<Vec<Option<(Class, Facts)>>, Problem> {
     let found = explorer.describe(nodes).await?.into_iter();
     Ok(found.map(|description| Some((class(description.kind?), facts(description)))).collect())
@@ -85,8 +85,8 @@ fn names_to<'a>(
     names
 }
 
-/// What lies below `from`, or below the Objects folder, nearest first as far as `options` allows. None if the
-/// server has no such node. The server's own diagnostics are listed, and not entered.
+/// Browses the nodes below `from`, or below the Objects folder, breadth first and as far as `options` allows. Returns
+/// `None` if the server has no such node. The Server object is listed, but its diagnostics are not browsed.
 pub async fn crawl(
     explorer: &Explorer,
     from: Option<Node>,
@@ -119,7 +119,7 @@ pub async fn crawl(
             let nodes: Vec<_> = batch.iter().map(|(_, node)| node.clone()).collect();
             for ((parent, _), children) in batch.iter().zip(explorer.children(&nodes).await?) {
                 let of_variable = parent.is_some_and(|parent| found[parent].0.kind != NodeKind::Object);
-                // A variable's properties are its unit, range and states, which describing it gives.
+                // A variable's properties are its unit, range and states. They are read when the variable is described.
                 let wanted = |child: &Child| {
                     child.kind != NodeKind::Other && !(of_variable && child.kind == NodeKind::Property)
                 };
@@ -154,7 +154,7 @@ pub async fn crawl(
         described.extend(nodes.into_iter().zip(descriptions));
     }
     let mut items = items(&found, described, is_from_root);
-    // A structure whose members are nodes is drafted from those, and its fields would only take memory.
+    // If a structure's members are nodes, the tags are made from those nodes, so its fields would only take memory.
     for parent in Vec::from_iter(items.iter().filter_map(|item| item.parent)) {
         items[parent].facts.fields = Vec::new();
     }

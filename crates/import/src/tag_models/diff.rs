@@ -1,4 +1,4 @@
-//! What a change of model means, for history and for agents.
+//! Compares two versions of a model, and says how each change affects stored history and agents.
 
 use std::collections::BTreeSet;
 
@@ -75,7 +75,8 @@ fn differences<'a>(old: &'a Keys, new: &'a Keys) -> impl Iterator<Item = (Key, S
         .map(|key| (*key, describe_change(key, old.get(key), new.get(key))))
 }
 
-/// The most important changes come first. Two models that are written differently and mean the same have none.
+/// Returns the changes, with the most important first. Two models that are written differently but mean the same have
+/// none.
 pub fn diff(old: &Model, new: &Model) -> Vec<Change> {
     let mut changes = tags(old, new);
     changes.extend(assets(old, new));
@@ -94,7 +95,7 @@ pub fn diff(old: &Model, new: &Model) -> Vec<Change> {
     changes
 }
 
-/// How many tags, and the names of the first few.
+/// A count of tags, with the names of the first few.
 #[derive(Default, Serialize)]
 struct TagCount {
     count: usize,
@@ -119,7 +120,8 @@ pub struct TagSummary {
     tags_changed: TagCount,
 }
 
-/// The tags of [`diff`] in a few lines, without the cost of wording each change.
+/// Counts the added, removed, renamed and changed tags. It is faster than [`diff`], because it builds no message for
+/// each change.
 pub fn summarise(old: &Model, new: &Model) -> TagSummary {
     let mut summary = TagSummary::default();
     TagMapping::new(new).for_each_change(old, |change| match change {

@@ -1,4 +1,5 @@
-//! A draft: what an import found, in the model's terms. The record of the last import is one too.
+//! A draft is the result of an import, with the model's asset ids, tag names and keys. The record of the last import is
+//! stored as a draft too.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use super::outline::Var;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Draft {
     pub vars: IndexMap<String, Var>,
-    /// By [`id_key`].
+    /// The assets, by the [`id_key`] of their ids.
     pub assets: IndexMap<String, DraftAsset>,
 }
 
@@ -20,7 +21,7 @@ pub struct DraftAsset {
     pub id: String,
     pub keys: Keys,
     pub tags: IndexMap<String, DraftTag>,
-    /// Whether its `oee` follows from the names of its tags, and is in no file.
+    /// Whether its `oee` was guessed from the names of its tags. If so, no imported file has it.
     #[serde(skip)]
     pub is_oee_guessed: bool,
 }
@@ -30,15 +31,16 @@ pub struct DraftAsset {
 pub struct DraftTag {
     /// The node or path is complete, with no placeholder.
     pub keys: Keys,
+    /// Why somebody should check this tag. It is written as a `# review:` comment.
     #[serde(skip)]
     pub review: Option<String>,
-    /// The keys that follow from its name, and are in no file.
+    /// The keys that were guessed from its name. No imported file has them.
     #[serde(skip)]
     pub guessed: Vec<Key>,
     /// The numeric node id of a tag that is given by its path.
     #[serde(skip)]
     pub node: Option<Value>,
-    /// Whether it is calculated from other tags of the draft, and is in no file.
+    /// Whether the import added it as a formula over other tags of the draft. If so, no imported file has it.
     #[serde(skip)]
     pub is_derived: bool,
 }
@@ -62,7 +64,7 @@ impl DraftAsset {
 }
 
 impl DraftTag {
-    /// Sets a key that no file gives.
+    /// Sets a guessed key, unless the tag has that key already.
     pub fn guess(&mut self, key: Key, value: Value) {
         if let std::collections::btree_map::Entry::Vacant(free) = self.keys.entry(key) {
             free.insert(value);

@@ -1,4 +1,4 @@
-//! Changing a model's files in place, with every comment and line that is not changed left as it is.
+//! Edits a model's files in place. Comments and unchanged lines stay exactly as they are.
 
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ struct File {
 #[derive(Default)]
 pub struct ModelFiles {
     files: Vec<File>,
-    /// Each asset's file, and its key there.
+    /// For each asset's [`id_key`], the position of its file and its id as that file spells it.
     assets: HashMap<String, (usize, String)>,
     pub vars: IndexMap<String, Var>,
     pub types: Vec<Type>,
@@ -54,7 +54,7 @@ fn child_table<'a>(table: &'a mut dyn TableLike, name: &str, inline: bool) -> Re
     child.as_table_like_mut().with_context(|| format!("`{name}` is not a table"))
 }
 
-/// Follows `path` down from an asset, and tells whether it ends within braces.
+/// Returns the table at `path` below an asset, and whether that table is inside an inline table.
 fn descend<'a>(asset: &'a mut Item, path: &[&str]) -> Result<(&'a mut dyn TableLike, bool)> {
     let mut inline = asset.is_inline_table();
     let mut table = asset.as_table_like_mut().context("an asset is not a table")?;
@@ -115,7 +115,8 @@ impl ModelFiles {
         Ok(&mut self.files[*file].document["assets"][key])
     }
 
-    /// A path from the Objects folder as this asset must write it, given that its tags' paths may start elsewhere.
+    /// Returns a path from the Objects folder as this asset must write it. If the asset has a `path` of its own, its
+    /// tags' paths are relative to that, so the path needs a leading `/`.
     pub fn full_path(&self, id: &str, path: &str) -> String {
         let has_own_start = self.asset(id).is_some_and(|asset| asset.get("path").is_some());
         if has_own_start { format!("/{path}") } else { path.to_owned() }
@@ -143,7 +144,7 @@ impl ModelFiles {
         Ok(())
     }
 
-    /// False if the asset does not set this key itself.
+    /// Removes a key of an asset or of one of its tags. Returns false if the asset does not set this key itself.
     pub fn remove(&mut self, id: &str, tag: Option<&str>, key: Key) -> Result<bool> {
         let (path, name) = (path_to(tag, key), key.to_string());
         let holder =
@@ -228,7 +229,8 @@ fn path_to(tag: Option<&str>, key: Key) -> Vec<&str> {
     tag.into_iter().flat_map(|tag| ["tags", tag]).chain(key.is_limit().then_some("limits")).collect()
 }
 
-/// The last value within braces carries the space before the closing one, which is wrong once it is not last.
+/// Resets the spacing in an inline table. `toml_edit` stores the space before the closing brace with the last value, so
+/// that space is misplaced once another value follows.
 fn fix_inline_spacing(table: &mut dyn TableLike) {
     for value in table.iter_mut().filter_map(|(_, item)| item.as_value_mut()) {
         let suffix = value.decor().suffix().and_then(|suffix| suffix.as_str());

@@ -1,4 +1,4 @@
-//! A model as an instrument list, which imports back to the same model.
+//! Exports a model as an instrument list, which imports back to the same model.
 
 use std::io::Write;
 
@@ -10,7 +10,7 @@ use super::formats::{Column, HEADER, NAME_SEPARATORS};
 use super::keys::{self, Key, Keys};
 use crate::sheet::{CsvWriter, Field, write_workbook};
 
-/// A row for each tag, and for each asset that has none.
+/// An instrument list. It has a row for each tag, and for each asset that has no tags.
 pub struct List(Vec<Vec<Field>>);
 
 impl List {
@@ -67,7 +67,7 @@ impl List {
     }
 
     pub fn write_csv(&self, output: &mut dyn Write) -> Result<()> {
-        // Without the mark, Excel reads UTF-8 as the computer's own code page.
+        // Without a byte-order mark, Excel reads UTF-8 as the computer's own code page.
         if self.0.iter().flatten().any(|field| matches!(field, Field::Text(text) if !text.is_ascii())) {
             output.write_all("\u{feff}".as_bytes())?;
         }
@@ -81,7 +81,7 @@ impl List {
     }
 }
 
-/// Takes a key out as a cell, if a cell can hold it so that it reads back the same.
+/// Removes a key and returns it as a cell, but only if the cell would read back as the same value.
 fn take(keys: &mut Keys, key: Key) -> Field {
     let name = |value: &Value| {
         value

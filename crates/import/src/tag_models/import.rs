@@ -1,4 +1,4 @@
-//! From files or a browsed server to a model folder. Nothing is written unless the result passes the check.
+//! Imports files or a browsed server into a model folder. Nothing is written unless the resulting model is valid.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,8 @@ use super::selection::Selection;
 use super::space::Space;
 use super::{join, merge, types, write};
 
-/// What earlier imports brought, by which a later one tells a hand edit from a change in the files.
+/// The file that records what earlier imports added. A later import uses it to tell a hand edit from a change in the
+/// imported files.
 const RECORD: &str = ".last-import.json";
 const RECORD_VERSION: u32 = 1;
 
@@ -30,9 +31,9 @@ struct Record<T> {
 #[derive(Clone, Debug, Default)]
 pub struct Destination {
     pub folder: PathBuf,
-    /// For a new model.
+    /// The time zone for a new model.
     pub zone: Option<TimeZone>,
-    /// For tags whose file names none.
+    /// The server for tags whose file names none.
     pub server: Option<String>,
     pub selection: Selection,
     /// Let the files overrule hand edits.
@@ -43,7 +44,7 @@ pub struct Destination {
 #[derive(Debug, Default, Serialize)]
 pub struct Imported {
     pub read: Vec<FileRead>,
-    /// Of the whole model, afterwards.
+    /// This and `tags` count the whole model after the import.
     pub assets: usize,
     pub tags: usize,
     pub tags_added: usize,
@@ -136,7 +137,8 @@ fn import(mut outline: Outline, to: &Destination) -> Result<Imported> {
     })
 }
 
-/// Applies what holds for every format: the server, the namespaces as variables, documents that exist.
+/// Applies the steps that are the same for every format. It sets the default server, turns namespace URIs into
+/// variables, and drops references to documents that the model folder does not have.
 fn prepare(outline: &mut Outline, to: &Destination) {
     let mut uris = indexmap::IndexSet::new();
     for point in &mut outline.points {
@@ -165,7 +167,7 @@ fn prepare(outline: &mut Outline, to: &Destination) {
     }
 }
 
-/// Each by its path within the folder.
+/// Reads the model's files. Each path is relative to the folder.
 fn existing_files(folder: &Path) -> Result<Vec<(PathBuf, String)>> {
     ensure!(!folder.is_file(), "{} is a file; give --out a folder", folder.display());
     let is_toml = |entry: walkdir::DirEntry| {
@@ -225,7 +227,7 @@ fn new_files(draft: &Draft, outline: &Outline, to: &Destination) -> Vec<(PathBuf
         .collect()
 }
 
-/// Writes every file beside its place first, so that a full disk leaves the model as it was.
+/// Writes all files under temporary names before it renames any, so that a full disk leaves the model as it was.
 fn replace_all<'a>(folder: &Path, files: impl Iterator<Item = &'a (PathBuf, String)>) -> Result<()> {
     use std::io::Write;
     use std::os::unix::fs::PermissionsExt;

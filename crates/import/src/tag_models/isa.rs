@@ -1,14 +1,15 @@
-//! Reading ISA-5.1 instrument tags such as `FIC-2301.PV`. Plants depart from the standard, so each result is a suggestion.
+//! Reads ISA-5.1 instrument tags such as `FIC-2301.PV`. Plants depart from the standard, so each result is only a
+//! suggestion.
 
 use super::names::snake_case;
 
 #[derive(Debug, PartialEq)]
 pub struct Instrument {
-    /// With its area, if it has one: `2301`, `10-2301A`.
+    /// The loop's number, with its area if it has one, such as `2301` or `10-2301A`.
     pub loop_number: String,
-    /// Such as `flow` or `flow_setpoint`.
+    /// A name for the tag, such as `flow` or `flow_setpoint`.
     pub tag_name: String,
-    /// Such as `Flow indicating controller`.
+    /// A description, such as `Flow indicating controller`.
     pub description: String,
     /// Whether the signal is a measured amount, and not a valve's, a switch's or a controller's other signal.
     pub is_measurement: bool,
@@ -32,7 +33,7 @@ const VARIABLES: [(&str, &str); 15] = [
     ("Z", "position"),
 ];
 
-/// The letters after the variable, what the device is, and what its tag's name ends in.
+/// Each entry has the letters that follow the measured variable, the kind of device, and the suffix for the tag's name.
 const FUNCTIONS: [(&str, &str, &str); 24] = [
     ("T", "transmitter", ""),
     ("IT", "indicating transmitter", ""),

@@ -1,4 +1,5 @@
-//! Joining an instrument list, which knows units and limits, to exports, which know nodes and data types.
+//! Matches the rows of an instrument list, which has units and limits, to the points of controller exports, which have
+//! nodes and data types.
 
 use foldhash::HashMap;
 use tagbridge_model::{Identifier, Kind, Namespace, Node, Unit};
@@ -14,9 +15,9 @@ const MAX_PATH_FOLDERS: usize = 6;
 #[derive(Default)]
 struct Index {
     by_identifier: HashMap<Identifier, Vec<(Namespace, usize)>>,
-    /// By every ending of a point's path, without case and punctuation.
+    /// The points by every suffix of their path, without case and punctuation.
     by_name: HashMap<String, Vec<usize>>,
-    /// By a folder further up, and the point's own name.
+    /// The points by the name of a folder above their own, followed by their own name.
     by_owner: HashMap<String, Vec<usize>>,
     by_path: HashMap<String, Vec<usize>>,
 }
@@ -63,10 +64,10 @@ impl Index {
         index
     }
 
-    /// The points that fit the most specific of the row's names.
+    /// Returns the exported points that match the row's node, or else the most specific of its names.
     fn candidates(&self, outline: &Outline, row: &Point) -> Vec<usize> {
         if let Some(node) = node_of(row) {
-            // An index means nothing without its server, so only two URIs can disagree.
+            // A namespace index cannot be compared without the server's table, so only two URIs can disagree.
             let agrees = |other: &Namespace| !matches!((other, &node.namespace), (Namespace::Uri(a), Namespace::Uri(b)) if a != b);
             let same_element =
                 |at: usize| outline.points[at].keys.get(&Key::Index) == row.keys.get(&Key::Index);
@@ -99,8 +100,8 @@ impl Index {
         names.filter_map(|name| self.by_name.get(&name)).next().cloned().unwrap_or_default()
     }
 
-    /// For a row with neither node nor match: the points that fit if folders between its asset and its
-    /// tag, or the channel and device before its name, are passed over.
+    /// Searches more loosely, for a row that has no node and no exact match. It ignores the folders between the row's
+    /// asset and its tag, and a channel and device before its name.
     fn loose_candidates(&self, outline: &Outline, row: &Point) -> Vec<usize> {
         let asset = row.folder.map(|folder| key(&outline.folders[folder].name));
         let fitting = |name: &String| {
@@ -119,7 +120,7 @@ impl Index {
     }
 }
 
-/// Whether it says where its values come from.
+/// Returns whether the point has a node, a path or a formula.
 fn has_source(point: &Point) -> bool {
     [Key::Node, Key::Path, Key::Formula].iter().any(|key| point.keys.contains_key(key))
 }
@@ -134,7 +135,7 @@ pub fn join(outline: &mut Outline, node_prefix: Option<&str>, listed_only: bool)
     let has_exports = rows.len() < outline.points.len();
     let index = Index::of(outline);
     let mut matched = vec![false; outline.points.len()];
-    // A point that several rows reach only by its bare name belongs to none of them.
+    // If several rows match one point only by a bare name such as `flow`, none of them gets it.
     let candidates = |at: &usize| {
         let row = &outline.points[*at];
         let found = index.candidates(outline, row);

@@ -1,4 +1,4 @@
-//! What is said about a tag or an asset, as a flat list of keys with TOML values.
+//! The settings of a tag or an asset, as a flat map from keys to TOML values.
 //!
 //! Importing, merging, exporting and comparing all work on this one form.
 
@@ -12,7 +12,7 @@ use tagbridge_model::{Asset, Calendar, Kind, LIMIT_KEYS, Model, Published, TAG_K
 use toml::{Table, Value};
 use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
 
-/// In the order in which they are written.
+/// The keys, in the order in which they are written to a model file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Key {
@@ -101,12 +101,12 @@ pub fn as_number(value: &Value) -> Option<f64> {
     value.as_float().or(value.as_integer().map(|n| n as f64))
 }
 
-/// None unless it is a span that an instrument could have.
+/// Returns a range as TOML, or `None` unless it is finite and its low end is below its high end.
 pub fn range([low, high]: [f64; 2]) -> Option<Value> {
     (low < high && (high - low).is_finite()).then(|| pair([low, high]))
 }
 
-/// Keeps those that have a value. Analog is the default kind, and is never written.
+/// Collects the entries that have a value. Blank text is dropped, and so is the kind `analog`, which is the default.
 pub fn collect(entries: impl IntoIterator<Item = (Key, Option<Value>)>) -> Keys {
     let is_worth_writing = |key: Key, value: &Value| {
         value
@@ -128,7 +128,8 @@ pub fn kind(keys: &Keys) -> Kind {
     Kind::ALL.into_iter().find(|kind| text(keys, Key::Kind) == Some(kind.name())).unwrap_or_default()
 }
 
-/// What a server or an export says of a value, as far as it applies to that kind.
+/// Returns the kind, with the unit, range and states that a server or an export gives, as far as they apply to that
+/// kind.
 pub fn published(kind: Kind, Published { unit, range: span, states: names }: &Published) -> Keys {
     collect([
         (Key::Kind, Some(kind.name().into())),
@@ -206,7 +207,7 @@ pub fn basic_string(text: &str) -> String {
     if quoted.contains(is_invisible) { quoted.chars().map(visible).collect() } else { quoted }
 }
 
-/// In single quotes where it can be, since node ids are full of double ones.
+/// Formats a TOML string in single quotes if it can, because node ids often contain double quotes.
 pub fn literal_string(text: &str) -> String {
     let literal = TomlStringBuilder::new(text).as_literal().filter(|_| !text.contains(is_invisible));
     literal.map_or_else(|| basic_string(text), |literal| literal.to_toml_value())
@@ -234,7 +235,7 @@ pub fn in_order(table: &Table) -> Vec<(&String, &Value)> {
     entries
 }
 
-/// `a = 1, b = 2`
+/// Formats a table's entries without braces, as in `a = 1, b = 2`.
 pub fn entries(table: &Table) -> String {
     in_order(table)
         .iter()
@@ -254,11 +255,11 @@ pub fn inline(value: &Value) -> String {
     }
 }
 
-/// As a model file has it.
+/// Formats a key's value as a model file has it.
 pub fn format_value(key: Key, value: &Value) -> String {
     match (key, value) {
         (Key::Node | Key::Formula, Value::String(text)) => literal_string(text),
-        // 2^64 is held as text, being too large for the TOML library's integers.
+        // 2^64 is held as text, because it is too large for the TOML library's integers.
         (Key::WrapsAt, Value::String(count)) if count.bytes().all(|byte| byte.is_ascii_digit()) => {
             count.clone()
         }

@@ -1,7 +1,7 @@
-//! Giving a new asset a type that the model already has, with the edits that people have made to that type.
+//! Gives a new asset a type that the model already has, with the edits that people have made to that type.
 //!
-//! A *sibling* is an asset that an earlier import brought, and that has a type in the model now. The difference
-//! between its draft and the model is what people edited, and a new asset with a like draft gets the same edits.
+//! A *sibling* is an asset that an earlier import added, and that has a type in the model now. The difference between
+//! its draft and the model is what people edited, and a new asset with a similar draft gets the same edits.
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -58,7 +58,8 @@ impl<'a> KnownTypes<'a> {
         KnownTypes { model, types, in_use, located, siblings }
     }
 
-    /// The type that suits a new asset, and the asset with what it does not take from that type.
+    /// Returns the type that suits a new asset, and the asset with only the keys that it does not inherit from that
+    /// type.
     pub fn for_asset(&self, asset: &DraftAsset, notes: &mut Notes) -> Option<(&'a Type, DraftAsset)> {
         let stated = keys::text(&asset.keys, Key::Type).map(id_key);
         let named = self.types.iter().copied().find(|known| Some(id_key(&known.name)) == stated);
@@ -103,8 +104,8 @@ impl<'a> KnownTypes<'a> {
         best.map(|(_, sibling)| sibling)
     }
 
-    /// The asset in the type's terms, with a remark for each tag that it lacks as a result.
-    /// The error is a tag that cannot be of the type's kind.
+    /// Rewrites the asset to use the type, and returns it with a remark for each tag that it lacks as a result. The
+    /// error is the name of a tag whose kind conflicts with the type's.
     fn adapted(
         &self,
         asset: &DraftAsset,

@@ -1,4 +1,4 @@
-//! Finding the tags of a draft in a model whose people may have renamed and moved them.
+//! Finds the tags of a draft in an existing model, where people may have renamed or moved them.
 
 use foldhash::{HashMap, HashSet};
 use tagbridge_model::{Address, Asset, Model, Tag, TagIx, id_key};
@@ -14,7 +14,8 @@ pub struct LocatedTags<'a> {
 }
 
 impl<'a> LocatedTags<'a> {
-    /// Looks by name, then by a former name, then by what the tag reads now or read at the last import.
+    /// Searches by name, then by a former name, then by the node or path that the tag has now or had at the last
+    /// import.
     pub fn new(model: &'a Model, draft: &'a Draft, record: &Draft) -> LocatedTags<'a> {
         let mapping = TagMapping::new(model);
         let mut tags = HashMap::default();

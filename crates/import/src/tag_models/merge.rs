@@ -1,9 +1,10 @@
-//! Importing into a model that is already there.
+//! Merges an import into an existing model.
 //!
-//! Each key is compared three ways: what the files say now, what they said at the last import, and what the
-//! model says. Only what the files changed and nobody edited is changed. Meanings are compared, not text, so
-//! people may rename, retype and move things between files. Nothing is ever removed but a key whose cell
-//! was emptied: a tag's history goes with its name.
+//! This is a three-way merge of each key. `theirs` is what the imported files say now, `before` is what they said at
+//! the last import, and `ours` is what the model says. A key changes only if the files changed it and nobody edited it.
+//! Values are compared, not text, so people may rename things, change their types and move them between files.
+//!
+//! A key is removed only if its cell was emptied. A tag is never removed, because its history is found by its name.
 
 use std::path::PathBuf;
 
@@ -92,7 +93,7 @@ pub fn merge(
                 }
                 merger.tag(ours, before, tag)?;
             } else if tag.is_derived && model_assets.contains_key(key) {
-                // The tags that its formula names may have other names in the model.
+                // The tag is not added, because the tags that its formula names may have other names in the model.
             } else if (before.tags.contains_key(name) && !overwrite) || is_omitted() {
                 let reason = "removed from the model by hand (--overwrite brings them back)";
                 merger.notes.left_out(reason, format!("{} {name}", asset.id));
@@ -103,7 +104,8 @@ pub fn merge(
         }
         tags_added += new.tags.len();
         if let Some(in_model) = model_assets.get(key) {
-            // An asset that was found by its tags may be one that they were merged into.
+            // The keys are merged only if this is the same asset. One that was found by its tags may be another, to
+            // which they were moved.
             if id_key(&in_model.id) == *key
                 || in_model.renamed_from.iter().any(|former| id_key(former) == *key)
             {
@@ -122,7 +124,7 @@ pub fn merge(
     Ok(Merged { values_changed: merger.values_changed, files: merger.files.changed(), record, tags_added })
 }
 
-/// The wanted assets, and those above them that the model lacks.
+/// Returns the assets that are to be added, with their ancestors that the model lacks.
 fn with_ancestors(assets: &IndexMap<String, (DraftAsset, bool)>) -> Vec<&DraftAsset> {
     let mut wanted = HashSet::default();
     for key in assets.iter().filter(|(_, (_, is_wanted))| *is_wanted).map(|(key, _)| key.clone()) {
@@ -132,7 +134,8 @@ fn with_ancestors(assets: &IndexMap<String, (DraftAsset, bool)>) -> Vec<&DraftAs
     assets.iter().filter(|(key, _)| wanted.contains(*key)).map(|(_, (asset, _))| asset).collect()
 }
 
-/// A variable keeps the name that it was first given, since somebody may have corrected its value.
+/// Returns the draft's variables under the names that the model has for them, and adds those that need a review. A
+/// variable keeps the name that it was first given, because somebody may have corrected its value.
 fn adopt_vars(draft: &Draft, record: &mut Draft, files: &mut ModelFiles) -> IndexMap<String, Var> {
     let mut taken = UniqueNames::reserving(files.vars.keys());
     let (mut adopted, mut added) = (IndexMap::new(), IndexMap::new());
@@ -144,7 +147,8 @@ fn adopt_vars(draft: &Draft, record: &mut Draft, files: &mut ModelFiles) -> Inde
             .find(|(name, known)| known.value == var.value && files.vars.contains_key(*name));
         match known.map(|(name, _)| name.clone()) {
             Some(name) => drop(adopted.insert(name, var.clone())),
-            // A namespace can be written out, but a guess must be in one place to be corrected.
+            // A known namespace can be written into each node. A guessed value needs a variable, so that it can be
+            // corrected in one place.
             None if var.review.is_some() => drop(added.insert(taken.take(name), var.clone())),
             None => {}
         }
@@ -174,7 +178,8 @@ fn report_missing_tags(
 }
 
 impl Merger<'_> {
-    /// A tag that is in the model keeps its way of being addressed, and gets no guesses.
+    /// Merges a tag that the model has already. It keeps its form of address (node, path or formula), and gets no
+    /// guessed keys.
     fn tag(&mut self, ours: &Tag, before: &mut Keys, tag: &DraftTag) -> Result<()> {
         if tag.is_derived {
             return Ok(());
@@ -235,7 +240,8 @@ impl Merger<'_> {
         Ok(())
     }
 
-    /// False where an asset cannot overrule its type: it can take away neither a key nor an entry of a table.
+    /// Sets or removes a key. Returns false if the asset's type prevents that, because an asset can remove neither an
+    /// inherited key nor an entry of an inherited table.
     fn change(&mut self, id: &str, tag: Option<&str>, key: Key, value: Option<&toml::Value>) -> Result<bool> {
         let type_name = self.model.find_asset(id).and_then(|asset| asset.type_name.as_deref());
         let of_type = self.files.types.iter().find(|known| Some(known.name.as_str()) == type_name);
@@ -264,12 +270,12 @@ impl Merger<'_> {
         let mut keys = write::own_keys(tag, &self.vars, asset.server.as_deref());
         let path = keys::text(&keys, Key::Path).map(|path| self.files.full_path(&asset.id, path));
         keys.extend(path.map(|path| (Key::Path, path.into())));
-        // The tag that it names may have another name in the model.
+        // A guessed `reason_tag` is dropped, because the tag that it names may have another name in the model.
         keys.retain(|key, _| *key != Key::ReasonTag || !tag.guessed.contains(key));
         self.files.add_tag(&asset.id, name, &keys, tag.review.as_ref())
     }
 
-    /// Each takes a type of the model if one suits it, with the hand edits that the type has by now.
+    /// Adds new assets. Each gets an existing type of the model if one suits it, including the hand edits to that type.
     fn add_assets(&mut self, assets: &[&DraftAsset], record: &Draft) {
         if assets.is_empty() {
             return;

@@ -1,7 +1,9 @@
 //! Imports, exports, verifies and compares tag models.
 //!
-//! An import goes from files (`formats`) to one outline, which is joined, arranged into a draft, and then
-//! written as a new model or merged into the one that is there.
+//! An import has four steps. First, `formats` reads all files into one *outline*, which has folders and points under
+//! the files' own names. Second, `join` matches the rows of instrument lists to the points of controller exports.
+//! Third, `arrange` turns the outline into a *draft*, which has the model's asset ids and tag names. Last, `write`
+//! writes the draft as a new model, or `merge` merges it into an existing one.
 
 mod arrange;
 mod conventions;

@@ -1,4 +1,4 @@
-//! Turning a controller's names into those that a model allows.
+//! Converts a controller's names into names that a model allows.
 
 use foldhash::HashMap;
 use tagbridge_core::text::is_invisible;
@@ -38,14 +38,14 @@ pub fn snake_case(name: &str) -> String {
     tail(snake.trim_end_matches('_'), MAX_NAME_CHARS).trim_start_matches('_').to_owned()
 }
 
-/// With plain single spaces, and nothing invisible.
+/// Replaces each kind of white space with a plain space, removes invisible characters, and trims the name.
 pub fn clean_name(name: &str) -> String {
     let spaced = name.nfc().map(|c| if c.is_whitespace() { ' ' } else { c });
     spaced.filter(|c| !is_invisible(*c)).collect::<String>().trim().to_owned()
 }
 
-/// The name of a place in the plant, without the differences that typing it again in each row brings:
-/// full-width letters and digits, and a full stop at its end.
+/// Cleans the name of an area, line or other place. It also removes the differences that come from typing the name
+/// again in each row: full-width letters and digits, and a full stop at its end.
 pub fn place_name(name: &str) -> String {
     let narrow = |c: char| match c {
         '０'..='９' | 'Ａ'..='Ｚ' | 'ａ'..='ｚ' => c.nfkc().next().unwrap_or(c),
@@ -71,7 +71,7 @@ impl UniqueNames {
         UniqueNames(names.into_iter().map(|name| (id_key(name.as_ref()), 1)).collect())
     }
 
-    /// `wanted`, or else `wanted_2` and so on.
+    /// Returns `wanted` if it is free, or else the first free one of `wanted_2`, `wanted_3` and so on.
     pub fn take(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_owned();
         while self.0.contains_key(&id_key(&name)) {

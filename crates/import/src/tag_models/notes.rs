@@ -15,7 +15,7 @@ pub enum Topic {
     Note,
 }
 
-/// One remark, and all that it applies to.
+/// One message, with all the tags, files or rows that it applies to.
 #[derive(Debug, Serialize)]
 pub struct Note {
     pub topic: Topic,
@@ -24,7 +24,7 @@ pub struct Note {
 }
 
 impl Note {
-    /// The first few, and how many more there are.
+    /// Lists up to `most` subjects, and says how many more there are.
     pub fn some_subjects(&self, most: usize) -> String {
         let mut shown: Vec<_> = self.subjects.iter().take(most).cloned().collect();
         if self.subjects.len() > most {

@@ -1,4 +1,5 @@
-//! What the files of an import hold, in their own names: folders, and points in them.
+//! An outline holds what the files of an import contain, under the files' own names. It is a tree of *folders*, which
+//! become assets or parts of assets, with *points* in them, which become tags.
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -40,7 +41,8 @@ pub struct Point {
     pub keys: Keys,
     /// Why somebody should look at it.
     pub review: Option<String>,
-    /// Its path in an export that does not say what goes before that in its node.
+    /// Its path in an export that does not give the whole node id. For example, a KEPServerEX CSV file lacks the
+    /// channel and device.
     pub path: Option<String>,
     pub value_type: ValueType,
     /// Its path from the Objects folder, if its node id is a number that the next download may change.
@@ -79,11 +81,12 @@ pub struct ListedRow {
     pub origin: String,
     /// What the row calls the signal in the controller, if it gives no node id: the likeliest name first.
     pub references: Vec<String>,
-    /// Analog, the default, is not among the keys; this tells that the row said so.
+    /// Whether the row gives a kind. The keys cannot show that for `analog`, which is the default and is never stored
+    /// in them.
     pub states_its_kind: bool,
 }
 
-/// A piece that many nodes share, written once under `[vars]`.
+/// A part that many node ids share, such as a namespace URI. It is written once under `[vars]`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Var {
     pub value: String,
@@ -98,7 +101,8 @@ pub struct Outline {
     pub vars: IndexMap<String, Var>,
     /// The model's top-level keys, if a list carries them.
     pub calendar: Option<toml::Table>,
-    /// The keys that a list has columns for, so that an empty cell says "none".
+    /// The keys for which an instrument list has columns. An empty cell in such a column removes the key from an
+    /// existing model.
     pub columns: Vec<Key>,
     pub notes: Notes,
     by_name: HashMap<(Option<usize>, String), usize>,
@@ -129,7 +133,7 @@ impl Outline {
         self.by_id.contains_key(&id_key(id))
     }
 
-    /// Makes `value` a variable of the model, under `name` or the like.
+    /// Makes `value` a variable of the model, unless it is one already. If `name` is in use, a number is appended.
     pub fn add_var(&mut self, name: &str, value: &str, review: Option<&str>) {
         const MAX_VARS: usize = 100;
         if self.vars.len() < MAX_VARS && self.vars.values().all(|var| var.value != value) {
@@ -138,7 +142,7 @@ impl Outline {
         }
     }
 
-    /// A point for each element of a short array.
+    /// Adds a point for each element of an array. An array that is too long, or of unknown length, is reported instead.
     pub fn add_elements(&mut self, array: Point, length: Option<u32>) {
         let Some(length) =
             length.filter(|length| (1..=MAX_ELEMENTS).contains(length) && self.points.len() <= MAX_POINTS)
@@ -183,7 +187,7 @@ impl Outline {
         names
     }
 
-    /// For a message: `Line2.Pump1.Flow`.
+    /// Returns a point's path for a message, such as `Line2.Pump1.Flow`.
     pub fn path(&self, folder: Option<usize>, name: &str) -> String {
         self.names(folder, name).join(".")
     }

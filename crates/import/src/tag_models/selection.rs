@@ -7,7 +7,7 @@ use super::outline::Outline;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Selection {
-    /// With none, everything is included.
+    /// If this is empty, everything is included.
     pub include: Vec<PathPattern>,
     pub exclude: Vec<PathPattern>,
 }

@@ -1,4 +1,4 @@
-//! An address space, from a NodeSet file or a live server.
+//! An OPC UA address space as a list of nodes, read from a NodeSet file or a live server.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,7 @@ pub enum Class {
     Property,
 }
 
+/// The attributes and properties of a node.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Facts {
     pub description: Option<String>,
@@ -45,12 +46,13 @@ pub struct Field {
     pub states: Vec<(i64, String)>,
 }
 
+/// One node of the address space.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Item {
     pub node: String,
     pub name: String,
     pub class: Class,
-    /// Its position in the space, which is before this one.
+    /// The parent's position in [`Space::items`]. A parent comes before its children.
     pub parent: Option<usize>,
     /// For an item with no parent, the browse names between the Objects folder and it, if they are known.
     pub above: Option<Vec<String>>,
@@ -62,11 +64,11 @@ pub struct Item {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Space {
-    /// URIs by index.
+    /// The namespace URIs, by their index.
     pub namespaces: Vec<String>,
-    /// Depth first.
+    /// The nodes, in depth-first order.
     pub items: Vec<Item>,
-    /// The limit on nodes left some out.
+    /// Whether nodes were left out because of the limit on their number.
     pub cut_short: bool,
 }
 

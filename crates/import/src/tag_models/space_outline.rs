@@ -1,4 +1,4 @@
-//! The assets and tags that an address space suggests.
+//! Adds an address space to an import's outline: objects become assets or parts of assets, and variables become tags.
 
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
@@ -39,12 +39,12 @@ impl Item {
         self.node.parse::<Node>().is_ok_and(|node| matches!(node.identifier, Identifier::Numeric(_)))
     }
 
-    /// Of a type that the plant's programmer or a companion specification defines.
+    /// Returns whether its type is one that the plant's programmer or a companion specification defines.
     fn is_typed(&self) -> bool {
         self.type_id.as_ref().is_some_and(|id| id.starts_with("ns"))
     }
 
-    /// `OT_"Pump"` and `PumpType` are both `pump`.
+    /// Returns the name for its type in the model. `OT_"Pump"` and `PumpType` both become `pump`.
     fn model_type(&self) -> Option<String> {
         let name = self.type_name.as_deref().filter(|_| self.is_typed())?;
         let name = name.strip_suffix("Type").unwrap_or(name);
@@ -88,7 +88,8 @@ impl Space {
             }
             item.type_id.iter().for_each(|id| *instances.entry(id).or_default() += 1);
         }
-        // For each item, the folder of what lies below it; none if that is left out.
+        // For each item, this has the outline's folder for its children, and its depth. It has `None` if they are left
+        // out.
         let mut folders: Vec<Option<(usize, usize)>> = vec![None; self.items.len()];
         for (at, item) in self.items.iter().enumerate() {
             let above = item.parent.map(|parent| (&self.items[parent], folders[parent]));
@@ -170,7 +171,7 @@ fn role(item: &Item, parent: Option<&Item>, parents_role: Option<Role>, repeats:
                 parent.is_typed() && (is_section || GROUPS.split(' ').any(|group| group == item.name));
             parents_role != Some(Role::Part) && !is_group
         }
-        // Structures of one type, side by side in a data block or an array, are like machines.
+        // Structures of one type, side by side in a data block or an array, are taken to be similar machines.
         _ => {
             repeats
                 && item.is_typed()
@@ -181,7 +182,7 @@ fn role(item: &Item, parent: Option<&Item>, parents_role: Option<Role>, repeats:
     if is_equipment { Role::Equipment } else { Role::Part }
 }
 
-/// `point` has the variable's place and name.
+/// Adds a variable to the outline. `point` already has its folder and name.
 fn add_variable(item: &Item, point: Point, has_members: bool, outline: &mut Outline) {
     let (Item { facts, name, .. }, folder) = (item, point.folder);
     let is_structure = facts.data_type.as_deref() == Some("Structure");
@@ -202,7 +203,7 @@ fn add_variable(item: &Item, point: Point, has_members: bool, outline: &mut Outl
     if let Some(why) = left_out {
         return outline.note_left_out(why, folder, name);
     }
-    // A nameplate does not change, so it needs no history.
+    // A property such as a serial number does not change, so it becomes a property of the asset and not a tag.
     let owner = outline.owning_asset(folder);
     if let (Class::Property, Some(value), Some(owner), false) =
         (item.class, &facts.value, owner, kind == Some(Kind::State))

@@ -1,4 +1,4 @@
-//! What a missing node is probably called now.
+//! Suggests what a node that is missing from the server is probably called now.
 
 use foldhash::HashMap;
 use tagbridge_core::text::shortened;
@@ -7,7 +7,8 @@ use tagbridge_model::{Identifier, Node, Tag};
 use super::space::{Class, Space};
 use crate::sheet::key;
 
-/// How many names on each side, in each order, are compared. This keeps the search linear.
+/// A missing name is compared with this many neighbours on each side, in each of the two sort orders. This keeps the
+/// search linear.
 const NEIGHBOURS: usize = 20;
 const MAX_SUGGESTED: usize = 3;
 const MIN_LIKENESS: f64 = 0.6;
@@ -15,7 +16,8 @@ const MIN_LIKENESS: f64 = 0.6;
 /// The variables of a space that no tag reads.
 pub struct UnusedNodes<'a> {
     nodes: Vec<(&'a str, Identifier, String)>,
-    /// Positions, sorted by name and by name backwards: a rename leaves one of its ends alone.
+    /// The positions in `nodes`, sorted once by name and once by reversed name. A rename usually keeps the start or the
+    /// end of a name, so the new name is near the old one in one of these orders.
     orders: [Vec<(String, usize)>; 2],
     by_last_name: HashMap<String, Vec<usize>>,
 }
@@ -28,7 +30,8 @@ fn last_name(text: &str) -> String {
     key(text.rsplit(['.', '/', ':']).next().unwrap_or(text))
 }
 
-/// A rename changes one part of a name, and seldom its numbers: FT-2301.PV is not TT-2303.PV.
+/// Scores how likely `new` is a renamed `old`. A rename changes one part of a name, and seldom its numbers, so
+/// `FT-2301.PV` is not like `TT-2303.PV`.
 fn likeness(old: &str, new: &str) -> f64 {
     let head = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
     let tail = old.bytes().rev().zip(new.bytes().rev()).take_while(|(a, b)| a == b).count();

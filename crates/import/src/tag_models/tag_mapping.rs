@@ -20,14 +20,14 @@ impl<'a> TagMapping<'a> {
         TagMapping { new, by_former_name: new.tags().iter().flat_map(former).collect() }
     }
 
-    /// The new tag that has the history of this asset and tag.
+    /// Returns the tag of the new model that has this name now, or had it before a rename. That tag keeps the history.
     pub fn successor(&self, asset_id: &str, name: &'a str) -> Option<&'a Tag> {
         self.new
             .lookup(asset_id, name)
             .or_else(|| self.by_former_name.get(&(id_key(asset_id), name)).copied())
     }
 
-    /// Visits each old tag in order, and then each new one that is no successor.
+    /// Visits each old tag in order, and then each new tag that continues no old one.
     pub fn for_each_change(&self, old: &'a Model, mut visit: impl FnMut(TagChange<'a>)) {
         let mut is_successor = vec![false; self.new.tags().len()];
         for before in old.tags() {

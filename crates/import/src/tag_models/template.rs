@@ -1,4 +1,4 @@
-//! Finding the `{placeholders}` in the nodes of like assets.
+//! Finds a template for the node ids of similar assets. For example, `FT-101.PV` and `FT-201.PV` give `FT-{loop}.PV`.
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -8,7 +8,7 @@ use super::outline::Var;
 
 pub type Values = IndexMap<String, String>;
 
-/// A node as a model file spells it: braces doubled, and the model's variables in place of their values.
+/// Returns a node id as a model file writes it, with braces doubled and the model's variables in place of their values.
 pub fn with_placeholders(node: &str, vars: &IndexMap<String, Var>) -> String {
     let mut text = node.replace('{', "{{").replace('}', "}}");
     for (name, Var { value, .. }) in vars {
@@ -25,12 +25,14 @@ pub fn with_placeholders(node: &str, vars: &IndexMap<String, Var>) -> String {
     text
 }
 
-/// One way to write a tag's nodes: fixed pieces, and between them holes with a value for each asset.
+/// One possible template for a tag's nodes. It has fixed texts, and between them placeholders with a value for each
+/// asset.
 struct Pattern<'a> {
     fixed: Vec<String>,
     placeholders: Vec<Vec<&'a str>>,
 }
 
+/// Splits a node id between each two characters for which `together` is false.
 fn split_runs(node: &str, together: fn(char, char) -> bool) -> Vec<&str> {
     let (mut pieces, mut start, mut last) = (Vec::new(), 0, None);
     for (at, c) in node.char_indices() {
@@ -43,7 +45,8 @@ fn split_runs(node: &str, together: fn(char, char) -> bool) -> Vec<&str> {
     pieces
 }
 
-/// A hole wherever the nodes, cut into equally many pieces, differ.
+/// Splits each node into runs, and puts a placeholder at each run in which the nodes differ. All nodes must have
+/// equally many runs.
 fn pattern_by_runs<'a>(nodes: &[&'a str], together: fn(char, char) -> bool) -> Option<Pattern<'a>> {
     let cut: Vec<_> = nodes.iter().map(|node| split_runs(node, together)).collect();
     cut.iter().all(|pieces| pieces.len() == cut[0].len()).then_some(())?;
@@ -60,7 +63,7 @@ fn pattern_by_runs<'a>(nodes: &[&'a str], together: fn(char, char) -> bool) -> O
     (pattern.placeholders.len() <= 3 && apart).then_some(pattern)
 }
 
-/// One hole, between the whole names that all nodes start and end with.
+/// Puts one placeholder between the whole names that all nodes start with and those that they all end with.
 fn pattern_by_common_ends<'a>(nodes: &[&'a str]) -> Option<Pattern<'a>> {
     let cut: Vec<_> = nodes
         .iter()
@@ -77,8 +80,8 @@ fn pattern_by_common_ends<'a>(nodes: &[&'a str]) -> Option<Pattern<'a>> {
     Some(Pattern { fixed: vec![before, after], placeholders: vec![placeholder] })
 }
 
-/// A template for each tag whose nodes differ in the way that other tags' nodes do. `nodes` has, for each tag,
-/// its abbreviated node in each of at least two assets.
+/// Returns a template for each tag whose nodes differ between the assets in the same way as another tag's do. For each
+/// tag, `nodes` has its node in each of at least two assets, as [`with_placeholders`] writes it.
 pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Option<String>> {
     let patterns = |nodes: &Vec<_>| {
         let by_number =
@@ -92,7 +95,7 @@ pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Opti
         let by_word = pattern_by_runs(nodes, |a, b| a.is_alphanumeric() && b.is_alphanumeric());
         let mut patterns: Vec<_> =
             [by_number, by_word, pattern_by_common_ends(nodes)].into_iter().flatten().collect();
-        // A hole inside `{plc}` or between doubled braces would not read back.
+        // A placeholder inside `{plc}` or between doubled braces would not read back.
         patterns.retain(|pattern| {
             pattern.fixed.iter().all(|fixed| fixed.matches('{').count() == fixed.matches('}').count())
                 && !pattern.placeholders.iter().flatten().any(|value| value.contains(['{', '}']))
@@ -143,7 +146,8 @@ fn name_for(values: &[&str]) -> &'static str {
     }
 }
 
-/// Whether the template gives this abbreviated node. Placeholders that `values` lacks are added if it does.
+/// Returns whether the template can produce this node, which must be written as by [`with_placeholders`]. If it can,
+/// the values of any placeholders that `values` lacks are added to it.
 pub fn match_node(template: &str, node: &str, shared: &IndexMap<String, Var>, values: &mut Values) -> bool {
     let before = values.len();
     let is_match = matches(template, node, shared, values).is_some();
@@ -178,7 +182,8 @@ fn matches(
     node.is_empty().then_some(())
 }
 
-/// The text up to the first placeholder that is an asset's own; then its name, and what follows it.
+/// Splits a template at the first placeholder that is not one of the `shared` variables. Returns the text before it,
+/// then its name and the text after it.
 fn split_at_placeholder<'a>(
     template: &'a str,
     shared: &IndexMap<String, Var>,

@@ -1,7 +1,7 @@
-//! Putting things that name their parents into the order of a tree.
+//! Sorts items that name their parents into depth-first order.
 
-/// Positions in `parents`, each before all below it, with siblings in their given order. Those in a circle of
-/// parents are not reached.
+/// Returns the positions in `parents` in depth-first order, with siblings in their given order. Items whose parents
+/// form a cycle are left out.
 pub fn depth_first(parents: &[Option<usize>]) -> Vec<usize> {
     let (mut children, mut waiting) = (vec![Vec::new(); parents.len()], Vec::new());
     for (at, parent) in parents.iter().enumerate().rev() {

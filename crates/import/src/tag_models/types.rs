@@ -1,4 +1,4 @@
-//! Finding repeated structure: which assets are alike, and what their type should say.
+//! Finds the assets that are alike, and builds a type for each group of them.
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -11,10 +11,11 @@ use super::names::{UniqueNames, snake_case};
 use super::outline::Var;
 use super::template;
 
-/// How many of the largest groups an odd asset is compared with, which keeps the search linear.
+/// An asset whose tags match no group exactly is compared with this many of the largest groups. This keeps the search
+/// linear.
 const MAX_COMPARED: usize = 32;
 
-/// A tag's node or path is a template here, if the type has one.
+/// An asset type. The node or path of each of its tags is a template, if one was found.
 #[derive(Clone, Debug)]
 pub struct Type {
     pub name: String,
@@ -37,7 +38,8 @@ pub fn id_prefix(id: &str) -> String {
     snake_case(last.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default())
 }
 
-/// Each type with its assets. Those that name a type get it; with `infer`, like ones among the rest get one too.
+/// Returns each type with its assets. An asset that names a type gets that type. With `infer`, similar assets among the
+/// rest get one too.
 pub fn find<'a>(
     assets: &[&'a DraftAsset],
     vars: &IndexMap<String, Var>,
@@ -116,7 +118,7 @@ fn name_for(members: &[&DraftAsset]) -> String {
     }
 }
 
-/// The tags that at least half of the members have, each with what all say and several agree on.
+/// Returns the tags that at least half of the members have, each with the keys that [`shared_keys`] gives.
 fn shared_tags(members: &[&DraftAsset], vars: &IndexMap<String, Var>) -> IndexMap<String, DraftTag> {
     let mut holders: IndexMap<&String, Vec<&DraftTag>> = IndexMap::new();
     members
@@ -132,7 +134,7 @@ fn shared_tags(members: &[&DraftAsset], vars: &IndexMap<String, Var>) -> IndexMa
     let mut tags: IndexMap<_, _> =
         holders.iter().map(|(name, tags)| ((*name).clone(), typed(tags))).collect();
 
-    // Each tag that is not calculated, with the key that its first holder gives its address under.
+    // This has each tag that is not calculated, with whether its first asset gives it a `node` or a `path`.
     let addressed: Vec<(&String, Key)> =
         holders.iter().filter_map(|(name, tags)| Some((*name, keys::address(&tags[0].keys)?.0))).collect();
     let node = |member: &DraftAsset, (name, key): &(&String, Key)| {
@@ -161,8 +163,9 @@ fn shared_tags(members: &[&DraftAsset], vars: &IndexMap<String, Var>) -> IndexMa
     tags
 }
 
+/// Returns the keys for a type's tag. A key is included if all assets have it and at least two have the same value.
 fn shared_keys(tags: &[&DraftTag]) -> Keys {
-    // An asset cannot take a key of its type away, nor an entry of a table.
+    // An asset cannot remove a key that it inherits from its type, nor an entry of an inherited table.
     let everywhere = |(key, value): &(&Key, &Value)| {
         let allows = |other: &Value| other == *value || !(other.is_table() || value.is_table());
         !matches!(key, Key::Node | Key::Path | Key::Server | Key::RenamedFrom)

@@ -68,7 +68,7 @@ impl Verified {
 }
 
 impl Space {
-    /// What a file has for each tag's node.
+    /// Finds each tag's node in this address space.
     pub fn look_up(&self, tags: &[&Tag]) -> Vec<Option<(Class, Facts)>> {
         let mut by_identifier: HashMap<Identifier, Vec<_>> = HashMap::default();
         for (item, node) in self.items.iter().filter_map(|item| Some((item, item.node.parse::<Node>().ok()?)))
@@ -104,12 +104,13 @@ impl Space {
     }
 }
 
-/// `found` has, for each tag, its node if there is one.
+/// Compares each tag with its node. `found` has an entry for each tag, which is `None` if the node is missing.
 pub fn verify(tags: &[&Tag], found: &[Option<(Class, Facts)>]) -> Verified {
     verify_located(tags, found, |_| None)
 }
 
-/// `address_problem` says what a live server has shown to be wrong with a tag's path or numeric node id.
+/// Does the same as [`verify`] for a live server. `address_problem` says what is wrong with a tag's path or numeric
+/// node id, if anything.
 pub fn verify_located(
     tags: &[&Tag],
     found: &[Option<(Class, Facts)>],

@@ -1,4 +1,4 @@
-//! A draft as the TOML that a person would have written.
+//! Writes a draft as the TOML files of a model, laid out as a person would write them.
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -18,7 +18,7 @@ pub const TYPES_FILE: &str = "types.toml";
 pub const ASSETS_FILE: &str = "assets.toml";
 /// Longer properties get a table of their own.
 const MAX_INLINE_BYTES: usize = 90;
-/// What to search the files for.
+/// The start of each comment that asks the user to check something.
 pub const REVIEW: &str = "# review:";
 
 pub fn review_line(review: Option<&String>) -> String {
@@ -83,7 +83,7 @@ pub fn of_type(of_type: &Type) -> String {
     head + &tags.collect::<String>()
 }
 
-/// A tag's keys as an asset on `server` writes them.
+/// Returns a tag's keys as they are written in an asset whose server is `server`.
 pub fn own_keys(tag: &DraftTag, vars: &IndexMap<String, Var>, server: Option<&str>) -> Keys {
     let mut keys = tag.keys.clone();
     keys.extend(
@@ -96,13 +96,13 @@ pub fn own_keys(tag: &DraftTag, vars: &IndexMap<String, Var>, server: Option<&st
 
 pub struct Assets<'a> {
     pub vars: &'a IndexMap<String, Var>,
-    /// By each asset's [`id_key`].
+    /// Each asset's type, by the asset's [`id_key`].
     pub types: HashMap<String, &'a Type>,
 }
 
 impl Assets<'_> {
-    /// Parents first, each naming the server only where it changes. `inherited` gives that of an asset which is
-    /// not among these.
+    /// Writes the assets with parents first. An asset names its server only if that differs from its parent's.
+    /// `inherited` gives the server of a parent that is not among `assets`.
     pub fn write(&self, assets: &[&DraftAsset], inherited: &dyn Fn(&str) -> Option<String>) -> String {
         let position: HashMap<_, _> =
             assets.iter().enumerate().map(|(at, asset)| (id_key(&asset.id), at)).collect();
@@ -117,7 +117,8 @@ impl Assets<'_> {
                 servers[parent] = servers[*at].or(servers[parent]);
             }
         }
-        // Those in a circle of parents were not reached. They are written all the same, for the check to name.
+        // Assets whose parents form a cycle are not in `order`. They are still written, so that validating the model
+        // reports them.
         let reached: HashSet<_> = order.iter().copied().collect();
         order.extend((0..assets.len()).filter(|at| !reached.contains(at)));
         let written = order.into_iter().map(|at| {

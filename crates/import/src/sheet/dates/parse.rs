@@ -32,7 +32,7 @@ struct TimeOfDay {
 }
 
 const MILLIS_PER_DAY: i64 = 86_400_000;
-/// How months start in English, German, French, Spanish, Italian, Portuguese and Dutch.
+/// The first letters of each month's name in English, German, French, Spanish, Italian, Portuguese and Dutch.
 const MONTHS: [&[&str]; 12] = [
     &["jan", "jän", "ene", "gen"],
     &["feb", "fév", "fev"],
@@ -111,7 +111,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Takes the word that comes next, if `meaning` knows it in lower case.
+    /// Consumes the next word if `meaning`, which is given the word in lower case, recognises it.
     fn word<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Option<T> {
         let (word, rest) = self.0.split_at(self.0.find(|c: char| !c.is_alphabetic()).unwrap_or(self.0.len()));
         let meaning = if word.is_empty() { None } else { meaning(&word.to_lowercase()) }?;
@@ -125,13 +125,13 @@ impl<'a> Cursor<'a> {
         self.word(starts).map(|index| index as i64 + 1)
     }
 
-    /// Thousandths from the digits after a decimal mark; finer ones are dropped.
+    /// Reads the digits after a decimal mark as thousandths. Further digits are dropped.
     fn thousandths(&mut self) -> i64 {
         let digits = self.digit_run().bytes().chain([b'0'; 3]).take(3);
         digits.fold(0, |value, digit| value * 10 + i64::from(digit - b'0'))
     }
 
-    /// The time of day and offset, which must be all that is left.
+    /// Reads the time of day and the offset, which must be all that is left of the text.
     fn time_of_day(&mut self) -> Option<TimeOfDay> {
         self.skip(&['T', 't', ',', '_', '-', '日', '.']);
         if self.0.is_empty() {
@@ -141,7 +141,7 @@ impl<'a> Cursor<'a> {
         let (mut hour, minute, second) = match first.count {
             6 => (first.value / 10_000, first.value / 100 % 100, first.value % 100),
             1 | 2 => {
-                // `14.5` is more likely half past two than five past.
+                // A dot must be followed by two digits, because `14.5` more likely means 14:30 than 14:05.
                 let is_dotted = self.0.starts_with('.');
                 self.take(b":.h").then_some(())?;
                 let minute = self.digits().filter(|minute| minute.count == 2 || !is_dotted)?;
@@ -165,7 +165,7 @@ impl<'a> Cursor<'a> {
         (millis <= MILLIS_PER_DAY).then_some(TimeOfDay { millis, offset })
     }
 
-    /// `Some(None)` where no offset is written.
+    /// Reads an offset. Returns `Some(None)` if there is none, and `None` if it is invalid.
     fn offset(&mut self) -> Option<Option<Offset>> {
         let utc = self.take(b"Zz")
             || (!self.0.starts_with(['+', '-'])
@@ -185,13 +185,15 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Days with nine decimals or more are exact to the millisecond. With fewer, whole seconds were meant.
+/// Converts days to milliseconds. A number with nine decimals or more is exact to the millisecond. One with fewer is
+/// rounded to whole seconds.
 pub fn millis_of_days(days: f64, decimals: usize) -> i64 {
     let step = if decimals >= 9 { 1.0 } else { 1000.0 };
     ((days * MILLIS_PER_DAY as f64 / step).round() * step) as i64
 }
 
-/// A cell that is one number: an epoch of 2001 to 2286 at any precision, or a spreadsheet's count of days.
+/// Reads a cell that is one number. That is a Unix time from 2001 to 2286 in seconds, milliseconds, microseconds or
+/// nanoseconds, or a spreadsheet's count of days.
 fn parse_number(text: &str) -> Option<ParsedTime> {
     let mut cursor = Cursor(text);
     let whole = cursor.digit_run();

@@ -1,4 +1,4 @@
-//! The columns of an instrument list, under the headers that people give them.
+//! Recognises the columns of an instrument list by the headers that people give them.
 
 use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
@@ -119,7 +119,8 @@ const PLANT_LEVELS: &str = "enterprise site plant werk facility building area pl
     department location line productionline linie unit processunit plantunit unitno teilanlage cell workcell \
     system section subsystem";
 
-/// What goes with a level in a header. A word comes before those that are part of it.
+/// The words that may accompany an alarm level in a header, as in `High Alarm`. They are removed in this order, so
+/// `alarms` must come before `alarm`.
 const LEVEL_WORDS: &str = "setpoints setpoint alarmlevel alarmvalue limitvalue alarms alarm alm limits limit thresholds threshold warning grenzwerte grenzwert";
 
 /// The columns that `model export` writes.
@@ -189,10 +190,10 @@ impl Column {
     }
 }
 
-/// What the user says about headers.
+/// Recognises headers. It holds the user's `--column` options, which take precedence over the built-in names.
 pub struct HeaderNames(HashMap<String, (String, Column)>);
 
-/// Where each column is.
+/// The position of each column in one list.
 pub struct ListLayout {
     places: HashMap<Column, usize>,
     /// The columns that place an asset in the plant, from the top down.
@@ -216,7 +217,8 @@ impl HeaderNames {
         Ok(HeaderNames(mapped.iter().map(entry).collect::<Result<_>>()?))
     }
 
-    /// With its rank: what the user says comes first.
+    /// Returns the column that a header names, and the header's rank. A `--column` option has the rank `None`, which
+    /// sorts first.
     fn column(&self, header: &str) -> Option<(Column, Option<usize>)> {
         let stated = [header, split_unit(header).0]
             .iter()

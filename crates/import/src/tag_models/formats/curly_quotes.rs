@@ -1,4 +1,4 @@
-//! Undoing the curly quotes that office programs make of straight ones, or put around a node id.
+//! Undoes the curly quotes that office programs put around a node id, or in place of its straight quotes.
 
 use std::borrow::Cow;
 
@@ -7,12 +7,12 @@ use tagbridge_model::Node;
 
 const SINGLE: [char; 4] = ['‘', '’', '‚', '‛'];
 
-/// A pair around the whole text is removed. Double ones within become straight, as Siemens names have them; a single one
-/// there may be an apostrophe that the server has too.
+/// Removes a pair of curly quotes around the whole text, and makes double ones within it straight, as Siemens names
+/// have them. A single one within the text stays, because it may be an apostrophe that the server has too.
 pub fn straighten(cell: &str) -> Cow<'_, str> {
     let within = |marks: &[char]| {
         let inner = cell.strip_prefix(marks)?.strip_suffix(marks)?.trim();
-        // The ends of `“DB”.“Speed”` are no pair.
+        // The first and last quotes of `“DB”.“Speed”` are not a pair.
         (!inner.contains(marks) || inner.parse::<Node>().is_ok()).then_some(inner)
     };
     match within(&CURLY_QUOTES).or_else(|| within(&SINGLE)).unwrap_or(cell) {

@@ -5,7 +5,7 @@ use crate::sheet;
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
     pub spelling: sheet::Options,
-    /// Each is a header, with the column of a list that it stands for.
+    /// The `--column` options. Each pairs a header with the column of an instrument list that it stands for.
     pub columns: Vec<(String, String)>,
     /// What goes before a name to make it a node id, where a file does not say.
     pub node_prefix: Option<String>,

@@ -83,7 +83,7 @@ pub fn read(document: &Value, all: &[&Value], hints: &Hints, outline: &mut Outli
     Ok(())
 }
 
-/// Each definition by its path below `_types_`.
+/// Collects each type definition under its path below `_types_`, and under its name alone.
 fn find_types<'a>(nodes: &'a [Value], path: &str, types: &mut HashMap<String, &'a Value>) {
     for node in nodes {
         let name = text(node, "name").unwrap_or_default().to_lowercase();
@@ -106,7 +106,8 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// `layers` are one tag as its types and then its instances describe it, each overriding those before.
+    /// Adds a tag, folder or instance. `layers` are its definitions in its types and then in its instances. Each
+    /// overrides those before it.
     fn visit(&mut self, mut layers: Vec<&'a Value>, place: &Place) -> Result<()> {
         let name = Layers(&layers).text("name").unwrap_or_default();
         let path = format!("{}{name}", place.path);
@@ -165,7 +166,7 @@ impl<'a> Walk<'a> {
         by_name.into_values().try_for_each(|layers| self.visit(layers, &inside))
     }
 
-    /// A type's definition, after those of its ancestors.
+    /// Returns the definitions of a type's ancestors, from the top down, and then its own.
     fn type_chain(&mut self, mut type_id: Option<&'a str>, instance: &str) -> Result<Vec<&'a Value>> {
         let mut type_chain = Vec::new();
         while let Some(id) = type_id {

@@ -1,4 +1,4 @@
-//! JSON as configuration tools write it, with comments and trailing commas, and only so deep.
+//! Parses JSON as configuration tools write it, with comments and trailing commas, and limits how deeply it may nest.
 
 use std::fmt;
 
@@ -75,7 +75,7 @@ pub fn parse(text: &str) -> Result<Value> {
     Ok(json5::from_str::<Document>(text).context("it is not JSON that can be read")?.0)
 }
 
-/// Without regard to case, as .NET reads it.
+/// Returns a field that is not null. Its name is compared without regard to case, as .NET does.
 pub fn field<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     let found = object.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
     found.map(|(_, value)| value).filter(|value| !value.is_null())

@@ -21,7 +21,7 @@ const NAME: &str = "common.ALLTYPES_NAME";
 
 /// A tag as both kinds of file describe it.
 struct KepwareTag<'a> {
-    /// Below its device, with dots between its groups.
+    /// The tag's path below its device, with dots between its groups.
     path: &'a str,
     address: &'a str,
     data_type: &'a str,

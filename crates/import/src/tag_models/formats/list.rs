@@ -83,7 +83,8 @@ pub fn read(
     table_rows::report_bad_rows(bad_rows, file, hints, outline)
 }
 
-/// Beside the instrument's tag, a column `Signal` names what is measured, or says how it is wired.
+/// Returns whether the column `Signal` says how an instrument is wired, such as `4-20 mA`. Otherwise it names what is
+/// measured.
 fn signal_column_has_wiring(table: &Table, header: &Row, layout: &ListLayout) -> Result<bool> {
     let signal = layout.place(Column::Tag).filter(|at| key(header.text(*at)) == "signal");
     let Some(at) = signal.filter(|_| layout.place(Column::Instrument).is_some()) else { return Ok(false) };
@@ -94,7 +95,7 @@ fn signal_column_has_wiring(table: &Table, header: &Row, layout: &ListLayout) ->
     Ok(wiring.is_some())
 }
 
-/// A column `Type` holds data types, or each asset's type, or something else.
+/// Decides whether a column `Type` holds data types or each asset's type. Returns `None` if it holds something else.
 fn meaning_of_type(table: &Table, layout: &ListLayout) -> Result<Option<Column>> {
     if layout.place(Column::AnyType).is_none() {
         return Ok(None);
@@ -126,7 +127,8 @@ struct Reader<'a> {
     parents: Vec<String>,
     /// The first spelling of each asset's name, by the key of its [`place_name`].
     spellings: HashMap<String, String>,
-    /// Rows with only some words in them, and their lines. One is an asset once a row makes use of it.
+    /// The rows that have only a few words in one cell, with their lines. Such a heading becomes an asset if a tag
+    /// below it names no asset.
     headings: Vec<(String, u64)>,
     /// The last heading in the assets' column, until a row names an asset.
     heading_above: Option<String>,

@@ -28,7 +28,7 @@ fn bad<T>(message: String) -> Result<T, RowError> {
 }
 
 impl<'a> RowCells<'a> {
-    /// None for an empty cell, and for the dash that people put in one.
+    /// Returns `None` for an empty cell, and for a dash or `n/a`.
     pub fn text(&self, column: Column) -> Option<&'a str> {
         let at = self.layout.place(column)?;
         let (text, typed) = (self.row.text(at), self.row.cell(at).text);
@@ -50,7 +50,8 @@ impl<'a> RowCells<'a> {
     /// The words of a row that has nothing else, such as `Pump station 1` or `Checked by J. Smith`.
     pub fn heading(&self) -> Option<&'a str> {
         let has = |column| self.layout.place(column).is_some();
-        // `model export` writes such a row for a bare asset, and a list without nodes may for a tag.
+        // Two kinds of such rows are not headings. `model export` writes one for an asset with no tags, and a list
+        // without nodes may have one for a tag.
         let words = match self.text(Column::Asset) {
             Some(words) => Some(words).filter(|_| !has(Column::AssetSettings)),
             None => self
@@ -141,7 +142,8 @@ impl<'a> RowCells<'a> {
         }))
     }
 
-    /// The model's loader would find these too, but could not name the row.
+    /// Checks the node id, the order of the limits, and that the keys suit the kind. The model's loader would find
+    /// these errors too, but could not name the row.
     fn check(&self, keys: &Keys, kind: Kind) -> Result<(), RowError> {
         if let Some(text) = self.node_id().filter(|text| starts_with_namespace(text))
             && let Err(cause) = text.parse::<Node>()
@@ -179,7 +181,8 @@ impl<'a> RowCells<'a> {
         }
     }
 
-    /// A bare number under `High [bar]` is in bar, and one under `High (%)` may be a share of the range.
+    /// Applies the unit in a header's brackets. A plain number under `High [bar]` is in bar. `%` does not become the
+    /// tag's unit, because it may mean a share of the range.
     fn take_unit_of_header(&self, at: usize, quantities: &mut QuantityReader) -> Result<(), RowError> {
         let header = self.header.text(at);
         // `Range (min)` and `Alarm (L)` are not in minutes and litres.
@@ -220,7 +223,7 @@ impl<'a> RowCells<'a> {
         }
     }
 
-    /// A bare number counts in the unit that the header gives in brackets.
+    /// Reads a duration. A plain number is in the unit that the header gives in brackets.
     fn duration(&self, name: Key, numbers: &mut NumberReader) -> Result<Option<Value>, RowError> {
         let column = Column::OfTag(name);
         let Some((text, at)) = self.text(column).zip(self.layout.place(column)) else { return Ok(None) };
@@ -240,7 +243,7 @@ fn starts_with_namespace(text: &str) -> bool {
     text.split_once('=').is_some_and(|(start, _)| ["ns", "nsu"].contains(&key(start).as_str()))
 }
 
-/// `NS2|String|Line.Speed`, as UaExpert shows a node.
+/// Converts UaExpert's form of a node id, such as `NS2|String|Line.Speed`, to the standard form.
 fn from_ua_expert(text: &str) -> Option<String> {
     let (index, rest) = text.strip_prefix("NS")?.split_once('|')?;
     let (kind, identifier) = rest.split_once('|')?;
@@ -249,7 +252,7 @@ fn from_ua_expert(text: &str) -> Option<String> {
     Some(format!("ns={index};{letter}={identifier}"))
 }
 
-/// Numbers in a tag's unit, which may be written after them.
+/// Reads numbers in a tag's unit. The unit may be written after the number.
 struct QuantityReader<'a, 't> {
     numbers: &'a mut NumberReader<'t>,
     unit: Option<Unit>,
@@ -278,7 +281,7 @@ impl QuantityReader<'_, '_> {
         Ok(number.map(|number| number.real()))
     }
 
-    /// `0..25`, `-10 - 50 °C`, `0 to 25`, `[0, 25]`.
+    /// Reads a range such as `0..25`, `-10 - 50 °C`, `0 to 25` or `[0, 25]`.
     fn span(&mut self, text: &str) -> Result<Option<[f64; 2]>, RowError> {
         let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
         let text = bracketed.unwrap_or(text).to_owned();
@@ -319,7 +322,7 @@ fn with_separators(text: &str) -> String {
     text.split_inclusive('=').map(piece).collect()
 }
 
-/// `0=stopped; 1=running`
+/// Reads states such as `0=stopped; 1=running`.
 fn states(text: &str) -> Result<Option<Value>, RowError> {
     let separated = with_separators(text.trim_matches(['{', '}']));
     let state = |part| {

@@ -28,7 +28,7 @@ pub fn header(table: &Table, headers: &HeaderNames) -> Result<Row> {
     Ok(if stacked.texts().eq(found.texts()) { found.clone() } else { stacked })
 }
 
-/// `found` is the one of the two rows that reads best as a header by itself.
+/// Joins two rows into one header. `found` is the one of the two that reads best as a header by itself.
 fn stacked(upper: &Row, lower: &Row, found: &Row, headers: &HeaderNames) -> Row {
     let upper_leads = upper.line == found.line;
     let upper_is_header = upper_leads || headers.count_known(upper) > 1;

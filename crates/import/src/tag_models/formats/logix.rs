@@ -41,7 +41,7 @@ pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program>
         program.types.insert(definition.attribute("Name").unwrap_or_default().to_lowercase(), data_type);
     }
     for definition in controller.grandchildren("AddOnInstructionDefinitions") {
-        // The enable bits belong to the rung.
+        // `EnableIn` and `EnableOut` only reflect the ladder rung that calls the instruction, so they are left out.
         let is_stored =
             |member: &&Element| !matches!(member.attribute("Name"), Some("EnableIn" | "EnableOut"));
         let members = definition

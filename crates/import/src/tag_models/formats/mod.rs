@@ -1,4 +1,5 @@
-//! Reads the files that plants have into the outline. A file's format is recognised by its content.
+//! Reads instrument lists and the exports of controllers and other collectors into an outline. A file's format is
+//! recognised by its content.
 
 mod codesys;
 mod columns;
@@ -70,7 +71,7 @@ fn syntax(path: &Path, hints: &Hints) -> Result<Syntax> {
         return Ok(Syntax::Table);
     }
     let mut head = Vec::new();
-    // The signs that are looked for are the same in every encoding that has no byte-order mark.
+    // The characters that identify a format are the same in every encoding that has no byte-order mark.
     decoded(path, hints.spelling.encoding.or(Some(encoding_rs::UTF_8)))?
         .take(1 << 20)
         .read_to_end(&mut head)?;

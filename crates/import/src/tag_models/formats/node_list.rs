@@ -49,7 +49,7 @@ pub fn add(nodes: Vec<ListedNode>, outline: &mut Outline) {
             Identifier::Text(text) => text.rsplit(['.', '/']).next().unwrap_or_default().to_owned(),
             other => format!("node {}", &other.to_string()[2..]),
         };
-        // One second is the default here too.
+        // One second is also tagbridge's default, so it is not written.
         let is_usable =
             |length: &Duration| (1..=86_400_000).contains(&length.as_millis()) && length.as_millis() != 1000;
         keys.extend(keys::collect([

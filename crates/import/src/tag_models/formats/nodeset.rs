@@ -15,12 +15,13 @@ use crate::tag_models::outline::MAX_POINTS;
 use crate::tag_models::space::{Class, Facts, Item, Space};
 use crate::tag_models::tree;
 
-/// Each tag has a few properties.
+/// The limit allows for a few property nodes for each tag.
 const MAX_NODES: usize = 4 * MAX_POINTS;
 const HAS_TYPE_DEFINITION: u32 = 40;
 const HAS_SUBTYPE: u32 = 45;
 const HAS_PROPERTY: u32 = 46;
-/// Organizes, Aggregates, HasProperty, HasComponent, HasOrderedComponent, HasAddIn, HasStructuredComponent.
+/// The reference types that make one node the parent of another: Organizes, Aggregates, HasProperty, HasComponent,
+/// HasOrderedComponent, HasAddIn and HasStructuredComponent.
 const CONTAINS: [u32; 7] = [35, 44, 46, 47, 49, 17604, 24136];
 
 /// The number of a node that OPC UA itself defines.
@@ -37,9 +38,9 @@ struct Entry {
     name: String,
     description: Option<String>,
     stated_parent: Option<Node>,
-    /// Each with its type and target, and whether it points forward.
+    /// Each reference has its type, its target, and whether it points forward.
     references: Vec<(Node, Node, bool)>,
-    /// With the name that the file calls it by.
+    /// The data type, with the name or alias that the file uses for it.
     data_type: Option<(Node, String)>,
     elements: Option<Option<u32>>,
     readable: bool,
@@ -93,7 +94,7 @@ impl Entry {
 pub struct NodeSet {
     namespaces: Vec<Namespace>,
     aliases: HashMap<String, String>,
-    /// Every node's namespace is a URI here, but for OPC UA's own.
+    /// The nodes. Every namespace is given as a URI, except OPC UA's own, which is index 0.
     entries: IndexMap<Node, Entry, foldhash::fast::RandomState>,
 }
 
@@ -189,7 +190,8 @@ impl NodeSet {
                     types.with_supertypes(kind).filter_map(standard).find(|kind| CONTAINS.contains(kind));
                 if let Some((other, kind)) = self.entries.get_index_of(target).zip(contains) {
                     let (parent, child) = if *forward { (at, other) } else { (other, at) };
-                    // What is also organized into a folder stays with the object that it is a component of.
+                    // A node that is a component of an object and is also organized into a folder stays with the
+                    // object.
                     if parents[child].is_none() || kind != CONTAINS[0] {
                         parents[child] = Some((parent, kind == HAS_PROPERTY));
                     }

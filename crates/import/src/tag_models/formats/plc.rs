@@ -67,7 +67,7 @@ pub enum Addressing {
 
 pub struct Program {
     pub addressing: Addressing,
-    /// By name in lower case.
+    /// The data types, by their names in lower case.
     pub types: HashMap<String, DataType>,
     pub scopes: Vec<Scope>,
 }
@@ -77,8 +77,9 @@ impl Program {
         Program { addressing, types: HashMap::default(), scopes: Vec::new() }
     }
 
-    /// `types` are those of all files of the import, since one may define what another uses. `seen` are the
-    /// nodes of the top-level variables so far: TIA Portal writes a block into the source of each block that uses it.
+    /// Adds the program's variables to the outline. `types` are those of all files of the import, because one file may
+    /// define a type that another uses. `seen` are the nodes of the top-level variables so far. They detect repeats,
+    /// because TIA Portal writes a block into the source of each block that uses it.
     pub fn outline(
         &self,
         types: &HashMap<String, DataType>,
@@ -102,11 +103,11 @@ struct Place {
     folder: Option<usize>,
     node: String,
     index: Option<u32>,
-    /// The way to the value within its node's structure. It is empty at the node itself.
+    /// The path to the value within its node's structure, as a tag's `field`. It is empty at the node itself.
     field: Option<String>,
     review: Option<&'static str>,
     is_served: bool,
-    /// 0 for a variable of a scope and for the elements of its arrays.
+    /// How many structures contain the value. It is 0 for a variable of a scope and for the elements of its arrays.
     nesting: usize,
     depth: usize,
 }

@@ -5,10 +5,10 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 const MAX_DEPTH: usize = 64;
-/// In one child of the root.
+/// The most elements that one child of the root may contain.
 const MAX_ELEMENTS: usize = 1_000_000;
 
-/// Names have no namespace prefix.
+/// An XML element. The names of elements and attributes are stored without their namespace prefix.
 #[derive(Debug, Default)]
 pub struct Element {
     pub name: String,
@@ -77,7 +77,7 @@ pub fn document(text: &str, root: &str, skipped: &[&str]) -> Result<Element> {
     Ok(Element { children, ..root })
 }
 
-/// Hands `visit` each child of the root, which must be named `root`.
+/// Calls `visit` with each child of the root, which must be named `root`.
 pub fn children(text: &str, root: &str, visit: impl FnMut(Element) -> Result<()>) -> Result<()> {
     read(text, root, &[], visit).map(drop)
 }

@@ -60,7 +60,7 @@ pub fn read(tag: Layers, parameters: &Parameters, kind: Kind, is_integer: bool, 
     } else {
         result.add_limits(&alarms)
     };
-    // The model has one delay and one deadband for a tag. The least of each hides no alarm.
+    // The model has one delay and one deadband for a tag. The smallest of each is taken, so that no alarm is hidden.
     let least = |of: fn(&Alarm) -> f64| used.iter().map(|alarm| of(alarm)).reduce(f64::min).unwrap_or(0.0);
     let (delay, deadband) = (least(|alarm| alarm.delay), least(|alarm| alarm.deadband));
     for alarm in used.iter().filter(|alarm| (alarm.delay, alarm.deadband) != (delay, deadband)) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::tag_models::formats::json::{self, field};
 
-/// By name in lower case.
+/// The values of an instance's parameters, by their names in lower case.
 pub type Parameters = HashMap<String, String>;
 
 /// Parameters that refer to each other could otherwise double a text at each level.
@@ -30,7 +30,8 @@ impl<'v> Layers<'_, 'v> {
         self.0.iter().rev().find_map(|layer| json::text(layer, name))
     }
 
-    /// None if it is missing, or names a parameter that has no value.
+    /// Returns a property with its parameters filled in. It is `None` if it is missing, or is bound to a parameter that
+    /// has no value.
     pub fn filled(self, name: &str, parameters: &Parameters) -> Option<String> {
         filled(self.get(name)?, parameters)
     }
@@ -38,7 +39,7 @@ impl<'v> Layers<'_, 'v> {
 
 fn filled(value: &Value, parameters: &Parameters) -> Option<String> {
     match value {
-        // Older exports bind without saying so.
+        // Older exports write parameters into a plain string, with no binding.
         Value::String(text) => fill(text, parameters).or_else(|| Some(text.clone())),
         Value::Number(n) => Some(n.as_f64()?.to_string()),
         // An alarm's setting is bound with `value`, and to a parameter if its type is `UDTParameter`.

@@ -11,6 +11,7 @@ use crate::tag_models::names::snake_case;
 use crate::tag_models::notes::DEADBANDS;
 use crate::tag_models::outline::{Outline, Point, ValueType, kind_of_type};
 
+/// Where a tag is in the export and in the outline.
 pub struct Place<'a> {
     pub folder: Option<usize>,
     /// Ends in `/`, unless it is empty.
@@ -53,7 +54,7 @@ pub fn add(
     let given = [("tagname", name), ("pathtoparentfolder", folder), ("pathtotag", &path)];
     parameters.extend(given.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let text = |name| tag.filled(name, &parameters).filter(|text| !text.trim().is_empty());
-    // Exports leave out what has its default: 0 and 100.
+    // An export leaves out an end of the range that has its default, which is 0 or 100.
     let end = |name| text(name).and_then(|text| number(&text.into()));
     let range = [end("engLow").unwrap_or(0.0), end("engHigh").unwrap_or(100.0)];
     let has_range = tag.get("engLow").or(tag.get("engHigh")).is_some();

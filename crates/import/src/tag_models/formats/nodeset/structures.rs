@@ -10,7 +10,7 @@ use crate::tag_models::space::{Field, MAX_FIELDS};
 const MAX_NESTING: usize = 8;
 
 impl<'a> Types<'a> {
-    /// Empty unless the variable is a structure that the files define.
+    /// Returns the variable's fields. There are none unless it is a structure that the files define.
     pub(super) fn fields(&self, variable: &'a Entry) -> Vec<Field> {
         let data_type = variable.data_type.as_ref().map(|(node, _)| node);
         let mut fields = Vec::new();
@@ -21,7 +21,7 @@ impl<'a> Types<'a> {
         if is_whole { Vec::new() } else { fields }
     }
 
-    /// With those that it inherits first.
+    /// Returns a data type's members, with the inherited ones first.
     fn members(&self, data_type: Option<&'a Node>) -> Vec<&'a Member> {
         let with_supertypes = data_type.into_iter().flat_map(|node| self.with_supertypes(node));
         let definitions: Vec<_> = with_supertypes.filter_map(|node| self.entry(node)).collect();

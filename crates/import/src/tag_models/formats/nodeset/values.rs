@@ -66,10 +66,10 @@ pub fn standard_name(name: &str) -> Option<Node> {
     Some(Node { namespace: Namespace::Index(0), identifier: Identifier::Numeric(number) })
 }
 
-/// What is worth keeping of a node's value, or of an enumeration's definition.
+/// The parts of a node's value, or of an enumeration's definition, that an import uses.
 pub enum Content {
     None,
-    /// With its type.
+    /// The name of a built-in type, and the value as text.
     Scalar(&'static str, String),
     Unit(Option<Unit>),
     Range([f64; 2]),

@@ -46,7 +46,7 @@ fn is_passed_by_value(data_type: &DataType) -> bool {
 
 struct Parser<'a, I: Iterator<Item = (usize, Token<'a>)>> {
     tokens: Peekable<I>,
-    /// Of the last token that was taken.
+    /// The line of the last token that was taken.
     line: usize,
 }
 
