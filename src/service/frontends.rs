@@ -15,13 +15,13 @@ pub(super) struct Frontends {
     appliance: Arc<Appliance>,
     router: Router,
     authenticator: Authenticator,
-    http: Option<(config::Http, Http)>,
+    http: Option<Http>,
 }
 
 /// New settings that have been checked, so that applying them cannot fail.
 pub(super) struct Prepared {
     authenticator: Authenticator,
-    http: Option<(config::Http, NextHttp)>,
+    http: Option<NextHttp>,
 }
 
 enum NextHttp {
@@ -47,12 +47,12 @@ impl Frontends {
     pub async fn prepare(&self, config: &Config, authenticator: Authenticator) -> anyhow::Result<Prepared> {
         let http = match (&config.http, &self.http) {
             (None, _) => None,
-            (Some(next), Some((now, http))) if next.listen == now.listen => {
+            (Some(next), Some(http)) if next.listen == http.listen => {
                 Some(NextHttp::Same(http.prepare(next)?))
             }
             (Some(next), _) => Some(NextHttp::New(self.listen(next).await?)),
         };
-        Ok(Prepared { authenticator, http: config.http.clone().zip(http) })
+        Ok(Prepared { authenticator, http })
     }
 
     async fn listen(&self, settings: &config::Http) -> anyhow::Result<Http> {
@@ -65,13 +65,10 @@ impl Frontends {
     /// one first.
     pub async fn apply(&mut self, next: Prepared) {
         self.authenticator.adopt(&next.authenticator);
-        let mut old = self.http.take().map(|(_, http)| http);
+        let mut old = self.http.take();
         self.http = match next.http {
-            Some((settings, NextHttp::Same(prepared))) => old.take().map(|http| {
-                http.apply(prepared);
-                (settings, http)
-            }),
-            Some((settings, NextHttp::New(http))) => Some((settings, http)),
+            Some(NextHttp::Same(settings)) => old.take().inspect(|http| http.apply(settings)),
+            Some(NextHttp::New(http)) => Some(http),
             None => None,
         };
         if let Some(old) = old {
@@ -103,18 +100,18 @@ impl Frontends {
     }
 
     pub fn http_address(&self) -> Option<SocketAddr> {
-        self.http.as_ref().map(|(_, http)| http.address())
+        self.http.as_ref().map(Http::address)
     }
 
     pub fn is_alive(&self) -> bool {
-        self.http.as_ref().is_none_or(|(_, http)| http.is_alive())
+        self.http.as_ref().is_none_or(Http::is_alive)
     }
 
     pub async fn close(&self) {
         if let Ok(toolbox) = self.appliance.toolbox() {
             toolbox.stores().outbox.closing.cancel();
         }
-        let http = futures::future::OptionFuture::from(self.http.as_ref().map(|(_, http)| http.stop()));
+        let http = futures::future::OptionFuture::from(self.http.as_ref().map(Http::stop));
         tokio::join!(self.close_link(), http);
     }
 }

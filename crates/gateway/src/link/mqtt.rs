@@ -7,10 +7,9 @@ use anyhow::Context;
 use bytes::Bytes;
 use futures::FutureExt;
 use rumqttc::{
-    AsyncClient, ConnectReturnCode, ConnectionError, DisconnectReasonCode, Event, EventLoop, LastWill,
-    MqttOptions, NetworkOptions, Outgoing, Packet, Proxy, ProxyAuth, ProxyType, PubAckReason, PublishOptions,
-    PublishProperties, QoS, StateError, SubscribeFilterInput, SubscribeReasonCode, TlsConfiguration,
-    Transport,
+    AsyncClient, ClientError, Event, EventLoop, LastWill, MqttOptions, NetworkOptions, Outgoing, Packet,
+    Proxy, ProxyAuth, ProxyType, PubAckReason, PublishOptions, PublishProperties, QoS, SubscribeFilterInput,
+    SubscribeReasonCode, TlsConfiguration, Transport,
 };
 use tagbridge_model::config::{Broker, SecretFile};
 use tokio::sync::mpsc;
@@ -61,9 +60,10 @@ pub enum BrokerEvent {
 }
 
 /// How to reach the broker, with every file already read.
-#[derive(Clone)]
 pub struct Connector {
     options: MqttOptions,
+    /// The settings that this was built from. A reload reconnects only if they have changed.
+    pub broker: Broker,
     /// The broker's URL without any login, for messages.
     pub address: Arc<str>,
 }
@@ -123,7 +123,8 @@ impl Connector {
             .set_max_packet_size(Some(MAX_PACKET_BYTES))
             .set_receive_maximum(Some(256))
             .set_outgoing_inflight_upper_limit(256);
-        Ok(Connector { options, address: format!("{}://{host}:{port}", url.scheme()).into() })
+        let address = format!("{}://{host}:{port}", url.scheme()).into();
+        Ok(Connector { options, broker: broker.clone(), address })
     }
 
     /// Connects. `will` is a topic and a payload for the broker to retain if the connection breaks.
@@ -141,7 +142,7 @@ impl Connector {
             AsyncClient::builder(options).capacity(SEND_QUEUE).try_build().map_err(problems::unexpected)?;
         let keep_alive = loop {
             if let Event::Incoming(Packet::ConnAck(ack)) =
-                Box::pin(events.poll()).await.map_err(connection_problem)?
+                Box::pin(events.poll()).await.map_err(problems::from_error)?
             {
                 break ack.properties.and_then(|it| it.server_keep_alive).unwrap_or(0).max(KEEP_ALIVE);
             }
@@ -177,7 +178,7 @@ async fn poll_events(mut events: EventLoop, silence_timeout: Duration, sender: E
     let problem = loop {
         let event = match timeout(silence_timeout, events.poll()).await {
             Err(_) => break problems::silent(),
-            Ok(Err(error)) => break connection_problem(error),
+            Ok(Err(error)) => break problems::from_error(error),
             Ok(Ok(Event::Outgoing(Outgoing::Disconnect))) => break problems::closed(),
             Ok(Ok(Event::Incoming(Packet::Publish(it)))) => {
                 BrokerEvent::Message(Message { topic: it.topic, payload: it.payload, retained: it.retain })
@@ -193,28 +194,6 @@ async fn poll_events(mut events: EventLoop, silence_timeout: Duration, sender: E
         }
     };
     let _ = sender.send(Err(problem)).await;
-}
-
-fn connection_problem(error: ConnectionError) -> Problem {
-    use ConnectReturnCode::{BadUserNamePassword, NotAuthorized};
-    match error {
-        ConnectionError::ConnectionRefused(code)
-        | ConnectionError::MqttState(StateError::ConnFail { reason: code }) => match code {
-            BadUserNamePassword | NotAuthorized => problems::login(),
-            other => problems::refused(format!("{other:?}")),
-        },
-        ConnectionError::MqttState(StateError::ServerDisconnect {
-            reason_code: DisconnectReasonCode::SessionTakenOver,
-            ..
-        }) => problems::taken_over(),
-        ConnectionError::MqttState(StateError::AwaitPingResp) => problems::silent(),
-        ConnectionError::MqttState(StateError::ConnectionAborted) => problems::closed(),
-        // This variant does not return its cause from `source()`.
-        ConnectionError::MqttState(StateError::Deserialization(cause)) => problems::from_cause(&cause),
-        ConnectionError::Timeout(_) => problems::timed_out(),
-        ConnectionError::Proxy(error) => problems::proxy(error),
-        other => problems::from_cause(&other),
-    }
 }
 
 pub struct Connection {
@@ -260,10 +239,6 @@ impl Connection {
     }
 }
 
-/// The connection has ended.
-#[derive(Debug)]
-pub struct Closed;
-
 #[derive(Clone)]
 pub struct Publisher(AsyncClient);
 
@@ -276,7 +251,7 @@ impl Publisher {
         id: &[u8],
         response_topic: Option<&str>,
         lifetime: Duration,
-    ) -> Result<(), Closed> {
+    ) -> Result<(), ClientError> {
         let properties = PublishProperties {
             response_topic: response_topic.map(str::to_owned),
             correlation_data: Some(Bytes::copy_from_slice(id)),
@@ -284,7 +259,7 @@ impl Publisher {
         };
         for chunk in chunks {
             let options = PublishOptions::at_least_once().properties(properties.clone());
-            self.0.publish(topic, chunk, options).await.map_err(|_| Closed)?;
+            self.0.publish(topic, chunk, options).await?;
         }
         Ok(())
     }

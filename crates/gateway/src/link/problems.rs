@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt::Display;
 use std::io;
 
+use rumqttc::{ConnectReturnCode, ConnectionError, DisconnectReasonCode, StateError};
 use rustls::{AlertDescription, CertificateError};
 use tagbridge_core::health::Problem;
 use tagbridge_core::text::excerpt;
@@ -41,30 +42,40 @@ pub fn closed() -> Problem {
     problem("it closed the connection", remedy)
 }
 
-pub fn login() -> Problem {
-    let remedy = "Check link.username and link.password_file, or the client certificate";
-    problem("it refused the login", remedy)
-}
-
-pub fn refused(code: String) -> Problem {
-    problem(format_args!("it refused the connection ({code})"), CHECK_BROKER_LOG)
-}
-
-pub fn taken_over() -> Problem {
-    problem("another client connected under our name", "Give each appliance its own site name")
-}
-
 pub fn not_allowed(what: String) -> Problem {
     problem(format_args!("it refused {what}"), "Allow this site's topics in the broker's access list")
 }
 
-pub fn proxy(error: impl Display) -> Problem {
-    let remedy = "Check link.proxy, its login, and that it allows CONNECT to the broker's port";
-    problem(format_args!("the proxy gave no tunnel: {}", error.to_string().trim_end_matches('.')), remedy)
+/// Explains the error with which the MQTT library ended a connection.
+pub fn from_error(error: ConnectionError) -> Problem {
+    match error {
+        ConnectionError::ConnectionRefused(code)
+        | ConnectionError::MqttState(StateError::ConnFail { reason: code }) => match code {
+            ConnectReturnCode::BadUserNamePassword | ConnectReturnCode::NotAuthorized => {
+                let remedy = "Check link.username and link.password_file, or the client certificate";
+                problem("it refused the login", remedy)
+            }
+            other => problem(format_args!("it refused the connection ({other:?})"), CHECK_BROKER_LOG),
+        },
+        ConnectionError::MqttState(StateError::ServerDisconnect {
+            reason_code: DisconnectReasonCode::SessionTakenOver,
+            ..
+        }) => problem("another client connected under our name", "Give each appliance its own site name"),
+        ConnectionError::MqttState(StateError::AwaitPingResp) => silent(),
+        ConnectionError::MqttState(StateError::ConnectionAborted) => closed(),
+        // This variant does not return its cause from `source()`.
+        ConnectionError::MqttState(StateError::Deserialization(cause)) => from_cause(&cause),
+        ConnectionError::Timeout(_) => timed_out(),
+        ConnectionError::Proxy(error) => {
+            let remedy = "Check link.proxy, its login, and that it allows CONNECT to the broker's port";
+            problem(format!("the proxy gave no tunnel: {}", error.to_string().trim_end_matches('.')), remedy)
+        }
+        other => from_cause(&other),
+    }
 }
 
 /// Looks for a TLS or socket error among the causes.
-pub fn from_cause(error: &(dyn Error + 'static)) -> Problem {
+fn from_cause(error: &(dyn Error + 'static)) -> Problem {
     let mut causes = std::iter::successors(Some(error), |&cause| cause.source());
     let Some(socket) = causes.find_map(|cause| cause.downcast_ref::<io::Error>()) else {
         return unexpected(error);

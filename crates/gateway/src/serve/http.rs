@@ -38,7 +38,8 @@ impl HttpSettings {
 }
 
 pub struct Http {
-    listen: SocketAddr,
+    /// The configured address. Its port may be 0, in which case `address` has the one that was chosen.
+    pub listen: SocketAddr,
     address: SocketAddr,
     guard: Arc<HttpGuard>,
     tls: Arc<ArcSwapOption<ServerConfig>>,

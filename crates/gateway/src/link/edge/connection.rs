@@ -97,7 +97,7 @@ impl EdgeConnection<'_> {
                 () = sleep_until(self.published_at + MIN_STATUS_INTERVAL), if self.must_publish => self.publish_status(),
                 Ok(()) = self.edge.settings.changed(), if close_by.is_none() => {
                     let settings = self.edge.settings.borrow_and_update().clone();
-                    if settings.broker == self.settings.broker {
+                    if settings.connector.broker == self.settings.connector.broker {
                         self.settings = settings;
                         self.publish_status();
                     } else {

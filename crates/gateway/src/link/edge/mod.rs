@@ -19,15 +19,16 @@ use super::{Key, Status, keys};
 
 /// `[link]`, with every file that it names already read.
 struct Settings {
-    broker: config::Broker,
     connector: Connector,
     keys: Vec<Key>,
 }
 
 impl Settings {
     fn read(site: &str, link: &config::Link) -> anyhow::Result<Arc<Settings>> {
-        let (connector, keys) = (Connector::new(&link.broker)?, keys::read(site, &link.keys)?);
-        Ok(Arc::new(Settings { broker: link.broker.clone(), connector, keys }))
+        Ok(Arc::new(Settings {
+            connector: Connector::new(&link.broker)?,
+            keys: keys::read(site, &link.keys)?,
+        }))
     }
 }
 

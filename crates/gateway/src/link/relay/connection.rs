@@ -6,12 +6,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Settings, Sites};
-use crate::link::mqtt::BrokerEvent;
+use super::Sites;
+use crate::link::mqtt::{BrokerEvent, Connector};
 use crate::link::status::ReconnectDelay;
 use tagbridge_core::health::Problem;
 
-type Changes = watch::Receiver<Arc<Settings>>;
+type Changes = watch::Receiver<Arc<Connector>>;
 
 /// Runs as many connections as the sites need. It ends early only if one of their tasks has panicked.
 pub(super) async fn run_all(sites: Sites, mut changes: Changes, stop: CancellationToken) {
@@ -31,9 +31,9 @@ pub(super) async fn run_all(sites: Sites, mut changes: Changes, stop: Cancellati
 async fn reconnect_loop(sites: Sites, index: usize, mut changes: Changes, stop: CancellationToken) {
     let mut delay = ReconnectDelay::default();
     while !stop.is_cancelled() {
-        let settings = changes.borrow_and_update().clone();
-        let outcome = run_connection(&sites, index, &settings, &mut changes, &stop).await;
-        sites.disconnected(index, &settings.connector.address, outcome.as_ref().err());
+        let connector = changes.borrow_and_update().clone();
+        let outcome = run_connection(&sites, index, &connector, &mut changes, &stop).await;
+        sites.disconnected(index, &connector.address, outcome.as_ref().err());
         delay.pause(&stop, &mut changes).await;
     }
 }
@@ -42,12 +42,12 @@ async fn reconnect_loop(sites: Sites, index: usize, mut changes: Changes, stop: 
 async fn run_connection(
     sites: &Sites,
     index: usize,
-    settings: &Settings,
+    connector: &Connector,
     changes: &mut Changes,
     stop: &CancellationToken,
 ) -> Result<(), Problem> {
-    let (address, client_id) = (&settings.connector.address, sites.client_id(index));
-    let connecting = stop.run_until_cancelled(settings.connector.connect(&client_id, None));
+    let (address, client_id) = (&connector.address, sites.client_id(index));
+    let connecting = stop.run_until_cancelled(connector.connect(&client_id, None));
     let Some(mut connection) = connecting.await.transpose()? else { return Ok(()) };
     sites.connected(index, connection.publisher.clone());
     connection.subscribe(sites.topics(index));
@@ -63,7 +63,7 @@ async fn run_connection(
                 }
             },
             Ok(()) = changes.changed() => {
-                if changes.borrow_and_update().broker != settings.broker {
+                if changes.borrow_and_update().broker != connector.broker {
                     break;
                 }
                 // Subscribing again adds the new sites. It also makes the broker resend every status, which new keys

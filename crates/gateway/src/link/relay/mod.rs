@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use site::LinkError;
 pub use sites::Sites;
-use tagbridge_model::config::{self, RelayConfig};
+use tagbridge_model::config::RelayConfig;
 use tagbridge_model::toml_file::Problems;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -23,26 +23,19 @@ use super::{Key, keys};
 use crate::identity::Authenticator;
 use crate::serve::Http;
 
-/// The broker's settings, with every file that they name already read.
-struct Settings {
-    broker: config::Broker,
-    connector: Connector,
-}
-
 type KeysBySite = BTreeMap<String, Vec<Key>>;
 
-fn read(config: &RelayConfig) -> anyhow::Result<(Arc<Settings>, KeysBySite)> {
-    let broker = config.link.broker.clone();
+fn read(config: &RelayConfig) -> anyhow::Result<(Arc<Connector>, KeysBySite)> {
     let keys = config.sites.iter().map(|(site, files)| Ok((site.clone(), keys::read(site, files)?)));
     let keys = keys.collect::<anyhow::Result<_>>()?;
-    Ok((Arc::new(Settings { connector: Connector::new(&broker)?, broker }), keys))
+    Ok((Arc::new(Connector::new(&config.link.broker)?), keys))
 }
 
 pub struct Relay {
     http: Http,
     authenticator: Authenticator,
     sites: Sites,
-    settings: watch::Sender<Arc<Settings>>,
+    connector: watch::Sender<Arc<Connector>>,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -51,17 +44,17 @@ impl Relay {
     /// Starts listening at once. The broker is retried indefinitely, and every site is unavailable until it is
     /// connected.
     pub async fn start(config: &RelayConfig) -> anyhow::Result<Relay> {
-        let (settings, keys) = read(config)?;
+        let (connector, keys) = read(config)?;
         let authenticator = Authenticator::new(&config.auth)
             .map_err(|cause| Problems::in_file_named_by(&config.path, cause))?;
-        let sites = Sites::new(settings.connector.address.clone());
+        let sites = Sites::new(connector.address.clone());
         sites.configure(keys, config.link.deadline);
         let (public, protected) = (routes::public(sites.clone()), routes::protected(sites.clone()));
         let http = Http::start(public, false, &config.http, authenticator.clone(), protected).await?;
-        let (settings, changes) = watch::channel(settings);
+        let (connector, changes) = watch::channel(connector);
         let stop = CancellationToken::new();
         let task = tokio::spawn(connection::run_all(sites.clone(), changes, stop.clone()));
-        Ok(Relay { http, authenticator, sites, settings, stop, task })
+        Ok(Relay { http, authenticator, sites, connector, stop, task })
     }
 
     /// Reads the link's keys and certificates as a start would, and connects to nothing.
@@ -81,12 +74,12 @@ impl Relay {
 
     /// Reloads tokens, keys, sites and certificates without losing calls. On an error nothing changes.
     pub fn reload(&self, config: &RelayConfig) -> anyhow::Result<()> {
-        let (settings, keys) = read(config)?;
+        let (connector, keys) = read(config)?;
         let http = self.http.prepare(&config.http)?;
         self.authenticator.reload(&config.auth)?;
         self.http.apply(http);
         self.sites.configure(keys, config.link.deadline);
-        self.settings.send_replace(settings);
+        self.connector.send_replace(connector);
         Ok(())
     }
 
