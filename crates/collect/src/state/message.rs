@@ -98,7 +98,10 @@ impl Iterator for Changes<'_> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1).filter(|left| *left >= 0)?;
-        Some(self.change().map_err(|_| Decoder::new(self.rest).u32().ok()))
+        Some(self.change().map_err(|_| {
+            self.left = 0;
+            Decoder::new(self.rest).u32().ok()
+        }))
     }
 }
 
@@ -160,6 +163,7 @@ mod tests {
         fn noise_ends_in_a_fault(noise in prop::collection::vec(any::<u8>(), 0..200)) {
             let mut changes = Changes { rest: &noise, left: i32::MAX };
             prop_assert!(changes.any(|change| change.is_err()));
+            prop_assert!(changes.next().is_none(), "the entries end at the first error");
         }
     }
 }
