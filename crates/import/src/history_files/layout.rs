@@ -154,15 +154,8 @@ impl<'m> Layout<'m> {
         let is_unknown = |at: &usize| columns[*at].role == Role::Unknown && columns[*at].tag.is_none();
         let is_empty = |at: &usize| cells(&sample, *at).next().is_none();
         let empty_in_sample = (0..columns.len()).filter(is_unknown).filter(is_empty).collect();
-        let layout = Layout {
-            columns,
-            times,
-            shape,
-            asset,
-            vendor,
-            empty_in_sample,
-            units_line: units.map(|row| row.line),
-        };
+        let units_line = units.map(|row| row.line);
+        let layout = Layout { columns, times, shape, asset, vendor, empty_in_sample, units_line };
         layout.check_rows_are_distinct(&sample)?;
         Ok(layout)
     }
@@ -293,13 +286,8 @@ fn long_form(columns: &[Column], tag: usize) -> Result<Long> {
         quoted(&columns[values[0]].header)
     );
     let qualities = columns_with_role(columns, |role| matches!(role, Role::Quality(_)));
-    Ok(Long {
-        tag,
-        values,
-        qualities,
-        until: preferred_column(columns, Role::Until),
-        unit: preferred_column(columns, Role::Unit),
-    })
+    let [until, unit] = [Role::Until, Role::Unit].map(|role| preferred_column(columns, role));
+    Ok(Long { tag, values, qualities, until, unit })
 }
 
 fn wide_form<'m>(

@@ -53,7 +53,7 @@ pub fn value(
         Kind::State => state(tag, row, column, numbers),
         Kind::Analog | Kind::Counter => match numbers.read(row.cell(column))? {
             Some(number) => Ok(Some(numeric_value(tag, number))),
-            None => numeric_value_from_text(tag, row.cell(column), numbers),
+            None => non_numeric_cell(tag, row.cell(column), numbers),
         },
     }
 }
@@ -69,11 +69,7 @@ fn numeric_value(tag: &Tag, number: Number) -> Value {
 }
 
 #[cold]
-fn numeric_value_from_text(
-    tag: &Tag,
-    cell: Cell,
-    numbers: &mut NumberReader,
-) -> Result<Option<Value>, RowError> {
+fn non_numeric_cell(tag: &Tag, cell: Cell, numbers: &mut NumberReader) -> Result<Option<Value>, RowError> {
     if let Some(value) = flag(cell.text) {
         return Ok(Some(Value::Bool(value)));
     }

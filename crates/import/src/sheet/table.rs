@@ -28,6 +28,9 @@ enum Format {
     Parquet,
 }
 
+/// Counts the cells of a row that the caller knows as column names.
+type CountKnown<'a> = dyn Fn(&Row) -> usize + 'a;
+
 /// A table whose rows can be streamed any number of times.
 pub struct Table {
     /// The file is opened only once, because a command may give up root's rights while it reads.
@@ -53,7 +56,7 @@ struct HeaderCandidate {
 }
 
 impl HeaderCandidate {
-    fn consider(&mut self, row: &Row, count_known: &dyn Fn(&Row) -> usize) -> Result<ControlFlow<()>> {
+    fn consider(&mut self, row: &Row, count_known: &CountKnown) -> Result<ControlFlow<()>> {
         if row.width() == 0 {
             return Ok(ControlFlow::Continue(()));
         }
@@ -62,22 +65,18 @@ impl HeaderCandidate {
             (self.rank, self.row) = (rank, row.clone());
         }
         self.seen += 1;
-        Ok(if self.seen < MAX_HEADER_SEARCH_ROWS {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        })
+        let may_continue = self.seen < MAX_HEADER_SEARCH_ROWS;
+        Ok(if may_continue { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     }
 }
 
 impl Table {
-    /// `count_known` counts the cells of a row that the caller knows as column names; the best row is the header.
-    /// A path of `-` is standard input.
-    pub fn open(path: &Path, options: &Options, count_known: &dyn Fn(&Row) -> usize) -> Result<Table> {
+    /// Opens a file, or standard input for the path `-`. The row for which `count_known` is highest is the header.
+    pub fn open(path: &Path, options: &Options, count_known: &CountKnown) -> Result<Table> {
         Table::in_file(open_seekable(path)?, options, count_known)
     }
 
-    fn in_file(mut file: File, options: &Options, count_known: &dyn Fn(&Row) -> usize) -> Result<Table> {
+    fn in_file(mut file: File, options: &Options, count_known: &CountKnown) -> Result<Table> {
         file.rewind()?;
         let mut magic = Vec::new();
         (&mut file).take(4).read_to_end(&mut magic)?;
@@ -301,11 +300,7 @@ fn open_seekable(path: &Path) -> Result<File> {
 /// The file's format, its header, and the other sheets that look like the same kind of table.
 type FoundTable = (Format, Row, Vec<String>);
 
-fn find_in_text(
-    file: &mut File,
-    options: &Options,
-    count_known: &dyn Fn(&Row) -> usize,
-) -> Result<FoundTable> {
+fn find_in_text(file: &mut File, options: &Options, count_known: &CountKnown) -> Result<FoundTable> {
     let encoding = options.encoding.map_or_else(|| encoding::detect(file), Ok)?;
     let mut head = Vec::new();
     encoding::decoder(file, encoding).take(MAX_HEADER_SEARCH_BYTES).read_to_end(&mut head)?;
@@ -336,11 +331,7 @@ fn find_in_text(
     Ok((Format::Text(encoding, dialect), candidate.row, Vec::new()))
 }
 
-fn find_in_workbook(
-    file: &File,
-    options: &Options,
-    count_known: &dyn Fn(&Row) -> usize,
-) -> Result<FoundTable> {
+fn find_in_workbook(file: &File, options: &Options, count_known: &CountKnown) -> Result<FoundTable> {
     let mut book = Workbook::new(file)?;
     let sheets = book.sheets();
     let mut candidates = Vec::new();

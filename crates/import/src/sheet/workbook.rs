@@ -44,15 +44,12 @@ pub(super) fn check_limits(file: &mut File) -> Result<bool> {
     for index in 0..archive.len() {
         let part = archive.by_index(index).context(DAMAGED)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
-        let is_held_in_memory =
+        let in_memory =
             name.ends_with(".xml") && !name.contains("worksheets/") && !name.contains("calcchain");
         let declared = part.size();
         total = declared.saturating_add(total);
         ensure!(total <= MAX_UNPACKED_BYTES, too_large(MAX_UNPACKED_BYTES));
-        ensure!(
-            !is_held_in_memory || declared <= MAX_IN_MEMORY_PART_BYTES,
-            too_large(MAX_IN_MEMORY_PART_BYTES)
-        );
+        ensure!(!in_memory || declared <= MAX_IN_MEMORY_PART_BYTES, too_large(MAX_IN_MEMORY_PART_BYTES));
         ensure!(
             declared <= (1 << 20).max(part.compressed_size().saturating_mul(MAX_COMPRESSION_RATIO)),
             "the workbook unpacks to more than the limit of {MAX_COMPRESSION_RATIO} times its size; save the sheet as CSV"

@@ -49,35 +49,37 @@ impl Words {
         any.split_whitespace().any(|wanted| self.0.iter().any(|word| word == wanted))
     }
 
+    /// Whether the last word is one of these.
+    fn ends_in(&self, any: &str) -> bool {
+        self.has_from_end(0, any)
+    }
+
     /// Whether the word that is `back` places before the last is one of these.
     fn has_from_end(&self, back: usize, any: &str) -> bool {
         self.0.iter().rev().nth(back).is_some_and(|word| any.split_whitespace().any(|wanted| word == wanted))
     }
 
     fn is_run_hours(&self) -> bool {
-        let is_hours =
-            self.has_from_end(0, "hours hrs") && self.has("run running runtime operating operation motor");
+        let is_hours = self.ends_in("hours hrs") && self.has("run running runtime operating operation motor");
         is_hours
-            || self.has_from_end(0, "runhours")
-            || (self.has_from_end(0, "duration") && self.has_from_end(1, "operation on"))
+            || self.ends_in("runhours")
+            || (self.ends_in("duration") && self.has_from_end(1, "operation on"))
     }
 
     fn is_counter(&self) -> bool {
-        let counts = self.has_from_end(0, COUNT_WORDS) && self.has(COUNTED_THINGS);
-        (counts || self.is_run_hours() || self.has_from_end(0, "totalizer totaliser"))
-            && !self.has(SETTING_WORDS)
+        let counts = self.ends_in(COUNT_WORDS) && self.has(COUNTED_THINGS);
+        (counts || self.is_run_hours() || self.ends_in("totalizer totaliser")) && !self.has(SETTING_WORDS)
     }
 
     fn is_stop_code(&self) -> bool {
-        (self.has_from_end(0, "code reason id number no nr")
+        (self.ends_in("code reason id number no nr")
             && self.has_from_end(1, "stop fault error downtime trip reason"))
             && !self.has(SETTING_WORDS)
     }
 
     fn is_status_word(&self) -> bool {
-        (self.has_from_end(0, "word bits flags")
-            && self.has_from_end(1, "status alarm fault warning control"))
-            || self.has_from_end(0, "statusword controlword stw stw1 stw2 zsw zsw1 zsw2")
+        (self.ends_in("word bits flags") && self.has_from_end(1, "status alarm fault warning control"))
+            || self.ends_in("statusword controlword stw stw1 stw2 zsw zsw1 zsw2")
     }
 }
 
@@ -96,12 +98,11 @@ pub fn recognise(point: &mut Point, path: &str) -> (Keys, Option<TagRole>) {
     let mut guessed = Keys::new();
     let (review, role) = if is_plain && words.is_counter() {
         guessed = of_kind(Kind::Counter);
-        if words.is_run_hours() && !words.has_from_end(0, "duration") && !point.keys.contains_key(&Key::Unit)
-        {
+        if words.is_run_hours() && !words.ends_in("duration") && !point.keys.contains_key(&Key::Unit) {
             guessed.insert(Key::Unit, "h".into());
         }
         (Some("its name says that it is a counter; remove `kind` if it can also fall"), counter_role(&words))
-    } else if is_code && words.has_from_end(0, "current") && words.has_from_end(1, "state") {
+    } else if is_code && words.ends_in("current") && words.has_from_end(1, "state") {
         guessed = of_kind(Kind::State);
         guessed
             .extend(keys::states((0..).zip(PACKML_STATES.split_whitespace())).map(|all| (Key::States, all)));
@@ -115,15 +116,15 @@ pub fn recognise(point: &mut Point, path: &str) -> (Keys, Option<TagRole>) {
         (None, Some(TagRole::StopCode))
     } else if is_code && words.is_status_word() {
         (Some("this looks like a status word; add a tag with `bit` for each bit that matters"), None)
-    } else if is_code && words.has_from_end(0, "state status mode step") {
+    } else if is_code && words.ends_in("state status mode step") {
         (Some("if its numbers are codes, set kind = \"state\" and name them with `states`"), None)
-    } else if (is_plain && words.has_from_end(0, "count counter cnt total hours runtime energy"))
+    } else if (is_plain && words.ends_in("count counter cnt total hours runtime energy"))
         || (is_code && words.has(PIECE_WORDS) && !words.has(SETTING_WORDS))
     {
         (Some("if this only ever rises, set kind = \"counter\""), None)
     } else {
         let is_design_speed = is_plain
-            && words.has_from_end(0, "speed")
+            && words.ends_in("speed")
             && words.has_from_end(1, "design")
             && words.has_from_end(2, "mach");
         (None, is_design_speed.then_some(TagRole::DesignSpeed))

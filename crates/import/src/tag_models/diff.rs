@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use tagbridge_model::{MAX_ENUMERATED_TAGS, Model, Tag, id_key};
+use toml::Value;
 
 use super::keys::{self, Key, Keys};
 use super::tag_mapping::{TagChange, TagMapping, behaves_differently, is_renamed};
@@ -59,12 +60,8 @@ impl Change {
     }
 }
 
-fn describe_change(
-    name: impl std::fmt::Display,
-    old: Option<&toml::Value>,
-    new: Option<&toml::Value>,
-) -> String {
-    let shown = |value: Option<&toml::Value>| value.map_or("none".to_owned(), keys::inline);
+fn describe_change(name: impl std::fmt::Display, old: Option<&Value>, new: Option<&Value>) -> String {
+    let shown = |value: Option<&Value>| value.map_or("none".to_owned(), keys::inline);
     format!("{name}: {} → {}", shown(old), shown(new))
 }
 
@@ -191,12 +188,9 @@ fn tags(old: &Model, new: &Model) -> Vec<Change> {
                 (Key::Node | Key::Path | Key::Server, ..) => "; history carries on",
                 _ => "",
             };
-            let what = if key.is_limit() || key == Key::Abnormal {
-                ChangeKind::LimitMoved
-            } else {
-                ChangeKind::TagChanged
-            };
-            changes.push(Change::of_tag(what, after, detail + meaning));
+            let is_limit = key.is_limit() || key == Key::Abnormal;
+            let kind = if is_limit { ChangeKind::LimitMoved } else { ChangeKind::TagChanged };
+            changes.push(Change::of_tag(kind, after, detail + meaning));
         }
     }
     changes

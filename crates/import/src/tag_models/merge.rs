@@ -55,7 +55,7 @@ pub fn merge(
     let located = LocatedTags::new(model, &draft, &record);
     let model_assets: HashMap<&String, &Asset> =
         draft.assets.iter().filter_map(|(key, asset)| Some((key, located.asset(asset)?))).collect();
-    report_missing_tags(model, &draft, &record, &located, &mut outline.notes);
+    report_missing(model, &draft, &record, &located, &mut outline.notes);
 
     let mut merger = Merger {
         model,
@@ -159,13 +159,7 @@ fn adopt_vars(draft: &Draft, record: &mut Draft, files: &mut ModelFiles) -> Inde
     adopted
 }
 
-fn report_missing_tags(
-    model: &Model,
-    draft: &Draft,
-    record: &Draft,
-    located: &LocatedTags,
-    notes: &mut Notes,
-) {
+fn report_missing(model: &Model, draft: &Draft, record: &Draft, located: &LocatedTags, notes: &mut Notes) {
     let still_there = located.all();
     for (asset, name, _) in record.tags() {
         let in_files =

@@ -39,12 +39,9 @@ impl<'a> TagMapping<'a> {
                 None => visit(TagChange::Removed(before)),
             }
         }
-        self.new
-            .tags()
-            .iter()
-            .filter(|tag| !is_successor[tag.ix.index()])
-            .map(TagChange::Added)
-            .for_each(visit);
+        for tag in self.new.tags().iter().filter(|tag| !is_successor[tag.ix.index()]) {
+            visit(TagChange::Added(tag));
+        }
     }
 }
 

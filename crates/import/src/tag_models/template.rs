@@ -1,5 +1,7 @@
 //! Finds a template for the node ids of similar assets. For example, `FT-101.PV` and `FT-201.PV` give `FT-{loop}.PV`.
 
+use std::cmp::Reverse;
+
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
@@ -80,29 +82,24 @@ fn pattern_by_common_ends<'a>(nodes: &[&'a str]) -> Option<Pattern<'a>> {
     Some(Pattern { fixed: vec![before, after], placeholders: vec![placeholder] })
 }
 
+/// Returns the possible templates for one tag's nodes, starting with the one that has the narrowest placeholders.
+fn possible_patterns<'a>(nodes: &[&'a str]) -> Vec<Pattern<'a>> {
+    let is_number = |value: &&str| value.bytes().all(|byte| byte.is_ascii_digit());
+    let by_number = pattern_by_runs(nodes, |a, b| a.is_ascii_digit() == b.is_ascii_digit())
+        .filter(|pattern| pattern.placeholders.iter().flatten().all(is_number));
+    let by_word = pattern_by_runs(nodes, |a, b| a.is_alphanumeric() && b.is_alphanumeric());
+    // A placeholder inside `{plc}` or between doubled braces would not read back.
+    let reads_back = |pattern: &Pattern| {
+        pattern.fixed.iter().all(|fixed| fixed.matches('{').count() == fixed.matches('}').count())
+            && !pattern.placeholders.iter().flatten().any(|value| value.contains(['{', '}']))
+    };
+    [by_number, by_word, pattern_by_common_ends(nodes)].into_iter().flatten().filter(reads_back).collect()
+}
+
 /// Returns a template for each tag whose nodes differ between the assets in the same way as another tag's do. For each
 /// tag, `nodes` has its node in each of at least two assets, as [`with_placeholders`] writes it.
 pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Option<String>> {
-    let patterns = |nodes: &Vec<_>| {
-        let by_number =
-            pattern_by_runs(nodes, |a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|pattern| {
-                pattern
-                    .placeholders
-                    .iter()
-                    .flatten()
-                    .all(|value| value.bytes().all(|byte| byte.is_ascii_digit()))
-            });
-        let by_word = pattern_by_runs(nodes, |a, b| a.is_alphanumeric() && b.is_alphanumeric());
-        let mut patterns: Vec<_> =
-            [by_number, by_word, pattern_by_common_ends(nodes)].into_iter().flatten().collect();
-        // A placeholder inside `{plc}` or between doubled braces would not read back.
-        patterns.retain(|pattern| {
-            pattern.fixed.iter().all(|fixed| fixed.matches('{').count() == fixed.matches('}').count())
-                && !pattern.placeholders.iter().flatten().any(|value| value.contains(['{', '}']))
-        });
-        patterns
-    };
-    let patterns: Vec<_> = nodes.iter().map(patterns).collect();
+    let patterns: Vec<_> = nodes.iter().map(|nodes| possible_patterns(nodes)).collect();
     // For each list of values, the number of tags that have a placeholder with those values.
     let mut uses: HashMap<&[&str], usize> = HashMap::default();
     for of_tag in &patterns {
@@ -111,25 +108,19 @@ pub fn derive(nodes: &[Vec<&str>], reserved: &IndexMap<String, Var>) -> Vec<Opti
             *uses.entry(placeholder).or_default() += 1;
         }
     }
-    let (mut names, mut taken) =
-        (HashMap::<&[&str], String>::default(), UniqueNames::reserving(reserved.keys()));
+    // The number of tags that share the least shared of a pattern's placeholders.
+    let shared = |pattern: &Pattern| {
+        pattern.placeholders.iter().map(|values| uses[values.as_slice()]).min().unwrap_or(usize::MAX)
+    };
+    let mut names: HashMap<&[&str], String> = HashMap::default();
+    let mut taken = UniqueNames::reserving(reserved.keys());
     let mut templates = Vec::new();
-    for patterns in &patterns {
-        let shared = |pattern: &Pattern| {
-            pattern
-                .placeholders
-                .iter()
-                .map(|placeholder| uses[placeholder.as_slice()])
-                .min()
-                .unwrap_or(usize::MAX)
-        };
-        let best = patterns
-            .iter()
-            .min_by_key(|pattern| (std::cmp::Reverse(shared(pattern)), pattern.placeholders.len()));
+    for of_tag in &patterns {
+        let best = of_tag.iter().min_by_key(|pattern| (Reverse(shared(pattern)), pattern.placeholders.len()));
         templates.push(best.filter(|pattern| shared(pattern) >= nodes.len().min(2)).map(|pattern| {
             let mut template = pattern.fixed[0].clone();
-            for (placeholder, fixed) in pattern.placeholders.iter().zip(&pattern.fixed[1..]) {
-                let name = names.entry(placeholder).or_insert_with(|| taken.take(name_for(placeholder)));
+            for (values, fixed) in pattern.placeholders.iter().zip(&pattern.fixed[1..]) {
+                let name = names.entry(values).or_insert_with(|| taken.take(name_for(values)));
                 template += &format!("{{{name}}}{fixed}");
             }
             template

@@ -42,12 +42,8 @@ pub fn calendar(mut calendar: toml::Table, zone_review: Option<&String>) -> Stri
 
 pub fn vars(vars: &IndexMap<String, Var>) -> String {
     let line = |(name, var): (&String, &Var)| {
-        format!(
-            "{}{} = {}\n",
-            review_line(var.review.as_ref()),
-            toml_key(name),
-            keys::basic_string(&var.value)
-        )
+        let review = review_line(var.review.as_ref());
+        format!("{review}{} = {}\n", toml_key(name), keys::basic_string(&var.value))
     };
     if vars.is_empty() {
         String::new()
