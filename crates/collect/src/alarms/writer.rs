@@ -130,11 +130,11 @@ impl AlarmWriter {
             spans.extend(recovered.closed.map(|window| (window, None)));
             (baseline, stored) = (recovered.baseline, Some(recovered.stored));
         }
-        let entries = self.to_entries(events, &batch).await;
+        let entries = self.find_assets(events, &batch).await;
         let scan = match scan {
             Some(ScanResult { listening_since, conditions, complete, .. }) => Some(ConditionScan {
                 listening_since,
-                conditions: self.to_entries(conditions, &batch).await,
+                conditions: self.find_assets(conditions, &batch).await,
                 complete,
             }),
             None => None,
@@ -161,7 +161,7 @@ impl AlarmWriter {
     }
 
     /// Finds the asset and the tag that each event is about.
-    async fn to_entries(&mut self, events: Vec<ReceivedEvent>, batch: &AlarmBatch) -> Vec<Entry> {
+    async fn find_assets(&mut self, events: Vec<ReceivedEvent>, batch: &AlarmBatch) -> Vec<Entry> {
         let (Some(sources), model) = (&batch.sources, &*batch.model) else { return Vec::new() };
         if self.browsed_with.as_ptr() != Arc::as_ptr(sources) || self.browsed.len() > MAX_BROWSED {
             (self.browsed, self.browsed_with) = (HashMap::default(), Arc::downgrade(sources));

@@ -35,10 +35,11 @@ decoded_by_library!(
     ModifySubscriptionResponse,
     DeleteSubscriptionsResponse,
     CreateMonitoredItemsResponse,
-    DeleteMonitoredItemsResponse
+    DeleteMonitoredItemsResponse,
+    // The notifications in these two stay bytes, for the collector to read one value at a time.
+    PublishResponse,
+    RepublishResponse
 );
-// Their notifications stay bytes, for the collector to read one value at a time.
-decoded_by_library!(PublishResponse, RepublishResponse);
 
 /// For a response that is a header and one list. The diagnostics after the list are never asked for.
 macro_rules! list_response {
