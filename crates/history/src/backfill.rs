@@ -7,7 +7,7 @@ use tagbridge_core::series::{GapReason, Sample, Time, Window, during};
 use tagbridge_model::Tag;
 
 use super::Error;
-use super::backfill_queue::{Piece, SealedRepeat};
+use super::backfill_queue::{BackfillRun, SealedRepeat};
 use super::catalog::{SeriesId, UnitAndScaleId};
 use super::encoder::Encoder;
 use super::layers::Layers;
@@ -15,7 +15,7 @@ use super::mask::Mask;
 use super::store::Store;
 use super::track::{BlockOffer, Sink, put_in_order};
 
-/// With this many samples waiting, the caller stores them itself.
+/// Once this many samples are waiting, the caller writes them itself and does not leave that to upkeep.
 const MAX_WAITING: usize = 200_000;
 
 impl Store {
@@ -26,7 +26,7 @@ impl Store {
         let (series, unit_scale) = (self.record(tag).all_series(), self.unit_scale(tag, tag.scale));
         let mut backfill = self.backfill.lock();
         backfill.samples += samples.len();
-        backfill.waiting.entry(series).or_default().push(Piece { window, unit_scale, samples });
+        backfill.waiting.entry(series).or_default().push(BackfillRun { window, unit_scale, samples });
         let must_store = backfill.samples >= MAX_WAITING || !self.is_live;
         drop(backfill);
         if must_store { self.store_backfill() } else { Ok(()) }
@@ -61,7 +61,7 @@ impl Store {
             if repeats.is_empty() {
                 continue;
             }
-            self.room_for(segment.size)?;
+            self.ensure_space_for(segment.size)?;
             let (mut layers, mut encoder) = (Layers::of_segment(segment), Encoder::new(self, None));
             let mut removed = false;
             for series in segment.series() {
@@ -81,31 +81,31 @@ impl Store {
 
     fn write_backfill(
         &self,
-        waiting: BTreeMap<Vec<SeriesId>, Vec<Piece>>,
+        waiting: BTreeMap<Vec<SeriesId>, Vec<BackfillRun>>,
     ) -> Result<Vec<SealedRepeat>, Error> {
         self.save()?;
         let mut repeats = Vec::new();
-        let (view, mut encoder) = (self.view(), Encoder::new(self, self.spans().next()));
+        let (view, mut encoder) = (self.view(), Encoder::new(self, self.segment_spans().next()));
         let (mut stored, mut sealed) = (view.layers(), Layers::new(&view.segments, &[]));
-        for (series, mut pieces) in waiting {
-            pieces.sort_by_key(|piece| piece.window.start());
-            let start = pieces[0].window.start();
-            let end = pieces.iter().map(|piece| piece.window.end()).fold(start, Time::max);
+        for (series, mut runs) in waiting {
+            runs.sort_by_key(|run| run.window.start());
+            let start = runs[0].window.start();
+            let end = runs.iter().map(|run| run.window.end()).fold(start, Time::max);
             let mut mask =
                 Mask::new(&mut stored, self.catalog(), &series, Window::new(start, end), &mut encoder)?;
             let mut from = start;
-            for piece in pieces {
-                let Some(part) = piece.window.overlap(Window::new(from, end)) else { continue };
+            for run in runs {
+                let Some(part) = run.window.overlap(Window::new(from, end)) else { continue };
                 mask.gap(Window::new(from, part.start()), GapReason::NotCollected);
-                let samples = during(&piece.samples, part);
-                // A piece that reaches one millisecond past its gap says that the server set no new value there.
+                let samples = during(&run.samples, part);
+                // A run that reaches one millisecond past its gap says that the server set no new value there.
                 let time = part.end().plus_millis(-1);
                 if let Some(last) = samples.last()
-                    && mask.absorb_repeat((last, piece.unit_scale), time, &mut sealed, &series)?
+                    && mask.absorb_repeat((last, run.unit_scale), time, &mut sealed, &series)?
                 {
                     repeats.push(SealedRepeat { series: series[0], time, set_at: last.time });
                 }
-                mask.holds(samples, piece.unit_scale, part);
+                mask.holds(samples, run.unit_scale, part);
                 from = part.end();
             }
             encoder.end_series(series[0])?;

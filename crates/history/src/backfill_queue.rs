@@ -7,8 +7,10 @@ use tagbridge_core::series::{Sample, Time, Window};
 use super::catalog::{SeriesId, UnitAndScaleId};
 
 #[derive(Default)]
-pub struct Backfill {
-    pub waiting: BTreeMap<Vec<SeriesId>, Vec<Piece>>,
+pub struct BackfillQueue {
+    /// The runs of each tag, under the list of its series.
+    pub waiting: BTreeMap<Vec<SeriesId>, Vec<BackfillRun>>,
+    /// How many samples are in `waiting`.
     pub samples: usize,
     /// Repeats that are in segments already. Removing them rewrites a segment, so they wait for the next flush.
     pub sealed_repeats: Vec<SealedRepeat>,
@@ -24,7 +26,8 @@ pub struct SealedRepeat {
     pub set_at: Time,
 }
 
-pub struct Piece {
+/// Raw samples of one tag, which are complete for `window`.
+pub struct BackfillRun {
     pub window: Window,
     pub unit_scale: UnitAndScaleId,
     pub samples: Vec<Sample>,

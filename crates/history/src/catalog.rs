@@ -14,7 +14,7 @@ use super::mirrored_file::MirroredFile;
 
 pub const CATALOG: MirroredFile = MirroredFile { name: "catalog", magic: b"TBRGcata" };
 
-/// The number under which a tag's samples are stored. Never used twice.
+/// The number under which a tag's samples are stored. No number is used twice.
 pub type SeriesId = u32;
 /// A position in the catalog's list of units and scales.
 pub type UnitAndScaleId = u32;
@@ -47,7 +47,7 @@ impl Hash for UnitAndScale {
     }
 }
 
-/// A raw sample in engineering units.
+/// Converts a raw sample to engineering units.
 #[inline]
 pub fn scaled(raw: &Sample, scale: Option<&Scale>) -> Sample {
     let value =
@@ -66,11 +66,12 @@ pub fn all_scaled<'a>(raw: &'a [Sample], scale: Option<&Scale>) -> Cow<'a, [Samp
 pub struct TagRecord {
     /// The series that new samples go into.
     pub series: SeriesId,
-    renames: Option<Box<Renames>>,
+    renames: Option<Box<FormerNames>>,
     /// The unit and scale of values that are collected now. If the model stops stating a unit, the last one stays.
     pub unit_scale: UnitAndScaleId,
     /// The first entry that had a unit. Values that were stored before it are taken to be in that unit too.
     first_unit: Option<UnitAndScaleId>,
+    /// A hash of the tag's limits, which shows when they change.
     limits: u64,
     pub limits_changed_at: Option<Time>,
     /// When a running service first had this tag.
@@ -78,7 +79,7 @@ pub struct TagRecord {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Renames {
+struct FormerNames {
     /// Former names that have been taken over, and may since have been given to another tag.
     taken: Vec<Box<str>>,
     /// The series of former names whose `renamed_from` was added only after the new name had history of its own.
@@ -104,18 +105,20 @@ impl TagRecord {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Catalog {
+    /// The number that the next new series gets.
     series: SeriesId,
     unit_scales: IndexSet<UnitAndScale, RandomState>,
     tags: IndexMap<Box<str>, TagRecord, RandomState>,
-    /// How often it has changed since it was read.
+    /// How many times the catalog has changed since it was read.
     #[serde(skip)]
     pub edits: u64,
-    /// Where in `tags` each tag of the latest model is. Only a hint: a caller may have another model.
+    /// The position in `tags` of each tag of the latest model. It is only a hint, because a caller may have another
+    /// model.
     #[serde(skip)]
-    places: Vec<u32>,
+    positions: Vec<u32>,
 }
 
-/// A tag's name has no dot, so this is unambiguous.
+/// Returns the key of a tag in the catalog. A tag's name has no dot, so the key is unambiguous.
 fn key(asset_id: &str, name: &str) -> String {
     id_key(asset_id) + "." + name
 }
@@ -129,21 +132,23 @@ impl Catalog {
     }
 
     pub fn record(&self, tag: &Tag) -> Option<&TagRecord> {
-        let is_its = |key: &str| {
+        let is_key_of_tag = |key: &str| {
             let asset = key.strip_suffix(&*tag.name).and_then(|key| key.strip_suffix('.'));
             asset.is_some_and(|asset| asset.eq_ignore_ascii_case(&tag.asset_id))
         };
-        let hinted = self.places.get(tag.ix.index()).and_then(|place| self.tags.get_index(*place as usize));
-        let hinted = hinted.filter(|(key, _)| is_its(key)).map(|(_, record)| record);
+        let hinted =
+            self.positions.get(tag.ix.index()).and_then(|position| self.tags.get_index(*position as usize));
+        let hinted = hinted.filter(|(key, _)| is_key_of_tag(key)).map(|(_, record)| record);
         hinted.or_else(|| self.tags.get(&*key(&tag.asset_id, &tag.name)))
     }
 
     /// Makes this model's tags quick to find.
     pub fn index_model(this: &mut Arc<Catalog>, model: &Model) {
-        let place = |tag: &Tag| this.tags.get_index_of(&*key(&tag.asset_id, &tag.name)).unwrap_or(0) as u32;
-        let places: Vec<_> = model.tags().iter().map(place).collect();
-        if places != this.places {
-            Arc::make_mut(this).places = places;
+        let position =
+            |tag: &Tag| this.tags.get_index_of(&*key(&tag.asset_id, &tag.name)).unwrap_or(0) as u32;
+        let positions: Vec<_> = model.tags().iter().map(position).collect();
+        if positions != this.positions {
+            Arc::make_mut(this).positions = positions;
         }
     }
 
@@ -199,7 +204,7 @@ impl Catalog {
         });
         record.unit_scale = unit_scale;
         record.first_unit = record.first_unit.or(this.unit(unit_scale).map(|_| unit_scale));
-        // It lies ahead if the clock has gone back since.
+        // The stored time is later than `now` if the clock has gone back since, so the earlier of the two is kept.
         record.live_since = record.live_since.into_iter().chain(live.then_some(now)).min();
         if record.limits != limits {
             (record.limits, record.limits_changed_at) = (limits, Some(now));
@@ -212,7 +217,7 @@ impl Catalog {
         record
     }
 
-    /// Hands each former name's history to the tag that claims it.
+    /// Gives the history of each former name to the tag that lists it in `renamed_from`.
     pub fn follow_renames(this: &mut Arc<Catalog>, model: &Model) {
         let mut moves = Vec::new();
         for tag in model.tags() {
@@ -225,10 +230,10 @@ impl Catalog {
             }
         }
         // All old names are removed before any new one is inserted, so that two tags can swap names.
-        let mut leave = |from: &str| {
+        let mut remove = |from: &str| {
             this.tags.contains_key(from).then(|| Catalog::edit(this).tags.swap_remove(from)).flatten()
         };
-        let moves: Vec<_> = moves.into_iter().map(|(from, to)| (leave(&from), from, to)).collect();
+        let moves: Vec<_> = moves.into_iter().map(|(from, to)| (remove(&from), from, to)).collect();
         for (former, from, to) in moves {
             if let Some(former) = former {
                 Catalog::edit(this).take_over(former, from, to);

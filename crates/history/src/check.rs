@@ -1,4 +1,4 @@
-//! `history check`: reads every file, to find damage before an answer needs that part.
+//! Implements `history check`, which reads every file in order to find damage before an answer needs that part.
 
 use std::path::PathBuf;
 
@@ -41,10 +41,10 @@ struct SampleCounter(u64);
 impl Sink for SampleCounter {
     /// A block whose checksums are right is as it was written, so it need not be decoded.
     fn block(&mut self, offer: &BlockOffer) -> bool {
-        let is_sound =
+        let is_intact =
             offer.shared_times.into_iter().chain([offer.chunk]).all(|part| (offer.read)(part).is_ok());
-        self.0 += if is_sound { offer.block.summary.samples } else { 0 };
-        is_sound
+        self.0 += if is_intact { offer.block.summary.samples } else { 0 };
+        is_intact
     }
 
     fn holds(&mut self, samples: &[Sample], _unit_scale: UnitAndScaleId, window: Window) {
@@ -58,7 +58,7 @@ impl Store {
     pub fn check(&self) -> Result<CheckReport, Error> {
         let (view, mut samples) = (self.view(), SampleCounter(0));
         for segment in &view.segments {
-            unless_damaged(segment.verify_ends())?;
+            unless_damaged(segment.verify_header_and_footer())?;
             let mut layers = Layers::of_segment(segment);
             for series in segment.series() {
                 self.ensure_not_stopping()?;
@@ -66,7 +66,8 @@ impl Store {
             }
         }
         for file in &view.summaries {
-            file.verify_ends().or_else(|error| if file.is_damaged() { Ok(()) } else { Err(error) })?;
+            file.verify_header_and_footer()
+                .or_else(|error| if file.is_damaged() { Ok(()) } else { Err(error) })?;
             file.series().try_for_each(|series| read_hours(file, series).map(drop))?;
         }
         view.journals.iter().try_for_each(|(journal, _)| journal.verify())?;

@@ -63,7 +63,7 @@ impl Store {
 
     /// Replaces a segment by the part before `time` and the part from then on.
     fn split(&self, segment: &Arc<Segment>, time: Time) -> Result<(), Error> {
-        let mut files = Unpublished::none(&self.folder);
+        let mut files = Unpublished::new(&self.folder);
         for part in [Window::new(segment.window.start(), time), Window::new(time, segment.window.end())] {
             let (mut source, mut encoder) = (Layers::of_segment(segment), Encoder::new(self, None));
             for series in segment.series() {
@@ -75,11 +75,12 @@ impl Store {
         self.publish(files, |manifest| manifest.remove_segment(segment.id))
     }
 
-    /// Writes one segment that is set aside at its true time, where that has no data. False if none is waiting.
+    /// Writes one segment that is set aside again at its true time, wherever that has no data. Returns false if none is
+    /// waiting.
     pub fn move_next_segment(&self) -> Result<bool, Error> {
         let _segment_lock = self.segment_lock.lock();
         let view = self.view();
-        // The newest first, since it is the likeliest to be asked about.
+        // The newest segment moves first, because agents are likeliest to ask about it.
         let waiting = view.set_aside.iter().filter_map(|(segment, aside)| Some((segment, aside.move_by?)));
         let next = waiting.max_by_key(|(segment, by)| segment.window.end().plus_millis(*by));
         let Some((segment, by)) = next.filter(|_| view.corrections.is_empty()) else { return Ok(false) };
@@ -87,18 +88,18 @@ impl Store {
         let target = segment.window.moved_by(by);
         let allowed = Window::new(target.start(), target.end().min(self.clock.now()));
         let (mut source, mut stored) = (Layers::of_segment(segment), view.layers());
-        let (mut encoder, mut is_whole) = (Encoder::new(self, None), true);
+        let (mut encoder, mut all_moved) = (Encoder::new(self, None), true);
         for series in segment.series() {
             let mut mask = Mask::new(&mut stored, self.catalog(), &[series], allowed, &mut encoder)?;
-            let mut mover = Mover { sink: &mut mask, by, end: segment.window.end(), samples: 0 };
-            source.walk(&[series], segment.window, &mut mover)?;
-            let offered = mover.samples;
-            is_whole &= mask.passed >= offered;
+            let mut shifter = TimeShifter { sink: &mut mask, by, end: segment.window.end(), samples: 0 };
+            source.walk(&[series], segment.window, &mut shifter)?;
+            let offered = shifter.samples;
+            all_moved &= mask.passed >= offered;
             encoder.end_series(series)?;
         }
         self.publish(encoder.finish()?, |manifest| {
             manifest.note_corrected(target);
-            if is_whole {
+            if all_moved {
                 manifest.remove_segment(segment.id);
             }
             manifest.set_aside.iter_mut().filter(|it| it.id == segment.id).for_each(|it| it.move_by = None);
@@ -123,7 +124,7 @@ impl Store {
 }
 
 impl SetAside {
-    /// Accounts for a later step.
+    /// Updates `move_by` for a later step of the clock.
     fn follow(&mut self, step: ClockStep) {
         let skipped = Window::new(step.wrong_since.unwrap_or(step.from), step.to);
         self.move_by = match self.move_by {
@@ -148,11 +149,11 @@ impl Manifest {
     }
 }
 
-/// Beyond this many, the oldest two are joined.
+/// The manifest keeps this many corrected windows. Beyond that, the oldest two are joined.
 const MAX_CORRECTED_WINDOWS: usize = 64;
 
-/// Passes a series on at another time.
-struct Mover<'a> {
+/// Passes a series on with all its times moved by `by` milliseconds.
+struct TimeShifter<'a> {
     sink: &'a mut dyn Sink,
     by: i64,
     end: Time,
@@ -160,7 +161,7 @@ struct Mover<'a> {
     samples: u64,
 }
 
-impl Sink for Mover<'_> {
+impl Sink for TimeShifter<'_> {
     fn holds(&mut self, samples: &[Sample], unit_scale: UnitAndScaleId, window: Window) {
         let counted = Window::new(window.start(), self.end.plus_millis(-1));
         self.samples += samples.iter().filter(|sample| counted.contains(sample.time)).count() as u64;

@@ -64,15 +64,18 @@ impl Folder {
         self.written.load(Ordering::Relaxed)
     }
 
-    pub fn failed(&self, name: &str) -> impl Fn(io::Error) -> Error {
+    /// Returns a function that adds the file's path to an I/O error.
+    pub fn disk_error(&self, name: &str) -> impl Fn(io::Error) -> Error {
         move |cause| Error::Disk { path: self.path.join(name), cause }
     }
 
-    pub fn make(&self) -> Result<(), Error> {
+    pub fn create_if_missing(&self) -> Result<(), Error> {
         if !self.path.is_dir() {
-            fs::create_dir_all(&self.path).map_err(self.failed(""))?;
+            fs::create_dir_all(&self.path).map_err(self.disk_error(""))?;
             let parent = self.path.parent().filter(|parent| parent.is_dir());
-            parent.map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all()).map_err(self.failed(".."))?;
+            parent
+                .map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all())
+                .map_err(self.disk_error(".."))?;
         }
         Ok(())
     }
@@ -80,17 +83,17 @@ impl Folder {
     pub fn names(&self) -> Result<Vec<String>, Error> {
         let entries = match fs::read_dir(&self.path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(self.failed(""))?,
+            entries => entries.map_err(self.disk_error(""))?,
         };
         let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-        names.collect::<io::Result<_>>().map_err(self.failed(""))
+        names.collect::<io::Result<_>>().map_err(self.disk_error(""))
     }
 
     pub fn size_of(&self, name: &str) -> u64 {
-        fs::metadata(self.path.join(name)).map_or(0, |about| about.len())
+        fs::metadata(self.path.join(name)).map_or(0, |metadata| metadata.len())
     }
 
-    /// Opens a file to read, if it is of this kind and of a version that we know.
+    /// Opens a file for reading. It fails if the file is of another kind or of a newer version.
     pub fn open(&self, name: &str, magic: Magic) -> Result<File, Error> {
         let file = self.open_unchecked(name)?;
         file.check_header(magic)?;
@@ -98,14 +101,14 @@ impl Folder {
     }
 
     pub fn open_unchecked(&self, name: &str) -> Result<File, Error> {
-        let file = fs::File::open(self.path.join(name)).map_err(self.failed(name))?;
+        let file = fs::File::open(self.path.join(name)).map_err(self.disk_error(name))?;
         Ok(File { file, name: name.into(), folder: self.clone() })
     }
 
     pub fn create(&self, name: &str) -> Result<File, Error> {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(true).truncate(true).mode(0o640);
-        let file = options.open(self.path.join(name)).map_err(self.failed(name))?;
+        let file = options.open(self.path.join(name)).map_err(self.disk_error(name))?;
         #[cfg(test)]
         self.changes.note(|| Change::Create(name.into()));
         Ok(File { file, name: name.into(), folder: self.clone() })
@@ -114,15 +117,15 @@ impl Folder {
     pub fn rename(&self, from: &str, to: &str) -> Result<(), Error> {
         #[cfg(test)]
         self.changes.note(|| Change::Rename(from.into(), to.into()));
-        fs::rename(self.path.join(from), self.path.join(to)).map_err(self.failed(from))
+        fs::rename(self.path.join(from), self.path.join(to)).map_err(self.disk_error(from))
     }
 
-    /// A failure is only logged, because the next start removes leftover files.
+    /// Removes a file. A failure is only logged, because the next start removes leftover files.
     pub fn remove(&self, name: &str) {
         #[cfg(test)]
         self.changes.note(|| Change::Remove(name.into()));
         if let Err(cause) = fs::remove_file(self.path.join(name)) {
-            tracing::debug!("{}", self.failed(name)(cause));
+            tracing::debug!("{}", self.disk_error(name)(cause));
         }
     }
 
@@ -130,7 +133,7 @@ impl Folder {
     pub fn sync(&self) -> Result<(), Error> {
         #[cfg(test)]
         self.changes.note(|| Change::SyncNames);
-        fs::File::open(&self.path).and_then(|folder| folder.sync_all()).map_err(self.failed(""))
+        fs::File::open(&self.path).and_then(|folder| folder.sync_all()).map_err(self.disk_error(""))
     }
 }
 
@@ -163,26 +166,26 @@ impl File {
     }
 
     pub fn size(&self) -> Result<u64, Error> {
-        Ok(self.file.metadata().map_err(self.folder.failed(&self.name))?.len())
+        Ok(self.file.metadata().map_err(self.folder.disk_error(&self.name))?.len())
     }
 
     /// Whether it was deleted or replaced after it was opened. It can still be read until it is closed.
     pub fn is_deleted(&self) -> bool {
-        self.file.metadata().is_ok_and(|about| about.nlink() == 0)
+        self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
     }
 
-    /// A file that ends too soon, or a sector that cannot be read, is damage.
+    /// Fills `bytes`. A file that ends too soon, or a sector that cannot be read, counts as damage.
     pub fn read_into(&self, offset: u64, bytes: &mut [u8]) -> Result<(), Error> {
         self.file.read_exact_at(bytes, offset).map_err(|cause| {
             if cause.kind() == ErrorKind::UnexpectedEof || cause.raw_os_error() == Some(nix::libc::EIO) {
                 self.damaged()
             } else {
-                self.folder.failed(&self.name)(cause)
+                self.folder.disk_error(&self.name)(cause)
             }
         })
     }
 
-    /// Replaces the contents of `bytes`.
+    /// Reads `length` bytes, which replace the contents of `bytes`.
     pub fn read_to(&self, offset: u64, length: usize, bytes: &mut Vec<u8>) -> Result<(), Error> {
         // A length from a damaged file must not take all memory.
         if length > 1 << 20 && length as u64 > self.size()? {
@@ -215,18 +218,18 @@ impl File {
         #[cfg(test)]
         self.folder.changes.note(|| Change::Write(self.name.clone(), offset, bytes.into()));
         self.folder.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        self.file.write_all_at(bytes, offset).map_err(self.folder.failed(&self.name))
+        self.file.write_all_at(bytes, offset).map_err(self.folder.disk_error(&self.name))
     }
 
     pub fn lengthen(&self, to: u64) -> Result<(), Error> {
         #[cfg(test)]
         self.folder.changes.note(|| Change::Write(self.name.clone(), to, Vec::new()));
-        self.file.set_len(to).map_err(self.folder.failed(&self.name))
+        self.file.set_len(to).map_err(self.folder.disk_error(&self.name))
     }
 
     pub fn sync(&self) -> Result<(), Error> {
         #[cfg(test)]
         self.folder.changes.note(|| Change::Sync(self.name.clone()));
-        self.file.sync_data().map_err(self.folder.failed(&self.name))
+        self.file.sync_data().map_err(self.folder.disk_error(&self.name))
     }
 }

@@ -14,29 +14,33 @@ use crate::segment::{Body, MAX_SAMPLES, Unpublished, chunk, summary};
 use crate::segment_output::SegmentOutput;
 use crate::store::Store;
 use crate::track::{BlockOffer, RunContent, Sink, Track};
-use crate::{Error, HOUR, QUARTER, next_multiple};
+use crate::{Error, HOUR, QUARTER_HOUR, next_multiple};
 
 /// A block with at most this many samples is stored in the directory itself, with no summary.
-const FEW_SAMPLES: usize = 23;
-const LONGEST_INLINE: usize = 256;
+const MAX_INLINE_SAMPLES: usize = 23;
+const MAX_INLINE_BYTES: usize = 256;
 
 /// A block has about 200 bytes of overhead, so it is not ended early with fewer samples than this.
-const ENOUGH_SAMPLES: usize = 300;
+const MIN_BLOCK_SAMPLES: usize = 300;
 
-/// Blocks end where trend buckets and shifts do. A fast tag's end at quarter hours, which suit every time zone, and a
-/// slow tag's at hours.
+/// Whether a block with this many samples should end at the end of its window. Blocks end where trend buckets and
+/// shifts do. The blocks of a fast tag end at quarter hours, which suit every time zone, and those of a slow tag at
+/// hours.
 fn ends_block(block: Window, samples: usize) -> bool {
-    let is_quick = samples as i64 * QUARTER >= ENOUGH_SAMPLES as i64 * block.millis();
-    samples >= ENOUGH_SAMPLES && block.end().millis() % if is_quick { QUARTER } else { HOUR } == 0
+    let is_fast = samples as i64 * QUARTER_HOUR >= MIN_BLOCK_SAMPLES as i64 * block.millis();
+    samples >= MIN_BLOCK_SAMPLES && block.end().millis() % if is_fast { QUARTER_HOUR } else { HOUR } == 0
 }
 
+/// A sink that compresses what it receives. After each series, call [`Encoder::end_series`].
 pub struct Encoder<'a> {
     catalog: Arc<Catalog>,
     output: SegmentOutput<'a>,
+    /// The block that is being filled.
     block: Track,
     shared_cache: SharedTimesCache,
     /// For shared timestamps that were copied along with a block: their new place, by their old file and offset.
     copied_shared_times: HashMap<(FileId, u64), FileRange>,
+    /// The first write error. The methods of [`Sink`] cannot return it, so `end_series` does.
     failure: Option<Error>,
 }
 
@@ -77,15 +81,15 @@ impl<'a> Encoder<'a> {
 
     fn write_block(&mut self, window: Window) -> Result<(), Error> {
         let (writer, block) = (self.output.writer(window)?, &self.block);
-        if block.samples.len() <= FEW_SAMPLES {
+        if block.samples.len() <= MAX_INLINE_SAMPLES {
             let chunk = chunk::encode(block, Times::of(&block.samples, window.start()));
-            if chunk.len() <= LONGEST_INLINE {
+            if chunk.len() <= MAX_INLINE_BYTES {
                 writer.list(window, Body::Inline(&chunk));
                 return Ok(());
             }
         }
         let (times, shared_times) =
-            self.shared_cache.fit(&block.samples, window.start(), |bytes| writer.append(bytes))?;
+            self.shared_cache.encode(&block.samples, window.start(), |bytes| writer.append(bytes))?;
         let chunk = writer.append(&chunk::encode(block, times))?;
         let summary = summary::encode(block, &self.catalog).unwrap_or_default();
         writer.list(window, Body::separate(shared_times, chunk, &summary));
@@ -112,15 +116,15 @@ impl<'a> Encoder<'a> {
     }
 
     /// The next moment after `from` at which a block could end, if it has at most this many samples.
-    fn next_stop(&self, from: Time, samples: usize) -> Time {
-        if samples >= ENOUGH_SAMPLES {
-            next_multiple(from, QUARTER)
+    fn next_boundary(&self, from: Time, samples: usize) -> Time {
+        if samples >= MIN_BLOCK_SAMPLES {
+            next_multiple(from, QUARTER_HOUR)
         } else {
             self.output.span.map_or(Time::MAX, |span| next_multiple(from, span))
         }
     }
 
-    fn reached(&mut self, time: Time) {
+    fn end_block_if_due(&mut self, time: Time) {
         let samples = self.block.samples.len();
         if self.block.window().is_some_and(|block| ends_block(Window::new(block.start(), time), samples))
             || samples >= MAX_SAMPLES
@@ -132,7 +136,7 @@ impl<'a> Encoder<'a> {
 }
 
 impl Sink for Encoder<'_> {
-    /// A block that would come out the same is copied.
+    /// Copies a block without decoding it, if encoding its samples again would give the same block.
     fn block(&mut self, offer: &BlockOffer) -> bool {
         let window = offer.block.window;
         self.output.span.is_none()
@@ -148,12 +152,12 @@ impl Sink for Encoder<'_> {
         let mut from = window.start();
         while from < window.end() {
             let one_too_many = samples.get(MAX_SAMPLES - self.block.samples.len());
-            let stop = self.next_stop(from, self.block.samples.len() + samples.len()).min(window.end());
+            let stop = self.next_boundary(from, self.block.samples.len() + samples.len()).min(window.end());
             let part = Window::new(from, one_too_many.map_or(stop, |sample| sample.time.min(stop)));
             self.block.extend(during(samples, part), unit_scale, part);
             from = part.end();
             samples = during(samples, Window::new(from, window.end()));
-            self.reached(from);
+            self.end_block_if_due(from);
         }
     }
 
@@ -161,9 +165,9 @@ impl Sink for Encoder<'_> {
         let mut from = window.start();
         while from < window.end() && !(reason == GapReason::NotCollected && self.block.runs.is_empty()) {
             self.block.gap_from(from, reason);
-            from = self.next_stop(from, self.block.samples.len()).min(window.end());
+            from = self.next_boundary(from, self.block.samples.len()).min(window.end());
             self.block.end_at(from);
-            self.reached(from);
+            self.end_block_if_due(from);
         }
     }
 }

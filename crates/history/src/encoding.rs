@@ -11,7 +11,7 @@ pub fn put<T: Serialize + ?Sized>(bytes: &mut Vec<u8>, value: &T) {
     postcard::serialize_with_flavor(value, Append(bytes)).expect("stored types know their lengths");
 }
 
-/// Has postcard write to the end of a vector.
+/// Makes postcard append its output to a vector.
 struct Append<'a>(&'a mut Vec<u8>);
 
 impl postcard::ser_flavors::Flavor for Append<'_> {
@@ -44,6 +44,7 @@ pub fn bytes_of<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     bytes
 }
 
+/// Decodes a value from the front of `bytes`, and advances `bytes` past it.
 #[inline]
 pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T, Corrupt> {
     let (value, rest) = postcard::take_from_bytes(bytes).map_err(|_| Corrupt)?;
@@ -71,7 +72,8 @@ pub fn add_checksum(bytes: &mut Vec<u8>, from: usize) {
     bytes.extend(checksum.to_le_bytes());
 }
 
-/// The bytes before the checksum, if that matches. Nothing stored is empty, so a run of zeros never passes.
+/// Verifies the checksum at the end, and returns the bytes before it. Empty data is refused, so that a run of zeros
+/// never passes.
 pub fn checked(bytes: &[u8]) -> Result<&[u8], Corrupt> {
     match bytes.split_last_chunk() {
         Some((body, sum)) if !body.is_empty() && crc32fast::hash(body) == u32::from_le_bytes(*sum) => {

@@ -51,7 +51,7 @@ fn remedy(cause: &std::io::Error) -> &'static str {
 }
 
 impl Error {
-    pub(super) fn disk_fault(&self) -> Option<ErrorKind> {
+    pub(super) fn io_error_kind(&self) -> Option<ErrorKind> {
         match self {
             Error::Disk { cause, .. } => Some(cause.kind()),
             _ => None,

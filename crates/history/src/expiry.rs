@@ -1,4 +1,4 @@
-//! Deleting the oldest files for `keep` and `max_size`, under the retention rule that all stores share.
+//! Deletes the oldest files for `keep` and `max_size`, under the retention rule that all stores share.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use tagbridge_core::clock::Retained;
 use tagbridge_core::series::{Time, Window};
 
 use super::manifest::{Damage, FileId, Manifest};
-use super::space::size_at_rest;
+use super::space::max_size_between_writes;
 use super::store::{Store, View};
 use super::windows::enclosing;
 use super::{DAY, Error};
@@ -28,11 +28,11 @@ impl Cutoffs {
 pub struct Removal {
     files: BTreeSet<FileId>,
     pub bytes: u64,
-    /// The time of the samples, and that of the hourly summaries.
+    /// `window` spans the samples that are removed, and `summarised` the hourly summaries.
     pub window: Option<Window>,
     pub summarised: Option<Window>,
     /// The end of the data that is removed because of the size limit and not because of its age.
-    crowded_out: Option<Time>,
+    over_size_until: Option<Time>,
 }
 
 impl Store {
@@ -45,7 +45,7 @@ impl Store {
     fn max_size_in_force(&self) -> u64 {
         let configured = self.limits().max_size;
         let in_force = self.clock.size_in_force(Retained::History, configured);
-        if in_force > configured && self.room_for(self.largest_file()).is_ok() {
+        if in_force > configured && self.ensure_space_for(self.max_file_size()).is_ok() {
             in_force
         } else {
             configured
@@ -67,17 +67,17 @@ impl Store {
         // The age of a file that is set aside counts from when it was set aside, because its own times may be wrong.
         let aside = view.set_aside.iter().filter(|(_, aside)| aside.move_by.is_none());
         let aside = aside.map(|(segment, aside)| (aside.since, segment, None));
-        let served =
+        let readable =
             view.segments.iter().map(|segment| (segment.window.end(), segment, Some(segment.window)));
-        let mut files: Vec<_> = served.chain(aside).collect();
+        let mut files: Vec<_> = readable.chain(aside).collect();
         files.sort_by_key(|(end, ..)| *end);
-        let excess = self.bytes_used().saturating_sub(size_at_rest(max_size));
+        let excess = self.bytes_used().saturating_sub(max_size_between_writes(max_size));
         for (end, segment, window) in files {
             if end > cutoffs.samples {
                 if removal.bytes >= excess {
                     break;
                 }
-                removal.crowded_out = window.map(Window::end).or(removal.crowded_out);
+                removal.over_size_until = window.map(Window::end).or(removal.over_size_until);
             }
             removal.bytes += segment.size;
             removal.files.insert(segment.id);
@@ -91,9 +91,10 @@ impl Store {
     pub fn expire(self: &Arc<Store>) -> Result<Option<Time>, Error> {
         let _segment_lock = self.segment_lock.lock();
         let cutoffs = self.cutoffs();
-        // If the clock has just stepped, this makes the step known, and stored times cannot be compared with it yet.
+        // An empty write records a clock step that has just happened. Until that step is corrected, stored times cannot
+        // be compared with the clock.
         self.write(|_| {});
-        // A command must be quick and harmless, so only the service removes for age.
+        // A command must be quick and delete nothing unexpectedly, so only the service removes files for their age.
         let cutoffs =
             if self.is_live && self.view().corrections.is_empty() { cutoffs } else { Cutoffs::NONE };
         let removal = || self.removal(&self.view(), cutoffs, self.max_size_in_force());
@@ -102,7 +103,7 @@ impl Store {
         let summarised = self.summarise(planned.window);
         self.ensure_not_stopping()?;
         let removal = if Arc::ptr_eq(&view, &self.view()) { planned } else { removal() };
-        let before = removal.crowded_out.unwrap_or(cutoffs.samples);
+        let before = removal.over_size_until.unwrap_or(cutoffs.samples);
         let is_past = |damage: &Damage| damage.window.map_or(damage.found_at, Window::end) <= before;
         if removal.files.is_empty() && !self.file_set.lock().manifest.damage.iter().any(is_past) {
             return summarised.map(|()| None);
@@ -121,7 +122,7 @@ impl Store {
                 "history: samples were removed before their hourly summaries could be made: {error}"
             );
         }
-        Ok(removal.crowded_out)
+        Ok(removal.over_size_until)
     }
 
     fn cutoffs(&self) -> Cutoffs {
@@ -132,7 +133,7 @@ impl Store {
         }
     }
 
-    /// Takes new limits, and starts the day in which lowered ones can be raised again without loss.
+    /// Sets new limits. For a lowered limit, this starts the day in which it can be raised again without loss.
     pub fn set_limits(&self, limits: &tagbridge_model::config::History) {
         *self.limits.lock() = limits.clone();
         self.cutoffs();

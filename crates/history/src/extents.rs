@@ -1,4 +1,4 @@
-//! Where stored data lies, for a reader that must notice when the past has changed.
+//! Lists where stored data lies, for a reader that must notice when older history has changed.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,8 @@ use crate::catalog::SeriesId;
 use crate::shard_of;
 use crate::store::Store;
 
-/// A file or a recorded outage that says something about a window. What a reader gets for some time can change only if
-/// the set of extents at that time changes too. The reverse does not hold: merging files changes only the extents.
+/// A file or a recorded outage, with the window that it covers. What a reader gets for some time can change only if the
+/// set of extents at that time changes too. The reverse does not hold, because merging files changes only the extents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
     pub window: Window,
@@ -37,7 +37,7 @@ impl Store {
                 identity: [journal.id, recorded.end().millis() as u64],
             }
         });
-        let outages = view.reasons.iter().filter(|gap| gap.reason != GapReason::Expired);
+        let outages = view.gap_reasons.iter().filter(|gap| gap.reason != GapReason::Expired);
         let outages = outages.map(|&Gap { window, .. }| Extent {
             window,
             identity: [window.start().millis() as u64, window.end().millis() as u64],

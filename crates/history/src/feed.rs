@@ -15,19 +15,21 @@ use super::store::Store;
 /// Samples are buffered until the next [`Feed::advance_watermark`], or until there are this many.
 const BATCH: usize = 2048;
 
+/// Where one tag's samples go. `source` is the tag's [`source_of`] when it was added.
 #[derive(Clone, Copy)]
 struct Slot {
     series: SeriesId,
     source: u32,
 }
 
-/// No method waits for the disk. Dropping the feed ends its tags' values at its watermark.
+/// Receives one server's live values. No method waits for the disk. Dropping the feed ends its tags' values at its
+/// watermark, which is the time up to which all changes have arrived.
 pub struct Feed {
     store: Arc<Store>,
     id: FeedId,
     slots: Vec<Option<Slot>>,
     batch: Vec<(Slot, Sample)>,
-    /// By slot: when a value that a gap has interrupted comes into force again.
+    /// For each slot whose value a gap has interrupted, the time at which that value comes into force again.
     paused: BTreeMap<usize, Time>,
     had_outage: bool,
 }
@@ -52,7 +54,7 @@ impl Feed {
         feed
     }
 
-    /// Returns the tag's slot. Slots count up, and none is used twice.
+    /// Adds a tag and returns its slot. Slots are numbered in order, and none is used twice.
     pub fn add(&mut self, tag: &Tag) -> usize {
         let record = self.store.record(tag);
         self.store.write(|guard| {

@@ -8,7 +8,7 @@ use tagbridge_core::series::{Time, readable};
 use super::DAY;
 use super::expiry::Cutoffs;
 use super::recording::WriteFailure;
-use super::space::size_at_rest;
+use super::space::max_size_between_writes;
 use super::store::{Store, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -45,7 +45,8 @@ pub struct HistoryHealth {
     pub commit_seconds: f64,
 }
 
-/// The rate of growth over the newest day of segments, or estimated from the journals if there are too few.
+/// Returns the bytes that history grows by in a day. The rate is measured on the newest day of segments, or is
+/// estimated from the journals if those span under ten minutes.
 fn bytes_a_day(view: &View) -> Option<f64> {
     let newest = view.segments.iter().map(|segment| segment.window.end()).max().unwrap_or(Time::MIN);
     let (mut bytes, mut millis, mut until) = (0, 0, Time::MIN);
@@ -64,7 +65,7 @@ fn bytes_a_day(view: &View) -> Option<f64> {
     (millis >= 5_000 && bytes > 0).then(|| bytes as f64 * DAY as f64 / millis as f64)
 }
 
-/// What to tell the engineer while the appliance does not follow the system clock.
+/// Returns a message for the engineer if the appliance is not following the system clock.
 pub fn clock_problem(clock: ClockReading) -> Option<String> {
     if !clock.is_credible {
         return Some(
@@ -84,7 +85,7 @@ pub fn clock_problem(clock: ClockReading) -> Option<String> {
 }
 
 impl Store {
-    /// For each limit of history that was lowered and is not yet in force: what it will remove.
+    /// Returns a message for each limit that was lowered and is not yet in force. It says what the limit will remove.
     pub fn lowered_limits(&self) -> Vec<String> {
         let (view, limits, now) = (self.view(), self.limits(), self.clock.now());
         let describe = |lowered: LoweredLimit| {
@@ -120,11 +121,12 @@ impl Store {
         let (fault, samples_written, last_commit) =
             (live.recording.fault.clone(), live.samples, live.recording.last_commit);
         drop(live);
-        let (free_bytes, margin) = self.room().map_or((0, 0), |room| (room.free, room.margin));
+        let (free_bytes, margin) = self.disk_space().map_or((0, 0), |room| (room.free, room.margin));
         let on_disk = (bytes + free_bytes).saturating_sub(margin);
         let summaries = view.summaries.iter().map(|file| file.size).sum();
-        let days_that_fit = bytes_a_day(&view)
-            .map(|rate| size_at_rest(limits.max_size).min(on_disk).saturating_sub(summaries) as f64 / rate);
+        let days_that_fit = bytes_a_day(&view).map(|rate| {
+            max_size_between_writes(limits.max_size).min(on_disk).saturating_sub(summaries) as f64 / rate
+        });
         let (keep_days, damaged) = (limits.keep.as_secs_f64() / 86_400.0, self.damaged_files());
         let is_read_only = self.is_read_only();
 
@@ -163,7 +165,7 @@ impl Store {
             ));
         }
         if let Some(days) = days_that_fit.filter(|days| *days < keep_days) {
-            let remedy = if on_disk < size_at_rest(limits.max_size) {
+            let remedy = if on_disk < max_size_between_writes(limits.max_size) {
                 "The disk will fill first, and recording will stop: lower history.max_size, or free some space"
             } else {
                 "Raise history.max_size, or lower history.keep"

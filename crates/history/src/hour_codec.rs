@@ -1,4 +1,4 @@
-//! One tag's hours in one file, as compressed columns.
+//! Encodes one tag's hourly summaries in one file as compressed columns.
 //!
 //! Counts, times and a counter's readings are exact. A mean keeps six significant digits of its distance from the
 //! minimum, and a standard deviation five. Other minimums and maximums are rounded to seven digits if storing them
@@ -18,13 +18,13 @@ const MEAN_BITS_DROPPED: u32 = 32;
 const STDDEV_BITS_DROPPED: u32 = 36;
 /// Extremes that take more than this are rounded to 32-bit floats.
 const MAX_BYTES_AN_EXTREME: usize = 3;
-/// More hours than any file holds.
+/// This is more hours than any file holds. A larger count means that the file is damaged.
 const MAX_HOURS: usize = 1_024;
 
-/// Which columns have a number for an hour.
+/// These flags say which columns have a number for an hour.
 const HAS_NUMBERS: i64 = 1;
 const HAS_COUNT: i64 = 2;
-/// Its extremes were integers, and read back as such.
+/// The hour's extremes were integers, and are read back as integers.
 const IS_WHOLE: i64 = 4;
 
 /// An hour, and the unit that its numbers are in.
@@ -66,10 +66,12 @@ impl Integers {
         }
     }
 
-    fn read(self) -> Result<Cursor<i64>, Corrupt> {
+    fn read(self) -> Result<ColumnCursor<i64>, Corrupt> {
         Ok(match self {
-            Integers::Constant(number) => Cursor { rest: Vec::new().into_iter(), constant: Some(number) },
-            Integers::Varying(column) => Cursor { rest: column.numbers()?.into_iter(), constant: None },
+            Integers::Constant(number) => {
+                ColumnCursor { rest: Vec::new().into_iter(), constant: Some(number) }
+            }
+            Integers::Varying(column) => ColumnCursor { rest: column.numbers()?.into_iter(), constant: None },
         })
     }
 }
@@ -95,33 +97,33 @@ impl Numbers {
         // A short column is not compressed, so its size says nothing about its digits.
         let may_round =
             may_round && numbers.len() >= 48 && singles.iter().all(|x| x.is_normal() || *x == 0.0);
-        let (is_whole, room) =
+        let (is_whole, max_bytes) =
             (numbers.iter().all(|x| x.fract() == 0.0), MAX_BYTES_AN_EXTREME * numbers.len() + 64);
         let exact = Numbers::Doubles(Column::of_floats(numbers));
-        if may_round && !is_whole && encoding::bytes_of(&exact).len() > room {
+        if may_round && !is_whole && encoding::bytes_of(&exact).len() > max_bytes {
             Numbers::Singles(Column::of_floats(singles))
         } else {
             exact
         }
     }
 
-    fn read(self) -> Result<Cursor<Value>, Corrupt> {
+    fn read(self) -> Result<ColumnCursor<Value>, Corrupt> {
         let (numbers, constant): (Vec<Value>, _) = match self {
             Numbers::Zeros => (Vec::new(), Some(Value::F64(0.0))),
             Numbers::Singles(column) => (column.floats()?.into_iter().map(Value::F32).collect(), None),
             Numbers::Doubles(column) => (column.floats()?.into_iter().map(Value::F64).collect(), None),
         };
-        Ok(Cursor { rest: numbers.into_iter(), constant })
+        Ok(ColumnCursor { rest: numbers.into_iter(), constant })
     }
 }
 
 /// Gives a column's numbers in turn.
-struct Cursor<T> {
+struct ColumnCursor<T> {
     rest: std::vec::IntoIter<T>,
     constant: Option<T>,
 }
 
-impl<T: Clone> Cursor<T> {
+impl<T: Clone> ColumnCursor<T> {
     fn take(&mut self) -> Result<T, Corrupt> {
         self.rest.next().or_else(|| self.constant.clone()).ok_or(Corrupt)
     }
@@ -129,8 +131,8 @@ impl<T: Clone> Cursor<T> {
 
 fn read_all<C, T, const N: usize>(
     columns: [C; N],
-    read: impl Fn(C) -> Result<Cursor<T>, Corrupt>,
-) -> Result<[Cursor<T>; N], Corrupt> {
+    read: impl Fn(C) -> Result<ColumnCursor<T>, Corrupt>,
+) -> Result<[ColumnCursor<T>; N], Corrupt> {
     columns.into_iter().map(read).collect::<Result<Vec<_>, _>>()?.try_into().map_err(|_| Corrupt)
 }
 
@@ -146,7 +148,7 @@ fn from_leading_bits(bits: i64, dropped: u32) -> f64 {
     f64::from_bits((bits as u64) << dropped)
 }
 
-/// The hours are in order, and lie a whole number of hours after `start`.
+/// Encodes hours that are in order, and that each begin a whole number of hours after `start`.
 pub fn encode(start: Time, hours: &[StoredHour]) -> Vec<u8> {
     let (mut common, mut moments, mut count_events) = Default::default();
     let (mut extremes, mut counts): ([Vec<f64>; 2], [Vec<f64>; 3]) = Default::default();
@@ -263,10 +265,10 @@ pub fn decode(mut bytes: &[u8], start: Time) -> Result<Vec<StoredHour>, Corrupt>
     Ok(hours)
 }
 
-/// One series' hours in a file. Damage reads as no hours, and is reported by the file.
+/// Reads one series' hours from a file. If they are damaged, it returns none and marks the file as damaged.
 pub fn read_hours(file: &Segment, series: SeriesId) -> Result<Vec<StoredHour>, Error> {
     let read = file.directory(series).and_then(|bytes| match bytes {
-        Some(bytes) => file.parsed(decode(&bytes, file.window.start())),
+        Some(bytes) => file.or_damaged(decode(&bytes, file.window.start())),
         None => Ok(Vec::new()),
     });
     Ok(unless_damaged(read)?.unwrap_or_default())

@@ -24,8 +24,8 @@ const DAYS_A_FILE: i64 = 32;
 const WAIT_AFTER_DAY: i64 = HOUR + 600_000;
 
 impl Store {
-    /// Summarises the days that are over, and any other in `about_to_go`. The caller holds `segment_lock`.
-    pub fn summarise(self: &Arc<Store>, about_to_go: Option<Window>) -> Result<(), Error> {
+    /// Summarises the days that are over, and any other in `expiring`. The caller holds `segment_lock`.
+    pub fn summarise(self: &Arc<Store>, expiring: Option<Window>) -> Result<(), Error> {
         let Some(summariser) = self.summariser.lock().clone().filter(|_| self.clock.is_credible()) else {
             return Ok(());
         };
@@ -33,7 +33,7 @@ impl Store {
         let days = self.change_unsummarised_days(&view, is_on);
         let first_open_day = self.clock.now().plus_millis(-WAIT_AFTER_DAY).millis().div_euclid(DAY);
         let is_due =
-            |day: &i64| *day < first_open_day || about_to_go.is_some_and(|it| days_of(it).contains(day));
+            |day: &i64| *day < first_open_day || expiring.is_some_and(|it| days_of(it).contains(day));
         let due = Vec::from_iter(days.into_iter().filter(is_due).filter(|_| view.corrections.is_empty()));
         for days in due.chunk_by(|a, b| a.div_euclid(DAYS_A_FILE) == b.div_euclid(DAYS_A_FILE)) {
             self.summarise_days(&summariser, days, first_open_day)?;
@@ -52,7 +52,7 @@ impl Store {
             .clone()
     }
 
-    /// Writes the file of these days anew.
+    /// Writes a new version of the file that holds these days, with their summaries calculated again.
     fn summarise_days(
         self: &Arc<Store>,
         summariser: &Summariser,
@@ -106,7 +106,7 @@ impl Store {
         })
     }
 
-    /// A copy of `old` in which `change` has edited each series' hours, including those of `more_series`.
+    /// Writes a copy of `old` in which `change` has edited each series' hours, including those of `more_series`.
     fn rewrite_summaries(
         &self,
         old: Option<&Arc<Segment>>,
@@ -143,13 +143,14 @@ impl Store {
         Ok(hours)
     }
 
-    /// Copies of the files that have any of these windows' hours, without those. Their ids go into `replaced`.
+    /// Writes copies of the files that have hours in the `erased` windows, without those hours. The ids of the old
+    /// files are added to `replaced`.
     pub fn summaries_without(
         &self,
         erased: &BTreeMap<SeriesId, Vec<Window>>,
         replaced: &mut BTreeSet<FileId>,
     ) -> Result<Unpublished, Error> {
-        let mut files = Unpublished::none(&self.folder);
+        let mut files = Unpublished::new(&self.folder);
         let touches = |windows: &[Window], within: Window| overlaps(windows, within).next().is_some();
         for old in &self.view().summaries {
             if erased.values().any(|windows| touches(windows, old.window)) {

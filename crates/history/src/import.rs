@@ -1,4 +1,4 @@
-//! Storing values from elsewhere: all of them or none, and only where there is no data.
+//! Imports samples from another system. Either all are stored or none, and only where there is no data yet.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,24 +11,28 @@ use super::catalog::{SeriesId, UnitAndScaleId};
 use super::encoder::Encoder;
 use super::import_log::{Coverage, CoverageRecorder};
 use super::mask::Mask;
-use super::staging::{Row, Staging};
+use super::staging::{ImportRow, Staging};
 use super::store::Store;
 use super::track::{Sink, put_in_order};
 use super::windows::enclosing;
-use super::{DAY, Error, QUARTER};
+use super::{DAY, Error, QUARTER_HOUR};
 
-/// What became of an import's values. Each is counted once.
+/// An estimate of a row's size in a segment.
+const BYTES_A_ROW: u64 = 3;
+
+/// The result of an import. Each value is counted once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Imported {
     /// The id under which the import is listed. None if it filled no time.
     pub import_id: Option<u64>,
     pub stored: u64,
-    /// Replaced by a later row for the same tag and time.
+    /// The values that a later row for the same tag and time replaced.
     pub repeated: u64,
     pub already_had_data: u64,
     pub older_than_keep: u64,
     pub in_the_future: u64,
-    /// Of the values that are counted in the first three fields: those older than `keep`, of which only hourly summaries are kept.
+    /// How many of the values in `stored`, `repeated` and `already_had_data` are older than `keep`. Only hourly
+    /// summaries of those are kept.
     pub only_summarised: u64,
     /// Set if the oldest history, imported or not, was removed to stay within `max_size`.
     pub expired_before: Option<Time>,
@@ -37,11 +41,11 @@ pub struct Imported {
 /// An import in progress, of tags from one model. Nothing is stored until [`Import::commit`].
 pub struct Import {
     store: Arc<Store>,
-    /// From where `keep` or `keep_summaries` begins to now.
+    /// The time in which rows are accepted: from where `keep` or `keep_summaries` begins, up to now.
     allowed: Window,
     /// Where `keep` begins. Older samples are stored only until they have been summarised.
     kept_from: Time,
-    /// By a tag's position in the model: its position in `targets` and in `staging`.
+    /// For each tag of the model, its position in `targets` and in `staging`.
     places: Vec<Option<usize>>,
     targets: Vec<ImportedTag>,
     staging: Staging,
@@ -60,9 +64,9 @@ struct ImportedTag {
     is_analog: bool,
     stale_after: Option<Duration>,
     /// The newest row that is older than `keep`, which may still be in force where `keep` begins.
-    opening: Option<Row>,
-    /// From its first row to the end of its last.
-    reach: Option<Window>,
+    last_expired: Option<ImportRow>,
+    /// The time from the tag's first row to the end of its last.
+    time_range: Option<Window>,
 }
 
 impl Import {
@@ -93,30 +97,36 @@ impl Import {
     /// Takes a sample in engineering units, in any order.
     #[inline]
     pub fn push(&mut self, tag: &Tag, sample: Sample) -> Result<(), Error> {
-        self.add(tag, Row { sample, until: None })
+        self.add(tag, ImportRow { sample, until: None })
     }
 
-    /// Takes a sample that holds until `until` or the next, whatever the largest gap, even if it is the last.
+    /// Takes a sample that holds until `until` or the next sample, whichever is earlier. `max_gap` does not shorten its
+    /// hold, and it holds even if it is the tag's last sample.
     pub fn push_until(&mut self, tag: &Tag, sample: Sample, until: Time) -> Result<(), Error> {
-        self.add(tag, Row { sample, until: Some(until) })
+        self.add(tag, ImportRow { sample, until: Some(until) })
     }
 
     #[inline]
-    fn add(&mut self, tag: &Tag, row: Row) -> Result<(), Error> {
+    fn add(&mut self, tag: &Tag, row: ImportRow) -> Result<(), Error> {
         let place = self.places.get(tag.ix.index()).copied().flatten().unwrap_or_else(|| self.add_tag(tag));
         if row.sample.time >= self.allowed.end() {
             self.report.in_the_future += 1;
             return Ok(());
         }
         let target = &mut self.targets[place];
-        target.reach = Some(enclosing(target.reach, Window::new(row.sample.time, row.end(Duration::ZERO))));
+        target.time_range =
+            Some(enclosing(target.time_range, Window::new(row.sample.time, row.end(Duration::ZERO))));
         if row.sample.time >= self.allowed.start() {
             self.report.only_summarised += u64::from(row.sample.time < self.kept_from);
             self.staging.push(&self.store, place, &row)?;
         } else {
             self.report.older_than_keep += 1;
-            if target.opening.as_ref().is_none_or(|opening| opening.sample.time <= row.sample.time) {
-                target.opening = Some(row);
+            if target
+                .last_expired
+                .as_ref()
+                .is_none_or(|last_expired| last_expired.sample.time <= row.sample.time)
+            {
+                target.last_expired = Some(row);
             }
         }
         Ok(())
@@ -131,8 +141,8 @@ impl Import {
             unit_scale,
             is_analog: tag.kind == Kind::Analog,
             stale_after: tag.stale_after,
-            opening: None,
-            reach: None,
+            last_expired: None,
+            time_range: None,
         });
         self.staging.add_tag()
     }
@@ -145,7 +155,7 @@ impl Import {
             return Err(Error::NoClock);
         }
         let segment_lock = store.segment_lock.lock();
-        store.room_for(0)?;
+        store.ensure_space_for(0)?;
         store.save()?;
         let (mut stored, mut encoder) = (store.view().layers(), Encoder::new(&store, Some(self.span())));
         let mut places: Vec<_> = (0..self.targets.len()).collect();
@@ -153,20 +163,23 @@ impl Import {
         self.logging_stops.sort();
         let mut coverage = Coverage::new();
         for place in places {
-            let (target, failed) = (&self.targets[place], store.folder.failed(""));
-            let Some(window) = target.reach.and_then(|reach| reach.overlap(self.allowed)) else { continue };
+            let (target, failed) = (&self.targets[place], store.folder.disk_error(""));
+            let Some(window) = target.time_range.and_then(|time_range| time_range.overlap(self.allowed))
+            else {
+                continue;
+            };
             let mut recorder = CoverageRecorder { sink: &mut encoder, filled: Vec::new() };
             let mut mask = Mask::new(&mut stored, store.catalog(), &target.series, window, &mut recorder)?;
             mask.exclude(
                 &store.summarised_hours(&target.series, Window::new(window.start(), self.kept_from))?,
             );
-            let (mut last, mut distinct) = (target.opening.clone(), 0);
+            let (mut last, mut distinct) = (target.last_expired.clone(), 0);
             let until_stale = target.stale_after.map_or(Duration::MAX, |it| it.max(self.logging_interval));
-            let longest = if target.is_analog { max_gap.min(until_stale) } else { until_stale };
-            let hold_end = |row: &Row| {
+            let max_hold = if target.is_analog { max_gap.min(until_stale) } else { until_stale };
+            let hold_end = |row: &ImportRow| {
                 let stops = &self.logging_stops;
                 let next_stop = stops.get(stops.partition_point(|stop| *stop <= row.sample.time));
-                row.end(longest)
+                row.end(max_hold)
                     .min(next_stop.filter(|_| row.until.is_none()).map_or(Time::MAX, |stop| *stop))
             };
             for rows in self.staging.days(place).map_err(&failed)? {
@@ -195,27 +208,31 @@ impl Import {
         Ok(self.report)
     }
 
-    /// The longest span whose segments are not too large.
+    /// Returns the longest time that one segment can hold without becoming too large.
     fn span(&self) -> i64 {
-        let (bytes_a_day, largest) = (3 * self.staging.max_bytes_a_day(), self.store.largest_file());
-        self.store.spans().find(|span| bytes_a_day / (DAY / span) as u64 <= largest).unwrap_or(QUARTER)
+        let (bytes_a_day, largest) =
+            (BYTES_A_ROW * self.staging.max_rows_a_day(), self.store.max_file_size());
+        self.store
+            .segment_spans()
+            .find(|span| bytes_a_day / (DAY / span) as u64 <= largest)
+            .unwrap_or(QUARTER_HOUR)
     }
 }
 
-impl Row {
+impl ImportRow {
     /// The time until which a row's value holds if no row follows. It is always later than the row's own time.
-    fn end(&self, longest: Duration) -> Time {
-        self.until.unwrap_or(self.sample.time + longest).max(self.sample.time.plus_millis(1))
+    fn end(&self, max_hold: Duration) -> Time {
+        self.until.unwrap_or(self.sample.time + max_hold).max(self.sample.time.plus_millis(1))
     }
 }
 
 /// Gives the sink all rows but the last. It returns the last, whose hold depends on the row that follows.
 fn write_holds(
-    rows: impl Iterator<Item = Row>,
-    hold_end: impl Fn(&Row) -> Time,
+    rows: impl Iterator<Item = ImportRow>,
+    hold_end: impl Fn(&ImportRow) -> Time,
     unit_scale: UnitAndScaleId,
     sink: &mut dyn Sink,
-) -> Option<Row> {
+) -> Option<ImportRow> {
     let (mut rows, mut run) = (rows.peekable(), Vec::new());
     let mut flush = |run: &mut Vec<Sample>, end: Time, next: Time| {
         if let Some(first) = run.first() {

@@ -16,7 +16,8 @@ use super::windows::{enclosing, enclosing_all};
 use super::{Error, encoding};
 
 const MAGIC: Magic = b"TBRGimpo";
-/// Older imports leave the list, and can no longer be undone. Their samples stay.
+/// The list is limited to this many imports, and to this total size of their coverage files. Older imports are dropped
+/// from it and can no longer be undone, but their samples stay.
 const MAX_IMPORTS: usize = 1000;
 const MAX_COVERAGE_BYTES: u64 = 32 << 20;
 
@@ -54,7 +55,7 @@ impl Sink for CoverageRecorder<'_> {
 }
 
 impl Store {
-    /// Oldest first.
+    /// Returns the list of imports, oldest first.
     pub fn imports(&self) -> Vec<ImportRecord> {
         self.file_set.lock().manifest.imports.clone()
     }

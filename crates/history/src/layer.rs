@@ -1,4 +1,4 @@
-//! What segments and journals have in common for a reader.
+//! The interface through which segments and journals are read.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub trait Layer: Send + Sync {
     fn walk(&mut self, window: Window, sink: &mut dyn Sink);
 }
 
-/// The first read error other than damage. Damage is not an error here, because it reads as a gap.
+/// Keeps the first read error other than damage. Damage is not an error here, because it reads as a gap.
 #[derive(Clone, Default)]
 pub struct ReadFailure(Arc<Mutex<Option<Error>>>);
 

@@ -33,15 +33,20 @@ impl Layers {
         Layers::new(std::slice::from_ref(segment), &[])
     }
 
-    /// Fills `window` exactly.
+    /// Gives the sink samples and gaps that fill `window` exactly. `series` are the series of one tag, and each fills
+    /// the gaps of those before it.
     pub fn walk(&mut self, series: &[SeriesId], window: Window, sink: &mut dyn Sink) -> Result<(), Error> {
         while self.stacks.len() < series.len() {
             let mut stack = Stack::new();
             for segment in &self.segments {
                 stack.push(Box::new(SegmentCursor::new(segment.clone(), self.read_failure.clone())));
             }
-            for (journal, cut) in &self.journals {
-                stack.push(Box::new(JournalCursor::new(journal.clone(), *cut, self.read_failure.clone())));
+            for (journal, next_takes_over) in &self.journals {
+                stack.push(Box::new(JournalCursor::new(
+                    journal.clone(),
+                    *next_takes_over,
+                    self.read_failure.clone(),
+                )));
             }
             self.stacks.push(stack);
         }
@@ -106,7 +111,7 @@ impl Sink for GapFiller<'_> {
     }
 }
 
-/// Gives time that the lower layers cannot fill the gap reason of the upper layer.
+/// Passes on what the lower layers have. Where they have a gap too, the gap gets the upper layer's reason.
 struct ReasonOverride<'a> {
     sink: &'a mut dyn Sink,
     reason: GapReason,

@@ -1,9 +1,9 @@
 //! Appends samples, and reads a window back as samples, summaries and gaps.
 //!
-//! A [`Feed`] writes to the open journal, which the recorder commits every second. Upkeep seals each
-//! journal into a segment, merges segments, and removes the oldest. Imports and backfill write
-//! segments directly. No two segments have data for one series at one time, so a [`Reader`] lays them
-//! over each other in any order. `docs/storage-format.md` describes the files.
+//! A [`Feed`] writes live values to the open journal, which is committed to the disk every second. Background upkeep
+//! seals each finished journal into a compressed segment, merges segments, and removes the oldest. Imports and backfill
+//! write segments directly. No two segments have data for one series at one time, so a [`Reader`] can read them in any
+//! order. `docs/storage-format.md` describes the files.
 
 pub mod alarms;
 mod backfill;
@@ -82,8 +82,9 @@ pub const FOLDER: &str = "history";
 /// Series are read and indexed in shards of this many.
 const SHARD: u32 = 64;
 
-const QUARTER: i64 = 900_000;
-const HOUR: i64 = 4 * QUARTER;
+/// These three lengths are in milliseconds.
+const QUARTER_HOUR: i64 = 900_000;
+const HOUR: i64 = 4 * QUARTER_HOUR;
 const DAY: i64 = 24 * HOUR;
 
 fn shard_of(series: catalog::SeriesId) -> u32 {
@@ -94,7 +95,7 @@ fn series_of(shards: impl IntoIterator<Item = u32>) -> impl Iterator<Item = cata
     shards.into_iter().flat_map(|shard| shard * SHARD..(shard + 1) * SHARD)
 }
 
-/// The first multiple of `span` after `time`.
+/// Returns the first multiple of `span` milliseconds after `time`.
 fn next_multiple(time: Time, span: i64) -> Time {
     time.plus_millis(span - time.millis().rem_euclid(span))
 }
@@ -107,8 +108,8 @@ pub struct History {
 }
 
 impl History {
-    /// The caller holds the data folder's lock. If `live`, it records from now on; if not, it only
-    /// answers and imports. A full, read-only or damaged store opens, and says so in its health.
+    /// Opens the store. The caller must hold the data folder's lock. If `live`, the store records from now on. If not,
+    /// it only answers and imports. A full, read-only or damaged store still opens, and reports that in its health.
     pub fn open(
         data_dir: &Path,
         limits: &config::History,
@@ -126,7 +127,7 @@ impl History {
         self.store.set_model(model);
     }
 
-    /// Has hourly summaries made for this model's tags from now on.
+    /// Makes upkeep calculate hourly summaries for the tags of the summariser's model from now on.
     pub fn set_summariser(&self, summariser: Summariser) {
         *self.store.summariser.lock() = Some(summariser);
     }
@@ -141,7 +142,8 @@ impl History {
         self.store.put_back(by)
     }
 
-    /// For each of `keep` and `max_size` that was lowered and is not yet in force: what it will remove.
+    /// Returns a message for each of `keep` and `max_size` that was lowered and is not yet in force. It says what the
+    /// lower limit will remove.
     pub fn lowered_limits(&self) -> Vec<String> {
         self.store.lowered_limits()
     }
@@ -158,7 +160,7 @@ impl History {
     /// False if the thread that commits has hung. A full disk does not make it hang.
     pub fn is_progressing(&self) -> bool {
         let live = self.store.live.try_lock_for(Duration::from_secs(5));
-        live.is_some_and(|live| live.recording.last_round.elapsed() < Duration::from_secs(20))
+        live.is_some_and(|live| live.recording.last_commit_attempt.elapsed() < Duration::from_secs(20))
     }
 
     /// True if the thread that commits, or the one that does upkeep, has panicked.
@@ -171,7 +173,7 @@ impl History {
         self.store.check()
     }
 
-    /// Gives the name, size and contents of each file of a copy of the store as it is now. Recording and
+    /// Calls `each` with the name, size and contents of each file of a consistent copy of the store. Recording and
     /// upkeep go on meanwhile.
     pub fn snapshot(
         &self,
@@ -180,7 +182,7 @@ impl History {
         self.store.snapshot(&mut each)
     }
 
-    /// A feed whose slots are the positions in `tags`.
+    /// Creates a feed for live values. Its methods identify a tag by its slot, which is its position in `tags`.
     pub fn feed(&self, tags: &[&Tag]) -> Feed {
         Feed::new(self.store.clone(), tags)
     }

@@ -12,17 +12,18 @@ use super::journal::{self, Change, FeedId, Journal, RowContent};
 use super::recording::Recording;
 
 /// A sample whose time is out of order by more than this many milliseconds is given the present time.
-const SLACK: i64 = 5_000;
+const MAX_TIME_ERROR_MILLIS: i64 = 5_000;
 
 pub struct Live {
     pub series: Vec<Series>,
     /// For each feed that is not in an outage, the time up to which all its changes have been written.
     pub watermarks: BTreeMap<FeedId, Time>,
     pub last_feed: FeedId,
-    /// None while nothing is recorded. Current values are still kept in memory then.
+    /// The open journal. It is `None` while nothing is recorded, and current values are still kept in memory then.
     pub journal: Option<Arc<Journal>>,
     /// When that journal began or took over.
     pub opened: Time,
+    /// How many samples have been written since the store was opened.
     pub samples: u64,
     pub recording: Recording,
 }
@@ -46,8 +47,9 @@ pub struct Series {
     /// The earliest time for its next row.
     earliest_next: Time,
     /// Whether the journal already has a row with its present feed, unit and scale.
-    joined: bool,
+    has_feed_row: bool,
     pub in_model: bool,
+    /// The [`source_of`] its tag in the present model.
     source: u32,
     /// Its node changed together with its unit or scale, so late values from the old node must be dropped.
     moved: bool,
@@ -74,18 +76,19 @@ pub struct WriteGuard<'a> {
 }
 
 impl WriteGuard<'_> {
+    /// Returns the series' state, and creates it if the series is new.
     pub fn declare(&mut self, id: SeriesId, unit_scale: UnitAndScaleId) -> &mut Series {
         let (earliest_next, all) = (self.live.opened, &mut self.live.series);
         if all.len() <= id as usize {
             let gap = Some((GapReason::NotCollected, earliest_next));
-            let (joined, in_model, moved) = (false, false, false);
+            let (has_feed_row, in_model, moved) = (false, false, false);
             let blank = Series {
                 sample: None,
                 gap,
                 unit_scale,
                 feed: 0,
                 earliest_next,
-                joined,
+                has_feed_row,
                 in_model,
                 source: 0,
                 moved,
@@ -94,11 +97,12 @@ impl WriteGuard<'_> {
         }
         let series = &mut all[id as usize];
         if series.sample.is_none() && series.unit_scale != unit_scale {
-            (series.unit_scale, series.joined) = (unit_scale, false);
+            (series.unit_scale, series.has_feed_row) = (unit_scale, false);
         }
         series
     }
 
+    /// Applies a new model. It ends the values of tags that were removed, and records changes of unit and scale.
     pub fn set_tags<'t>(
         &mut self,
         catalog: &Catalog,
@@ -110,22 +114,22 @@ impl WriteGuard<'_> {
             let old = self.live.series.get(id as usize).filter(|_| before.get(id as usize) == Some(&true));
             let old =
                 old.and_then(|old| catalog.unit_scale(old.unit_scale)).zip(catalog.unit_scale(unit_scale));
-            // Learning a unit that was not known changes no value.
-            let revalued = old.is_some_and(|(old, new)| {
+            // A unit that is stated for the first time changes no value.
+            let values_differ = old.is_some_and(|(old, new)| {
                 old.scale != new.scale || old.unit.is_some() && old.unit != new.unit
             });
             let (series, source) = (self.declare(id, unit_scale), source_of(tag));
-            let (redefined, moved) = (series.unit_scale != unit_scale, series.source != source);
+            let (new_unit_scale, moved) = (series.unit_scale != unit_scale, series.source != source);
             (series.in_model, series.unit_scale, series.source) = (true, unit_scale, source);
-            series.joined &= !redefined;
+            series.has_feed_row &= !new_unit_scale;
             if moved {
-                series.moved = revalued;
+                series.moved = values_differ;
             }
             let holding = series.gap.is_none();
-            if moved && revalued {
+            if moved && values_differ {
                 self.end(id, GapReason::NotCollected);
-            } else if redefined && holding {
-                self.hold_again(id, self.complete_to(id), revalued);
+            } else if new_unit_scale && holding {
+                self.hold_again(id, self.complete_to(id), values_differ);
             }
         }
         for (id, was_in_model) in before.into_iter().enumerate() {
@@ -151,7 +155,7 @@ impl WriteGuard<'_> {
         if series.moved && series.source != source {
             return;
         }
-        if sample.time.millis_since(self.now) > SLACK {
+        if sample.time.millis_since(self.now) > MAX_TIME_ERROR_MILLIS {
             sample.time = self.now;
         }
         if sample.time < series.earliest_next {
@@ -159,30 +163,37 @@ impl WriteGuard<'_> {
             if series.gap.is_none() && series.feed == feed && series.sample.as_ref().is_some_and(repeats) {
                 return;
             }
-            // A value from long before a gap says nothing about the gap.
-            let is_old = series.gap.is_some() && series.earliest_next.millis_since(sample.time) > SLACK;
+            // A sample from long before the gap does not show what the value was during the gap, so it counts only from
+            // now.
+            let is_old = series.gap.is_some()
+                && series.earliest_next.millis_since(sample.time) > MAX_TIME_ERROR_MILLIS;
             sample.time = if is_old { self.now.max(series.earliest_next) } else { series.earliest_next };
         }
         series.earliest_next = sample.time.plus_millis(1);
         if let Some(journal) = &mut self.journal {
-            let is_joined = series.joined && series.feed == feed;
-            if !is_joined {
-                journal.push(id, sample.time, &RowContent::Join { feed, unit_scale: series.unit_scale });
+            let has_row_for_feed = series.has_feed_row && series.feed == feed;
+            if !has_row_for_feed {
+                journal.push(
+                    id,
+                    sample.time,
+                    &RowContent::FeedAndScale { feed, unit_scale: series.unit_scale },
+                );
             }
-            let last_row = series.sample.as_ref().filter(|_| is_joined && series.gap.is_none());
+            let last_row = series.sample.as_ref().filter(|_| has_row_for_feed && series.gap.is_none());
             match last_row.and_then(|last| Change::between(last, &sample)) {
                 Some(change) => journal.push_change(id, sample.time, change),
                 None => journal.push(id, sample.time, &RowContent::of(&sample)),
             }
-            journal.reaches(series.earliest_next);
+            journal.extend_window_to(series.earliest_next);
             self.live.samples += 1;
         } else {
             self.live.recording.dropped_samples = true;
         }
-        (series.sample, series.gap, series.feed, series.joined) = (Some(sample), None, feed, true);
+        (series.sample, series.gap, series.feed, series.has_feed_row) = (Some(sample), None, feed, true);
     }
 
-    /// Starts a gap, after the last sample if that is later. False if that would be at or after `before`.
+    /// Starts a gap at `from`, or just after the last sample if that is later. If that time is not before `before`, it
+    /// does nothing and returns false.
     pub fn gap(&mut self, id: SeriesId, from: Time, before: Time, reason: GapReason) -> bool {
         let series = &mut self.live.series[id as usize];
         let from = from.min(self.now).max(series.earliest_next);
@@ -200,7 +211,7 @@ impl WriteGuard<'_> {
         self.live.series[id as usize].earliest_next = from;
         if let Some(journal) = &mut self.journal {
             journal.push(id, from, &RowContent::Gap(reason));
-            journal.reaches(from);
+            journal.extend_window_to(from);
         }
     }
 
@@ -218,17 +229,21 @@ impl WriteGuard<'_> {
         if as_new || sample.time >= from {
             sample.time = from;
         }
-        (series.gap, series.joined, series.earliest_next) =
+        (series.gap, series.has_feed_row, series.earliest_next) =
             (None, true, from.max(sample.time.plus_millis(1)));
         if let Some(journal) = &mut self.journal {
-            journal.push(id, from, &RowContent::Join { feed: series.feed, unit_scale: series.unit_scale });
+            journal.push(
+                id,
+                from,
+                &RowContent::FeedAndScale { feed: series.feed, unit_scale: series.unit_scale },
+            );
             journal.push(id, sample.time, &RowContent::of(sample));
-            journal.reaches(from);
-            journal.reaches(series.earliest_next);
+            journal.extend_window_to(from);
+            journal.extend_window_to(series.earliest_next);
         }
     }
 
-    /// Gives a series that no feed has had yet to this one, so that answers wait for the feed's first message.
+    /// Assigns a series that has never had a feed to this one, so that answers wait for the feed's first message.
     pub fn claim(&mut self, id: SeriesId, feed: FeedId) {
         let series = &mut self.live.series[id as usize];
         if series.feed == 0 {
@@ -253,7 +268,7 @@ impl WriteGuard<'_> {
             let from = if takes_over { self.complete_to(id).min(at) } else { at };
             let series = &mut self.live.series[id as usize];
             series.earliest_next = if takes_over { series.earliest_next.max(from) } else { from };
-            series.joined = false;
+            series.has_feed_row = false;
             let from = series.earliest_next;
             match series.gap {
                 None => self.hold_again(id, from, !takes_over),

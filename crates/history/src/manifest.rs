@@ -1,4 +1,4 @@
-//! The manifest: which segments make up the store, and the reasons for time that has no data.
+//! The manifest lists the segments that make up the store, and the reasons for time that has no data.
 
 use std::collections::BTreeSet;
 
@@ -18,13 +18,13 @@ pub type FileId = u64;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub segments: Vec<(FileId, Window)>,
-    /// Journals up to this one are no longer needed.
+    /// Journals up to this one have been sealed into segments, and are no longer needed.
     pub sealed_through: FileId,
     /// The time up to which the last sealed journal was complete for every tag.
     pub recorded_until: Option<Time>,
     /// Times when nothing could be recorded. They are in order and do not overlap.
     pub downtime: Vec<Gap>,
-    /// From the oldest time that was removed to the newest.
+    /// The time from the oldest sample that was removed to the newest.
     pub expired: Option<Window>,
     pub damage: Vec<Damage>,
     pub clock: ClockMemory,
@@ -35,7 +35,7 @@ pub struct Manifest {
     /// Those of `segments` that are not read, because of a clock correction.
     pub set_aside: Vec<SetAside>,
     pub corrected: Corrected,
-    /// Oldest first.
+    /// The list of imports, oldest first.
     pub imports: Vec<ImportRecord>,
     /// The days, counted from 1970, whose hourly summaries are missing or out of date. None while none are made.
     pub unsummarised_days: Option<BTreeSet<i64>>,
@@ -51,7 +51,8 @@ pub struct Correction {
 }
 
 impl Correction {
-    /// What those files hold from this time on was stored under the wrong clock, or lies ahead of the new one.
+    /// Returns the time from which those files hold data that was stored under the wrong clock, or that lies ahead of
+    /// the new one.
     pub fn affected_from(self) -> Time {
         let ahead_from = if self.step.millis() < 0 { self.step.to } else { Time::MAX };
         self.step.wrong_since.map_or(ahead_from, |since| since.min(ahead_from))
@@ -62,7 +63,7 @@ impl Correction {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SetAside {
     pub id: FileId,
-    /// By the clock that it was stored under.
+    /// Its time, according to the clock under which it was stored.
     pub window: Window,
     /// When it was set aside.
     pub since: Time,
@@ -73,7 +74,7 @@ pub struct SetAside {
 /// The windows from which clock corrections took data, or into which they moved it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Corrected {
-    /// How many there have ever been.
+    /// How many such windows there have ever been.
     pub count: u64,
     /// The latest ones, oldest first. The first also covers all earlier ones.
     pub recent: Vec<Window>,
@@ -99,14 +100,15 @@ impl Damage {
         Damage { file: file.into(), window, salvaged, found_at, reported: false }
     }
 
-    pub fn name_aside(&self) -> String {
+    pub fn name_when_set_aside(&self) -> String {
         format!("{}.damaged", self.file)
     }
 }
 
 impl Manifest {
-    /// The gap reasons for time about which no file has a record.
-    pub fn reasons(&self, ongoing: Option<Gap>) -> Vec<Gap> {
+    /// Returns the gaps that explain time about which no file has a record. Where they overlap, expiry has priority,
+    /// then damage, then downtime, and then a wrong clock.
+    pub fn gap_reasons(&self, ongoing_gap: Option<Gap>) -> Vec<Gap> {
         let lost = self.damage.iter().filter(|damage| !damage.salvaged).filter_map(|damage| damage.window);
         let damaged = lost.map(|window| Gap { window, reason: GapReason::Damaged });
         let expired = self.expired.map(|window| Gap { window, reason: GapReason::Expired });
@@ -120,7 +122,7 @@ impl Manifest {
         } else {
             self.downtime.iter().for_each(|gap| overlay_gap(&mut reasons, *gap));
         }
-        ongoing.into_iter().chain(damaged).chain(expired).for_each(|gap| overlay_gap(&mut reasons, gap));
+        ongoing_gap.into_iter().chain(damaged).chain(expired).for_each(|gap| overlay_gap(&mut reasons, gap));
         reasons
     }
 

@@ -10,15 +10,16 @@ use super::layers::Layers;
 use super::track::{BlockOffer, Sink};
 use super::windows::overlaps;
 
-/// Time without data.
+/// A period in which the series has no stored data, so that new data may fill it.
 struct Hole {
     window: Window,
     /// The sample that was in force just before the hole, in engineering units.
-    after: Option<Sample>,
+    previous: Option<Sample>,
     /// The sample that is in force just after the hole, if that is known.
-    before: Option<Sample>,
+    next: Option<Sample>,
 }
 
+/// A sink that lists the holes in a series.
 struct HoleFinder {
     catalog: Arc<Catalog>,
     holes: Vec<Hole>,
@@ -51,7 +52,7 @@ impl Sink for HoleFinder {
         if let Some(at) =
             self.holes.len().checked_sub(1).filter(|at| self.holes[*at].window.end() == window.start())
         {
-            self.holes[at].before = samples.first().map(|first| self.scaled(first, unit_scale));
+            self.holes[at].next = samples.first().map(|first| self.scaled(first, unit_scale));
         }
         self.last = samples.last().map(|last| self.scaled(last, unit_scale));
     }
@@ -61,11 +62,12 @@ impl Sink for HoleFinder {
             Some(hole) if hole.window.end() == window.start() => {
                 hole.window = Window::new(hole.window.start(), window.end());
             }
-            _ => self.holes.push(Hole { window, after: self.last.take(), before: None }),
+            _ => self.holes.push(Hole { window, previous: self.last.take(), next: None }),
         }
     }
 }
 
+/// A sink that passes on only what lies in the holes of the stored series. It reports all other time as `NotCollected`.
 pub struct Mask<'a> {
     finder: HoleFinder,
     sink: &'a mut dyn Sink,
@@ -91,13 +93,13 @@ impl<'a> Mask<'a> {
         Ok(Mask { finder, sink, passed: 0 })
     }
 
-    /// Lets nothing through in these windows either. They are in order and do not overlap.
+    /// Also blocks new data in these windows, which are in order and do not overlap.
     pub fn exclude(&mut self, windows: &[Window]) {
         for mut hole in std::mem::take(&mut self.finder.holes) {
             let whole = hole.window;
             for taken in overlaps(windows, whole) {
                 let part = Window::new(hole.window.start(), taken.start());
-                self.finder.holes.push(Hole { window: part, after: hole.after.take(), before: None });
+                self.finder.holes.push(Hole { window: part, previous: hole.previous.take(), next: None });
                 hole.window = Window::new(taken.end(), whole.end());
             }
             self.finder.holes.push(hole);
@@ -120,7 +122,7 @@ impl<'a> Mask<'a> {
         let HoleFinder { catalog, holes, .. } = &mut self.finder;
         let repeats = |first: &Sample| held.time < time && first.time == time && first.reads_like(&held);
         if let Ok(at) = holes.binary_search_by_key(&time, |hole| hole.window.end())
-            && holes[at].before.as_ref().is_some_and(repeats)
+            && holes[at].next.as_ref().is_some_and(repeats)
         {
             if HoleFinder::of(sealed, catalog.clone(), series, moment)?.holes.is_empty() {
                 return Ok(true);
@@ -146,8 +148,8 @@ impl<'a> Mask<'a> {
         for hole in later.iter().take_while(|hole| hole.window.start() < window.end()) {
             let Some(part) = hole.window.overlap(window) else { continue };
             skip(self.sink, from, part.start());
-            let after = hole.after.as_ref().filter(|_| part.start() == hole.window.start());
-            fill(&self.finder, self.sink, part, after);
+            let previous = hole.previous.as_ref().filter(|_| part.start() == hole.window.start());
+            fill(&self.finder, self.sink, part, previous);
             from = part.end();
         }
         skip(self.sink, from, window.end());
@@ -157,12 +159,12 @@ impl<'a> Mask<'a> {
 impl Sink for Mask<'_> {
     fn holds(&mut self, samples: &[Sample], unit_scale: UnitAndScaleId, window: Window) {
         let mut passed = 0;
-        self.each_hole(window, |finder, sink, part, after| {
+        self.each_hole(window, |finder, sink, part, previous| {
             let samples = during(samples, part);
             let first = finder.scaled(&samples[0], unit_scale);
             let is_older = first.time < part.start();
             passed += samples.len() as u64 - u64::from(is_older);
-            let time = match after.filter(|_| is_older) {
+            let time = match previous.filter(|_| is_older) {
                 Some(earlier) if earlier.reads_like(&first) => earlier.time,
                 // The sample follows a different value, so it gets this later time to keep the times in order.
                 Some(_) => part.start(),

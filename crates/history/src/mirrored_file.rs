@@ -20,7 +20,7 @@ pub struct Loaded<T> {
     pub generation: u64,
     pub damaged: Vec<String>,
     /// Whether both copies are undamaged and equal.
-    pub whole: bool,
+    pub is_in_sync: bool,
 }
 
 impl MirroredFile {
@@ -29,23 +29,26 @@ impl MirroredFile {
     }
 
     pub fn load<T: DeserializeOwned>(&self, folder: &Folder) -> Result<Loaded<T>, Error> {
-        let (mut sound, mut damaged) = (Vec::new(), Vec::new());
+        let (mut intact, mut damaged) = (Vec::new(), Vec::new());
         for name in self.copies() {
             match folder.open(&name, self.magic).and_then(|file| file.read_body()) {
-                Ok(copy) => sound.push(copy),
+                Ok(copy) => intact.push(copy),
                 Err(Error::Damaged { .. }) => damaged.push(name),
-                Err(error) if error.disk_fault() == Some(ErrorKind::NotFound) => {}
+                Err(error) if error.io_error_kind() == Some(ErrorKind::NotFound) => {}
                 Err(error) => return Err(error),
             }
         }
-        let whole = matches!(&sound[..], [a, b] if a == b);
-        let newest = sound.iter().max_by_key(|bytes| encoding::take::<u64>(&mut &bytes[..]).unwrap_or(0));
-        let Some(bytes) = newest else { return Ok(Loaded { value: None, generation: 0, damaged, whole }) };
-        // A later version only appends fields, and each of them reads as its default from zeros.
+        let is_in_sync = matches!(&intact[..], [a, b] if a == b);
+        let newest = intact.iter().max_by_key(|bytes| encoding::take::<u64>(&mut &bytes[..]).unwrap_or(0));
+        let Some(bytes) = newest else {
+            return Ok(Loaded { value: None, generation: 0, damaged, is_in_sync });
+        };
+        // A later format only appends fields, and each new field decodes as its default from zeros. Padding with zeros
+        // therefore reads an older file.
         let padded = [&bytes[..], &[0; 64]].concat();
         let (generation, value) = encoding::take(&mut &padded[..])
             .map_err(|_| Error::Damaged { path: folder.path().join(self.name) })?;
-        Ok(Loaded { value: Some(value), generation, damaged, whole })
+        Ok(Loaded { value: Some(value), generation, damaged, is_in_sync })
     }
 
     pub fn bytes<T: Serialize>(&self, generation: u64, value: &T) -> Vec<u8> {

@@ -24,27 +24,27 @@ fn ids(names: &[String], ending: &str) -> BTreeSet<FileId> {
     names.iter().filter_map(|name| name.strip_suffix(ending)?.parse().ok()).collect()
 }
 
-/// Files found damaged, each with the time that it held.
-type Found = Vec<(String, Option<Window>)>;
+/// The names of files that were found damaged, each with the time that it held.
+type DamagedFiles = Vec<(String, Option<Window>)>;
 
 fn open_segments(
     folder: &Folder,
     listed: Vec<(FileId, Option<Window>)>,
     file_set: &mut FileSet,
-) -> Result<Found, Error> {
+) -> Result<DamagedFiles, Error> {
     // Every segment stays open, so that a reader can go on using one that has been removed.
     if let Ok((allowed, most)) = getrlimit(Resource::RLIMIT_NOFILE)
         && allowed < most
     {
         setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
     }
-    let mut found = Found::new();
+    let mut found = DamagedFiles::new();
     for (id, window) in listed {
         match Segment::open(folder, id) {
             Ok(segment) => file_set.segments.push(Arc::new(segment)),
             Err(error)
                 if matches!(error, Error::Damaged { .. })
-                    || error.disk_fault() == Some(ErrorKind::NotFound) =>
+                    || error.io_error_kind() == Some(ErrorKind::NotFound) =>
             {
                 // It may have held summaries that can be made again.
                 window.into_iter().for_each(|window| file_set.manifest.outdate_summaries(window));
@@ -58,9 +58,9 @@ fn open_segments(
     Ok(found)
 }
 
-fn open_journals(folder: &Folder, names: &[String], file_set: &mut FileSet) -> Result<Found, Error> {
-    let (mut found, manifest) = (Found::new(), &mut file_set.manifest);
-    let present = ids(names, Journal::ENDING);
+fn open_journals(folder: &Folder, names: &[String], file_set: &mut FileSet) -> Result<DamagedFiles, Error> {
+    let (mut found, manifest) = (DamagedFiles::new(), &mut file_set.manifest);
+    let present = ids(names, Journal::EXTENSION);
     for (at, &(id, start)) in manifest.journals.iter().enumerate() {
         if id > manifest.sealed_through && !present.contains(&id) {
             let end = manifest.journals.get(at + 1).map_or(Time::MAX, |(_, next_start)| *next_start);
@@ -128,13 +128,13 @@ impl Store {
     ) -> Result<Store, Error> {
         let names = folder.names()?;
         let (catalog, manifest) = (CATALOG.load::<Catalog>(&folder)?, MANIFEST.load::<Manifest>(&folder)?);
-        let mut found: Found =
+        let mut found: DamagedFiles =
             catalog.damaged.into_iter().chain(manifest.damaged).map(|name| (name, None)).collect();
         let copies_damaged = found.len();
         let listed = match &manifest.value {
             Some(manifest) => manifest.segments.iter().map(|(id, window)| (*id, Some(*window))).collect(),
             // Each segment describes its own contents, so the manifest can be rebuilt from them.
-            None => ids(&names, Segment::ENDING).into_iter().map(|id| (id, None)).collect(),
+            None => ids(&names, Segment::EXTENSION).into_iter().map(|id| (id, None)).collect(),
         };
         let mut file_set = FileSet::default();
         file_set.manifest = manifest.value.unwrap_or_default();
@@ -159,8 +159,8 @@ impl Store {
             files.first().inspect(|oldest| clock.note_oldest(store, oldest.window.start()));
         }
         let now = clock.now();
-        // A limit that was changed during the stop goes on record at once.
-        file_set.unsaved = !manifest.whole || is_live;
+        // The service always saves the manifest, so that a limit that was changed during the stop is recorded at once.
+        file_set.unsaved = !manifest.is_in_sync || is_live;
         for (at, (name, window)) in found.into_iter().enumerate() {
             let damage = &mut file_set.manifest.damage;
             // A damaged catalog or manifest is rewritten at once, so damage to it is always new. A damaged journal
@@ -173,7 +173,7 @@ impl Store {
             }
         }
         let down = |since| Gap { window: Window::new(since, Time::MAX), reason: GapReason::ApplianceDown };
-        file_set.ongoing = file_set.manifest.recorded_until.map(down);
+        file_set.ongoing_gap = file_set.manifest.recorded_until.map(down);
 
         let numbers = names.iter().filter_map(|name| name.split('.').next()?.parse().ok());
         let damaged =
@@ -184,7 +184,7 @@ impl Store {
         }
         let saved = Saved {
             generation: catalog.generation.max(manifest.generation),
-            catalog_edits: catalog.whole.then_some(0),
+            catalog_edits: catalog.is_in_sync.then_some(0),
         };
         let store = Store {
             folder,
@@ -216,8 +216,8 @@ impl Store {
         let segments = view.all_segments().map(|segment| Segment::name(segment.id));
         let in_force: BTreeSet<_> =
             segments.chain(view.journals.iter().map(|(journal, _)| Journal::name(journal.id))).collect();
-        let is_ours =
-            |name: &str| [Segment::ENDING, Journal::ENDING, ".new"].iter().any(|end| name.ends_with(end));
+        let extensions = [Segment::EXTENSION, Journal::EXTENSION, ".new"];
+        let is_ours = |name: &str| extensions.iter().any(|extension| name.ends_with(extension));
         for name in names.iter().filter(|name| is_ours(name) && !in_force.contains(*name)) {
             self.discard(name, &manifest);
         }

@@ -7,7 +7,7 @@ use tagbridge_model::Tag;
 use crate::store::Store;
 use crate::{HistoryHealth, ImportRecord, Reader};
 
-/// Cheap to clone.
+/// It is cheap to clone.
 #[derive(Clone)]
 pub struct ReadOnlyHistory {
     store: Arc<Store>,

@@ -20,7 +20,7 @@ pub enum InForce {
     Gap { reason: GapReason, since: Option<Time> },
 }
 
-/// It caches what it last read, so it is quickest when tags are read in the model's order.
+/// Reads tags' history. It caches what it last read, so it is quickest when tags are read in the model's order.
 pub struct Reader {
     store: Arc<Store>,
     files: Option<(Arc<View>, Layers)>,
@@ -48,7 +48,7 @@ impl Reader {
         self.walk_samples(tag, Window::new(from, window.end()), horizon, walker)
     }
 
-    /// Hourly summaries stand in for samples only before this time. It is `Time::MIN` if none does.
+    /// Returns the time before which hourly summaries replace expired samples. It is `Time::MIN` if none does.
     pub fn summaries_until(&self) -> Time {
         let view = self.store.view();
         let expired_until = view.expired_until(self.store.horizon());
@@ -119,9 +119,9 @@ impl Reader {
         };
         let (record, now) = (store.record(tag), store.clock.now());
         let horizon = horizon.clamp(window.start(), window.end());
-        let first = view.first.unwrap_or(Time::MAX).clamp(window.start(), horizon);
-        give_gap(walker, window.start(), first, GapReason::NotCollected);
-        give_gap(walker, first, horizon, GapReason::Expired);
+        let first = view.stored_from.unwrap_or(Time::MAX).clamp(window.start(), horizon);
+        send_gap(walker, window.start(), first, GapReason::NotCollected);
+        send_gap(walker, first, horizon, GapReason::Expired);
         let mut converter = UnitConverter { store, view, tag, record: &record, now, walker, known: None };
         let (series, mut from) = (record.all_series(), horizon);
         for gap in view.withdrawn.within(&series, Window::new(horizon, window.end())) {
@@ -132,7 +132,8 @@ impl Reader {
         layers.walk(&series, Window::new(from, window.end()), &mut converter)
     }
 
-    /// While the service runs this comes from memory, so it works even when nothing can be stored.
+    /// Returns the tag's present sample or gap. While the service runs this comes from memory, so it works even when
+    /// nothing can be stored.
     pub fn current(&mut self, tag: &Tag) -> Result<InForce, Error> {
         let record = self.store.record(tag);
         let series = self.store.live.lock().series.get(record.series as usize).cloned();
@@ -172,7 +173,9 @@ impl Reader {
 
     /// The earliest moment at which the tag has a value in its present unit.
     pub fn history_from(&mut self, tag: &Tag) -> Result<Option<Time>, Error> {
-        let (Some(first), now) = (self.store.view().first, self.store.clock.now()) else { return Ok(None) };
+        let (Some(first), now) = (self.store.view().stored_from, self.store.clock.now()) else {
+            return Ok(None);
+        };
         let (mut from, mut step) = (first.max(self.store.horizon()), HOUR);
         while from <= now {
             let mut ends = WalkEnds::default();
@@ -226,14 +229,15 @@ impl View {
     }
 }
 
-fn give_gap(walker: &mut dyn Walker, start: Time, end: Time, reason: GapReason) {
+fn send_gap(walker: &mut dyn Walker, start: Time, end: Time, reason: GapReason) {
     if start < end {
         walker.gap(Gap { window: Window::new(start, end), reason });
     }
 }
 
-/// Gives `None` if the block must be read as samples. That also finds out what is wrong with one that cannot be read.
-fn give_numbers(walker: &mut dyn Walker, offer: &BlockOffer, scale: Option<Scale>) -> Option<()> {
+/// Sends a block to the walker as columns of times and numbers. It returns `None` if that fails. The block is then read
+/// as samples, which also detects any damage to it.
+fn send_numbers(walker: &mut dyn Walker, offer: &BlockOffer, scale: Option<Scale>) -> Option<()> {
     let shared_times = offer.shared_times.map(offer.read).transpose().ok()?.unwrap_or_default();
     let (times, mut numbers) =
         decode_numbers(&(offer.read)(offer.chunk).ok()?, &shared_times, offer.block.window)?;
@@ -255,6 +259,8 @@ fn conversion(catalog: &Catalog, id: UnitAndScaleId, record: &TagRecord, tag: &T
     if catalog.same_unit(id, record, tag) { Ok(unit_scale.scale) } else { Err(GapReason::UnitChanged) }
 }
 
+/// A sink that converts raw values to engineering units, adds the manifest's reasons to gaps, and passes both to a
+/// walker.
 struct UnitConverter<'a> {
     store: &'a Store,
     view: &'a View,
@@ -274,8 +280,8 @@ impl UnitConverter<'_> {
     }
 
     /// Gives gaps with the manifest's reasons for time about which no file has a record.
-    fn explain(&mut self, window: Window) {
-        let (reasons, mut from) = (&self.view.reasons, window.start());
+    fn send_with_reasons(&mut self, window: Window) {
+        let (reasons, mut from) = (&self.view.gap_reasons, window.start());
         for gap in &reasons[reasons.partition_point(|gap| gap.window.end() <= from)..] {
             if gap.window.start() >= window.end() {
                 break;
@@ -286,12 +292,12 @@ impl UnitConverter<'_> {
                 _ => self.record.live_since.unwrap_or(Time::MAX).max(from),
             };
             if let Some(part) = gap.window.overlap(Window::new(start, window.end())) {
-                give_gap(self.walker, from, part.start(), GapReason::NotCollected);
-                give_gap(self.walker, part.start(), part.end(), gap.reason);
+                send_gap(self.walker, from, part.start(), GapReason::NotCollected);
+                send_gap(self.walker, part.start(), part.end(), gap.reason);
                 from = part.end();
             }
         }
-        give_gap(self.walker, from, window.end(), GapReason::NotCollected);
+        send_gap(self.walker, from, window.end(), GapReason::NotCollected);
     }
 }
 
@@ -301,7 +307,7 @@ impl Sink for UnitConverter<'_> {
             Ok(scale) => {
                 self.walker.scale(scale);
                 self.walker.block(&offer.block)
-                    || self.walker.takes_numbers() && give_numbers(self.walker, offer, scale).is_some()
+                    || self.walker.takes_numbers() && send_numbers(self.walker, offer, scale).is_some()
             }
             Err(reason) => {
                 self.walker.gap(Gap { window: offer.block.window, reason });
@@ -320,10 +326,10 @@ impl Sink for UnitConverter<'_> {
     fn gap(&mut self, window: Window, reason: GapReason) {
         let future = self.now.plus_millis(1).clamp(window.start(), window.end());
         match reason {
-            GapReason::NotCollected => self.explain(Window::new(window.start(), future)),
-            reason => give_gap(self.walker, window.start(), future, reason),
+            GapReason::NotCollected => self.send_with_reasons(Window::new(window.start(), future)),
+            reason => send_gap(self.walker, window.start(), future, reason),
         }
-        give_gap(self.walker, future, window.end(), GapReason::NotCollected);
+        send_gap(self.walker, future, window.end(), GapReason::NotCollected);
     }
 }
 

@@ -14,19 +14,21 @@ use super::manifest::Correction;
 use super::recording::WriteFailure;
 use super::store::Store;
 use super::windows::overlay_gap;
-use super::{Error, QUARTER, next_multiple};
+use super::{Error, QUARTER_HOUR, next_multiple};
 
 /// After a start, a tag's time counts as `appliance_down` until its first value, but for at most this many
 /// milliseconds.
-const LONGEST_STARTUP_GAP: i64 = 60_000;
+const MAX_STARTUP_GAP_MILLIS: i64 = 60_000;
 /// While the disk is full, the manifest is saved at intervals of this many seconds.
-const NOTE_PAUSE_EVERY: i64 = 20;
+const SAVE_WHILE_FULL_SECONDS: i64 = 20;
 
 fn gap(start: Time, end: Time, reason: GapReason) -> Gap {
     Gap { window: Window::new(start, end), reason }
 }
 
 impl Store {
+    /// Runs `write` with the current values and the open journal locked. Before that, it records any step of the clock,
+    /// and ends or opens a journal as the clock and the disk require. `write(|_| {})` does only that.
     pub fn write<T>(&self, write: impl FnOnce(&mut WriteGuard) -> T) -> T {
         let live = &mut *self.live.lock();
         let clock = self.clock.read();
@@ -45,9 +47,9 @@ impl Store {
             self.open_journal(live, clock, None);
         }
         let journal = live.journal.clone();
-        let mut state = journal.as_ref().map(|journal| journal.change());
+        let mut state = journal.as_ref().map(|journal| journal.state_to_change());
         if let Some(state) = &mut state {
-            state.reaches(clock.now);
+            state.extend_window_to(clock.now);
             state.progress.now = clock.now.max(state.progress.now);
         }
         write(&mut WriteGuard { live, journal: state.as_deref_mut(), now: clock.now })
@@ -70,10 +72,11 @@ impl Store {
                 overlay_gap(downtime, gap(since, Time::MAX, GapReason::NotCollected));
                 overlay_gap(downtime, gap(since, step.to, GapReason::ClockInvalid));
             }
-            if let Some(ongoing) = &mut file_set.ongoing
-                && step.wrong_since.is_some_and(|since| since <= ongoing.window.start())
+            if let Some(ongoing_gap) = &mut file_set.ongoing_gap
+                && step.wrong_since.is_some_and(|since| since <= ongoing_gap.window.start())
             {
-                ongoing.window = Window::new(ongoing.window.start().plus_millis(step.millis()), Time::MAX);
+                ongoing_gap.window =
+                    Window::new(ongoing_gap.window.start().plus_millis(step.millis()), Time::MAX);
             }
             file_set.manifest.withdrawn.follow_clock_step(step);
             file_set.manifest.corrections.push(correction);
@@ -89,19 +92,19 @@ impl Store {
             self.next_id(),
             Progress { takes_over, window, now, clock_is_sure: true, watermarks },
         ));
-        WriteGuard { live, journal: Some(&mut journal.change()), now }
+        WriteGuard { live, journal: Some(&mut journal.state_to_change()), now }
             .write_current_values(at, takes_over.is_some());
         if let Some(before) = live.journal.replace(journal.clone()) {
-            before.change().finished = true;
+            before.state_to_change().finished = true;
         }
         self.change_file_set(|file_set| file_set.journals.push(journal));
     }
 
     fn end_journal(&self, live: &mut Live, reason: GapReason) {
         if let Some(journal) = live.journal.take() {
-            journal.change().finished = true;
+            journal.state_to_change().finished = true;
             let from = journal.state().progress.recorded_until();
-            self.change_file_set(|file_set| file_set.ongoing = Some(gap(from, Time::MAX, reason)));
+            self.change_file_set(|file_set| file_set.ongoing_gap = Some(gap(from, Time::MAX, reason)));
         }
     }
 
@@ -116,8 +119,8 @@ impl Store {
             // If the clock went back, downtime that was noted under the wrong clock lies in the future, and is
             // erased.
             overlay_gap(downtime, gap(now, Time::MAX, GapReason::NotCollected));
-            if let Some(Gap { window, reason }) = file_set.ongoing.take() {
-                let end = now.plus_millis(if is_first { LONGEST_STARTUP_GAP } else { 0 });
+            if let Some(Gap { window, reason }) = file_set.ongoing_gap.take() {
+                let end = now.plus_millis(if is_first { MAX_STARTUP_GAP_MILLIS } else { 0 });
                 overlay_gap(downtime, gap(window.start(), end, reason));
             }
             if lacked_clock {
@@ -134,7 +137,7 @@ impl Store {
         self.end_startup_gap();
         let mut live = self.live.lock();
         let has_fault = live.recording.fault.is_some();
-        live.recording.last_round = Instant::now();
+        live.recording.last_commit_attempt = Instant::now();
         let problem = clock_problem(self.clock.read());
         let differed = std::mem::replace(&mut live.recording.clock_differs, problem.is_some());
         drop(live);
@@ -143,27 +146,29 @@ impl Store {
         }
         if has_fault {
             // A real write is the only proof that writing works again.
-            if self.room_for_journal(true).and_then(|()| self.change_manifest(|_| {})).is_ok() {
+            if self.ensure_space_for_journal(true).and_then(|()| self.change_manifest(|_| {})).is_ok() {
                 tracing::info!("history: the disk takes writes again, so recording resumes");
                 self.live.lock().recording.fault = None;
                 self.write(|_| {});
-            } else if self.clock.now().millis() / 1000 % NOTE_PAUSE_EVERY == 0 {
+            } else if self.clock.now().millis() / 1000 % SAVE_WHILE_FULL_SECONDS == 0 {
                 self.save_progress().ok();
             }
-        } else if let Err(error) = self.commit_journals().and_then(|()| self.room_for_journal(false)) {
+        } else if let Err(error) = self.commit_journals().and_then(|()| self.ensure_space_for_journal(false))
+        {
             self.stop_after_write_failure(&error);
         }
     }
 
+    /// Starts a new journal shortly after each quarter hour, or sooner if the open one is too large or damaged.
     fn rotate_journal(&self) {
-        let (live, largest) = (&mut *self.live.lock(), self.largest_file());
+        let (live, largest) = (&mut *self.live.lock(), self.max_file_size());
         let clock = self.clock.read();
         let Some(journal) = live.journal.as_ref().filter(|_| clock.steps == live.recording.clock_steps)
         else {
             return;
         };
         let before_grace = clock.now.plus_millis(-live.recording.grace);
-        let quarter = next_multiple(before_grace, QUARTER).plus_millis(-QUARTER);
+        let quarter = next_multiple(before_grace, QUARTER_HOUR).plus_millis(-QUARTER_HOUR);
         let too_large = journal.committed().is_some_and(|(_, used, _)| used >= largest.max(32 << 10));
         if quarter > live.opened {
             self.open_journal(live, clock, Some(quarter));
@@ -176,7 +181,7 @@ impl Store {
     fn end_startup_gap(&self) {
         let (live, now) = (&mut *self.live.lock(), self.clock.now());
         let Some(began) = live.recording.began.filter(|_| !live.recording.startup_gap_ended) else { return };
-        let limit = began.plus_millis(LONGEST_STARTUP_GAP);
+        let limit = began.plus_millis(MAX_STARTUP_GAP_MILLIS);
         if now >= limit || !live.series.iter().any(|series| series.in_model && series.is_blank()) {
             live.recording.startup_gap_ended = true;
             self.change_file_set(|file_set| {
@@ -228,7 +233,7 @@ impl Store {
                 }
                 durable.is_some()
             });
-            file_set.ongoing = Some(gap(from, Time::MAX, GapReason::StorageFull));
+            file_set.ongoing_gap = Some(gap(from, Time::MAX, GapReason::StorageFull));
         });
     }
 
@@ -248,9 +253,9 @@ impl Store {
     /// Saves the manifest. On a full disk it also records that the service ran until now, so that the next run can
     /// tell `storage_full` from `appliance_down`.
     pub fn save_progress(&self) -> Result<(), Error> {
-        let (now, ongoing) = (self.clock.now(), self.file_set.lock().ongoing);
+        let (now, ongoing_gap) = (self.clock.now(), self.file_set.lock().ongoing_gap);
         self.change_manifest(|manifest| {
-            if let Some(Gap { window, reason: GapReason::StorageFull }) = ongoing {
+            if let Some(Gap { window, reason: GapReason::StorageFull }) = ongoing_gap {
                 overlay_gap(&mut manifest.downtime, gap(window.start(), now, GapReason::StorageFull));
                 manifest.recorded_until = Some(now);
             }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use tagbridge_core::series::Time;
 
-use super::{Error, QUARTER};
+use super::{Error, QUARTER_HOUR};
 
 /// A quarter hour's journal stays open for at least this many more milliseconds, for samples that arrive late.
-const GRACE: i64 = 15_000;
+const GRACE_MILLIS: i64 = 15_000;
 
 /// Why history cannot be written.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,10 +35,14 @@ impl WriteFailure {
 /// The state of this run's recording.
 pub struct Recording {
     pub fault: Option<WriteFailure>,
+    /// Whether any sample arrived while no journal was open.
     pub dropped_samples: bool,
+    /// How long the latest commit took.
     pub last_commit: Duration,
-    pub last_round: Instant,
+    pub last_commit_attempt: Instant,
+    /// For how many milliseconds a journal stays open after its quarter hour.
     pub grace: i64,
+    /// Whether recording has stopped for good, because the store is closing.
     pub closed: bool,
     /// How many of the clock's steps have been dealt with.
     pub clock_steps: usize,
@@ -55,8 +59,8 @@ impl Recording {
             fault: None,
             dropped_samples: false,
             last_commit: Duration::ZERO,
-            last_round: Instant::now(),
-            grace: GRACE,
+            last_commit_attempt: Instant::now(),
+            grace: GRACE_MILLIS,
             closed: false,
             clock_steps: 0,
             clock_differs: false,
@@ -66,6 +70,6 @@ impl Recording {
     }
 
     pub fn wait_for_outages(&mut self, late_by: Duration) {
-        self.grace = self.grace.max(GRACE + late_by.as_millis().min(QUARTER as u128) as i64);
+        self.grace = self.grace.max(GRACE_MILLIS + late_by.as_millis().min(QUARTER_HOUR as u128) as i64);
     }
 }

@@ -10,11 +10,11 @@ use crate::catalog::SeriesId;
 use crate::segment::{SegmentWriter, Unpublished};
 use crate::store::Store;
 
-const CHECK_ROOM_EVERY: u64 = 256 << 10;
+const CHECK_SPACE_EVERY: u64 = 256 << 10;
 
 pub struct SegmentOutput<'a> {
     store: &'a Store,
-    /// The milliseconds that each segment holds, if there are to be several.
+    /// If this is set, a separate segment is written for each period of this many milliseconds.
     pub span: Option<i64>,
     writers: BTreeMap<i64, SegmentWriter>,
     files: Unpublished,
@@ -24,16 +24,16 @@ pub struct SegmentOutput<'a> {
 
 impl<'a> SegmentOutput<'a> {
     pub fn new(store: &'a Store, span: Option<i64>) -> SegmentOutput<'a> {
-        let (files, checked_at) = (Unpublished::none(&store.folder), store.folder.bytes_written());
+        let (files, checked_at) = (Unpublished::new(&store.folder), store.folder.bytes_written());
         SegmentOutput { store, span, writers: BTreeMap::new(), files, checked_at }
     }
 
     /// The writer of the segment that a block with this time belongs in.
     pub fn writer(&mut self, block: Window) -> Result<&mut SegmentWriter, Error> {
         let written = self.store.folder.bytes_written();
-        if written >= self.checked_at + CHECK_ROOM_EVERY {
+        if written >= self.checked_at + CHECK_SPACE_EVERY {
             self.checked_at = written;
-            self.store.room_for(CHECK_ROOM_EVERY)?;
+            self.store.ensure_space_for(CHECK_SPACE_EVERY)?;
         }
         Ok(match self.writers.entry(self.span.map_or(0, |span| block.start().millis().div_euclid(span))) {
             Entry::Occupied(writer) => writer.into_mut(),

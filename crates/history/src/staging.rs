@@ -12,37 +12,37 @@ use std::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 use tagbridge_core::series::{GapReason, Sample, Time};
 
-use super::journal::{Entry, RowContent, Rows, read_rows};
+use super::journal::{Payload, RowContent, Rows, read_rows};
 use super::store::Store;
 use super::{DAY, Error, encoding};
 
-const IN_MEMORY: usize = 4 << 20;
+const MAX_BUFFERED_BYTES: usize = 4 << 20;
 /// What a tag's day costs in memory before its first row.
 const DAY_OVERHEAD: usize = 100;
 
 #[derive(Clone)]
-pub struct Row {
+pub struct ImportRow {
     pub sample: Sample,
     /// Where its hold ends, if that was given.
     pub until: Option<Time>,
 }
 
 /// An offset and a length in the file.
-type Place = (u64, usize);
+type PartRange = (u64, usize);
 
-/// Written after a part's rows. `earlier` links to the label of the tag's previous part.
+/// This is written after a part's rows. `earlier` points to the trailer of the tag's previous part.
 #[derive(Serialize, Deserialize)]
-struct Label {
+struct PartTrailer {
     day: i64,
-    rows: Place,
-    earlier: Option<Place>,
+    rows: PartRange,
+    earlier: Option<PartRange>,
 }
 
 #[derive(Default)]
 struct Staged {
     /// Each day's buffered rows, and their count.
     days: BTreeMap<i64, (Rows, u64)>,
-    last_label: Option<Place>,
+    last_trailer: Option<PartRange>,
 }
 
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl Staging {
     }
 
     #[inline]
-    pub fn push(&mut self, store: &Store, tag: usize, row: &Row) -> Result<(), Error> {
+    pub fn push(&mut self, store: &Store, tag: usize, row: &ImportRow) -> Result<(), Error> {
         let (rows, count) = self.tags[tag].days.entry(row.sample.time.millis().div_euclid(DAY)).or_default();
         let before = rows.bytes.len();
         rows.push(0, row.sample.time, &RowContent::of(&row.sample));
@@ -73,14 +73,15 @@ impl Staging {
         }
         self.in_memory += rows.bytes.len() - before + if *count == 0 { DAY_OVERHEAD } else { 0 };
         *count += 1;
-        // With very many tags, parts would otherwise be a row or two each.
-        if self.in_memory < IN_MEMORY + 2 * DAY_OVERHEAD * self.tags.len() {
+        // The limit grows with the number of tags, because with very many tags each part would otherwise have only a
+        // row or two.
+        if self.in_memory < MAX_BUFFERED_BYTES + 2 * DAY_OVERHEAD * self.tags.len() {
             return Ok(());
         }
         store.ensure_not_stopping()?;
-        store.folder.make()?;
-        store.room_for(self.in_memory as u64)?;
-        self.spill(store).map_err(store.folder.failed(""))
+        store.folder.create_if_missing()?;
+        store.ensure_space_for(self.in_memory as u64)?;
+        self.spill(store).map_err(store.folder.disk_error(""))
     }
 
     fn spill(&mut self, store: &Store) -> io::Result<()> {
@@ -95,8 +96,8 @@ impl Staging {
         };
         for tag in &mut self.tags {
             for (day, (rows, count)) in std::mem::take(&mut tag.days) {
-                let label = Label { day, rows: append(&rows.bytes)?, earlier: tag.last_label };
-                tag.last_label = Some(append(&encoding::bytes_of(&label))?);
+                let trailer = PartTrailer { day, rows: append(&rows.bytes)?, earlier: tag.last_trailer };
+                tag.last_trailer = Some(append(&encoding::bytes_of(&trailer))?);
                 *self.spilled.entry(day).or_default() += count;
             }
         }
@@ -105,7 +106,7 @@ impl Staging {
     }
 
     /// How many rows the fullest day has.
-    pub fn max_bytes_a_day(&self) -> u64 {
+    pub fn max_rows_a_day(&self) -> u64 {
         let mut counts = self.spilled.clone();
         for (day, (_, count)) in self.tags.iter().flat_map(|tag| &tag.days) {
             *counts.entry(*day).or_default() += count;
@@ -113,36 +114,37 @@ impl Staging {
         counts.into_values().max().unwrap_or(0)
     }
 
-    fn read(&self, (offset, length): Place) -> io::Result<Vec<u8>> {
+    fn read(&self, (offset, length): PartRange) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         self.file.iter().try_for_each(|file| file.read_exact_at(&mut bytes, offset))?;
         Ok(bytes)
     }
 
     /// A tag's days in order, each with its rows as they arrived.
-    pub fn days(&self, tag: usize) -> io::Result<impl Iterator<Item = io::Result<Vec<Row>>>> {
-        let (tag, garbled) = (&self.tags[tag], |_| io::Error::from(io::ErrorKind::InvalidData));
-        let mut parts: BTreeMap<i64, Vec<Place>> = tag.days.keys().map(|day| (*day, Vec::new())).collect();
-        let mut next = tag.last_label;
+    pub fn days(&self, tag: usize) -> io::Result<impl Iterator<Item = io::Result<Vec<ImportRow>>>> {
+        let (tag, invalid_data) = (&self.tags[tag], |_| io::Error::from(io::ErrorKind::InvalidData));
+        let mut parts: BTreeMap<i64, Vec<PartRange>> =
+            tag.days.keys().map(|day| (*day, Vec::new())).collect();
+        let mut next = tag.last_trailer;
         while let Some(place) = next {
-            let label: Label = encoding::take(&mut &self.read(place)?[..]).map_err(garbled)?;
-            parts.entry(label.day).or_default().push(label.rows);
-            next = label.earlier;
+            let trailer: PartTrailer = encoding::take(&mut &self.read(place)?[..]).map_err(invalid_data)?;
+            parts.entry(trailer.day).or_default().push(trailer.rows);
+            next = trailer.earlier;
         }
         Ok(parts.into_iter().map(move |(day, places)| {
-            let mut rows = Vec::<Row>::new();
+            let mut rows = Vec::<ImportRow>::new();
             let mut add = |bytes: &[u8]| {
                 read_rows(bytes, |row| {
-                    let Entry::Whole(content) = row.entry else { return Err(encoding::Corrupt) };
+                    let Payload::Whole(content) = row.payload else { return Err(encoding::Corrupt) };
                     match content.into_sample(row.time) {
-                        Some(sample) => rows.push(Row { sample, until: None }),
+                        Some(sample) => rows.push(ImportRow { sample, until: None }),
                         None => rows.last_mut().into_iter().for_each(|last| last.until = Some(row.time)),
                     }
                     Ok(())
                 })
             };
-            places.into_iter().rev().try_for_each(|place| add(&self.read(place)?).map_err(garbled))?;
-            tag.days.get(&day).map_or(Ok(()), |(rows, _)| add(&rows.bytes)).map_err(garbled)?;
+            places.into_iter().rev().try_for_each(|place| add(&self.read(place)?).map_err(invalid_data))?;
+            tag.days.get(&day).map_or(Ok(()), |(rows, _)| add(&rows.bytes)).map_err(invalid_data)?;
             Ok(rows)
         }))
     }

@@ -12,7 +12,7 @@ use tagbridge_core::series::{Gap, Scale, Time, Window};
 use tagbridge_model::{Model, Tag, config};
 
 use super::Error;
-use super::backfill_queue::Backfill;
+use super::backfill_queue::BackfillQueue;
 use super::catalog::{CATALOG, Catalog, TagRecord, UnitAndScaleId};
 use super::disk::Folder;
 use super::journal::Journal;
@@ -27,16 +27,17 @@ use super::withdrawal::Withdrawn;
 pub struct Store {
     pub folder: Folder,
     pub clock: Clock,
+    /// Whether this is the running service, which records live values. It is false for a command.
     pub is_live: bool,
     pub last_id: AtomicU64,
     pub stopping: AtomicBool,
-    /// Held while segments are made or removed, so that no two come to hold the same time.
+    /// This is held while segments are made or removed, so that no two of them come to hold the same time.
     pub segment_lock: Mutex<()>,
     pub saved: Mutex<Saved>,
     pub live: Mutex<Live>,
     pub file_set: Mutex<FileSet>,
     pub catalog: RwLock<Arc<Catalog>>,
-    pub backfill: Mutex<Backfill>,
+    pub backfill: Mutex<BackfillQueue>,
     pub limits: Mutex<config::History>,
     pub summariser: Mutex<Option<Summariser>>,
 }
@@ -50,32 +51,33 @@ pub struct Saved {
 #[derive(Default)]
 pub struct FileSet {
     pub manifest: Manifest,
+    /// Whether the manifest has changes that are not on the disk.
     pub unsaved: bool,
     pub segments: Vec<Arc<Segment>>,
     pub journals: Vec<Arc<Journal>>,
-    /// Why nothing is being recorded now.
-    pub ongoing: Option<Gap>,
+    /// The gap that says why nothing is being recorded now, if that is so.
+    pub ongoing_gap: Option<Gap>,
     /// A cache, which every change clears.
     view: Option<Arc<View>>,
 }
 
 /// The files at one moment. They stay readable, even if they are removed meanwhile.
 pub struct View {
-    /// In order of their start.
+    /// The segments that are read, in order of their start.
     pub segments: Vec<Arc<Segment>>,
-    /// Oldest first, each with the time at which the next takes over.
+    /// The journals, oldest first, each with the time at which the next takes over.
     pub journals: Vec<(Arc<Journal>, Time)>,
-    /// Kept, but not among `segments`, because of a clock correction.
+    /// The segments that are kept but not read, because of a clock correction.
     pub set_aside: Vec<(Arc<Segment>, SetAside)>,
     /// The files of hourly summaries, in order of their start.
     pub summaries: Vec<Arc<Segment>>,
     /// From the oldest sample that was removed to the newest.
     pub expired: Option<Window>,
     pub corrections: Vec<Correction>,
-    pub reasons: Vec<Gap>,
+    pub gap_reasons: Vec<Gap>,
     pub withdrawn: Withdrawn,
     /// The earliest time that was ever stored.
-    pub first: Option<Time>,
+    pub stored_from: Option<Time>,
 }
 
 impl View {
@@ -83,8 +85,8 @@ impl View {
         Layers::new(&self.segments, &self.journals)
     }
 
-    /// What answers may use. For the moment between a step of the clock and its correction, that leaves out
-    /// every file with times of the old clock that are now in doubt.
+    /// Returns the files that answers may use. Between a step of the clock and its correction, it leaves out every file
+    /// whose times are from the old clock and are now in doubt.
     pub fn layers_for_answers(&self) -> Layers {
         let (mut segments, mut journals) = (self.segments.clone(), self.journals.clone());
         for correction in &self.corrections {
@@ -95,7 +97,7 @@ impl View {
         Layers::new(&segments, &journals)
     }
 
-    /// Those that are read, those that are set aside, and the files of hourly summaries.
+    /// Returns the segments that are read, the files of hourly summaries, and the segments that are set aside.
     pub fn all_segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
         self.segments.iter().chain(&self.summaries).chain(self.set_aside.iter().map(|(segment, _)| segment))
     }
@@ -129,14 +131,14 @@ impl FileSet {
         let windows = self.journals.iter().map(|journal| journal.window());
         let windows = windows.chain(segments.first().map(|first| first.window)).chain(self.manifest.expired);
         Arc::new(View {
-            first: windows.map(|window| window.start()).min(),
+            stored_from: windows.map(|window| window.start()).min(),
             segments,
             journals: self.journals.iter().cloned().zip(cuts).collect(),
             set_aside,
             summaries,
             expired: self.manifest.expired,
             corrections: self.manifest.corrections.clone(),
-            reasons: self.manifest.reasons(self.ongoing),
+            gap_reasons: self.manifest.gap_reasons(self.ongoing_gap),
             withdrawn: self.manifest.withdrawn.clone(),
         })
     }
@@ -210,7 +212,7 @@ impl Store {
     pub fn save_catalog(&self, saved: &mut Saved) -> Result<(), Error> {
         let catalog = self.catalog();
         if saved.catalog_edits != Some(catalog.edits) {
-            self.folder.make()?;
+            self.folder.create_if_missing()?;
             saved.generation += 1;
             CATALOG.prepare(&self.folder, saved.generation, &*catalog)?;
             CATALOG.commit(&self.folder)?;
@@ -220,7 +222,7 @@ impl Store {
     }
 
     pub fn change_manifest(&self, change: impl Fn(&mut Manifest)) -> Result<(), Error> {
-        self.publish(Unpublished::none(&self.folder), change)
+        self.publish(Unpublished::new(&self.folder), change)
     }
 
     /// Adds segments and changes the manifest, as one step on the disk and then for readers. Files that
@@ -242,48 +244,51 @@ impl Store {
             (manifest.clock, manifest.journals) = (clock.clone(), journals.clone());
         };
         let mut file_set = self.file_set.lock();
-        let (mut draft, was_unsaved) = (file_set.manifest.clone(), std::mem::take(&mut file_set.unsaved));
+        let (mut new_manifest, was_unsaved) =
+            (file_set.manifest.clone(), std::mem::take(&mut file_set.unsaved));
         drop(file_set);
-        change(&mut draft);
+        change(&mut new_manifest);
         saved.generation += 1;
         let write = || {
             if !added.is_empty() {
                 self.folder.sync()?;
             }
-            let prepare = || MANIFEST.prepare(&self.folder, saved.generation, &draft);
+            let prepare = || MANIFEST.prepare(&self.folder, saved.generation, &new_manifest);
             prepare().or_else(|_| {
                 self.release_reserve();
                 prepare()
             })?;
             // From here on the manifest on the disk may list the new files, so they must stay even if the commit
             // fails.
-            let segments = new.keep();
+            let segments = new.into_segments();
             MANIFEST.commit(&self.folder).map(|()| segments)
         };
         let segments = write().inspect_err(|_| self.file_set.lock().unsaved |= was_unsaved)?;
 
         let obsolete = self.change_file_set(|file_set| {
             let mut obsolete: Vec<_> =
-                file_set.manifest.damage.iter().map(|damage| damage.name_aside()).collect();
+                file_set.manifest.damage.iter().map(|damage| damage.name_when_set_aside()).collect();
             change(&mut file_set.manifest);
-            obsolete
-                .retain(|name| file_set.manifest.damage.iter().all(|damage| damage.name_aside() != *name));
+            obsolete.retain(|name| {
+                file_set.manifest.damage.iter().all(|damage| damage.name_when_set_aside() != *name)
+            });
             let listed: BTreeSet<_> = file_set.manifest.segments.iter().map(|(id, _)| *id).collect();
             let unlisted = file_set.segments.extract_if(.., |segment| !listed.contains(&segment.id));
-            let sealed = file_set.journals.extract_if(.., |journal| journal.id <= draft.sealed_through);
+            let sealed =
+                file_set.journals.extract_if(.., |journal| journal.id <= new_manifest.sealed_through);
             obsolete.extend(unlisted.map(|segment| Segment::name(segment.id)));
             obsolete.extend(sealed.map(|journal| Journal::name(journal.id)));
             file_set.segments.extend(segments.into_iter().map(Arc::new));
             obsolete
         });
-        obsolete.iter().for_each(|name| self.discard(name, &draft));
+        obsolete.iter().for_each(|name| self.discard(name, &new_manifest));
         Ok(())
     }
 
     /// Removes a file that is no longer in force, or sets it aside if it is damaged.
     pub fn discard(&self, name: &str, manifest: &Manifest) {
         match manifest.damage.iter().find(|damage| damage.file == name) {
-            Some(damage) => drop(self.folder.rename(name, &damage.name_aside())),
+            Some(damage) => drop(self.folder.rename(name, &damage.name_when_set_aside())),
             None => self.folder.remove(name),
         }
     }

@@ -9,7 +9,7 @@ use tagbridge_model::{Model, Tag};
 pub struct SummaryJob<'a> {
     pub model: &'a Model,
     pub tag: &'a Tag,
-    /// In order and adjoining.
+    /// The hours to summarise. They are in order, and each begins where the one before ends.
     pub hours: &'a [Window],
     /// The tag's data has all arrived up to this time.
     pub complete_until: Time,

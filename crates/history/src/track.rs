@@ -69,7 +69,8 @@ impl Track {
         Some(Window::new(self.runs.first()?.window.start(), self.runs.last()?.window.end()))
     }
 
-    /// Whether it is as a [`Sink`] needs it. Only a track from a file can fail this.
+    /// Whether the runs adjoin and the samples are in order, as a [`Sink`] requires. Only a track that was decoded from
+    /// a file can fail this check.
     pub fn is_in_order(&self) -> bool {
         const MAX_AGE: i64 = 1 << 50;
         let is_sound = |run: &Run| match &run.content {
@@ -109,7 +110,7 @@ impl Track {
         }
     }
 
-    /// `sample` is in force from `from`, which is its own time or later.
+    /// Adds a sample that is in force from `from`, which is its own time or later.
     #[inline]
     pub fn hold_from(&mut self, from: Time, sample: Sample, unit_scale: UnitAndScaleId) {
         self.end_at(from);
@@ -144,7 +145,7 @@ impl Track {
         self.end_at(window.end());
     }
 
-    /// Gives the part of it that lies in `window`.
+    /// Sends the sink the part of the track that lies in `window`.
     pub fn walk(&self, window: Window, sink: &mut dyn Sink) {
         let first = self.runs.partition_point(|run| run.window.end() <= window.start());
         for run in &self.runs[first..] {

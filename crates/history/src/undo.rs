@@ -1,4 +1,4 @@
-//! Undoing an import: the segments that hold its samples are rewritten without them.
+//! Undoes an import, by writing the segments that hold its samples again without them.
 //!
 //! An import fills only time that had no data, and nothing overwrites data. So whatever a series holds in
 //! the windows that the import filled came from that import, however the segments were merged since.
@@ -33,13 +33,13 @@ impl Store {
             return Err(Error::ImportMoved { id });
         }
         let coverage = self.coverage(import)?;
-        let (mut rewritten, mut replaced) = (Unpublished::none(&self.folder), BTreeSet::new());
+        let (mut rewritten, mut replaced) = (Unpublished::new(&self.folder), BTreeSet::new());
         for segment in &self.view().segments {
             if has_data_in(segment, &coverage)? {
                 rewritten.append(self.rewrite_without(segment, &coverage)?);
                 replaced.insert(segment.id);
             }
-            // Salvaging records what the damage cost, so it has to come first.
+            // A damaged segment must be salvaged first, because salvaging records what was lost.
             if segment.is_damaged() && segment.window.overlap(import.window).is_some() {
                 return Err(segment.file.damaged());
             }

@@ -14,10 +14,10 @@ use super::mask::Mask;
 use super::segment::Segment;
 use super::store::Store;
 use super::windows::enclosing_all;
-use super::{DAY, Error, HOUR, QUARTER, series_of};
+use super::{DAY, Error, HOUR, QUARTER_HOUR, series_of};
 
-/// Segments hold a quarter hour, then two hours, then a day.
-pub const SPANS: [i64; 3] = [DAY, 2 * HOUR, QUARTER];
+/// The times that a segment can hold. Each starts as a quarter hour, and is merged into two hours and then into a day.
+pub const SEGMENT_SPANS: [i64; 3] = [DAY, 2 * HOUR, QUARTER_HOUR];
 
 /// A large file is not rewritten just to add one small file to it. That waits until there are several.
 fn worth_merging(batch: &[Arc<Segment>]) -> bool {
@@ -57,15 +57,20 @@ impl Store {
             }
             let ready =
                 |(journal, _): &&(Arc<Journal>, Time)| journal.size() <= largest && journal.state().retired;
-            let Some((journal, cut)) = view.journals.first().filter(ready) else { return Ok(()) };
-            self.seal(journal, *cut, &view.segments)?;
+            let Some((journal, next_takes_over)) = view.journals.first().filter(ready) else { return Ok(()) };
+            self.seal(journal, *next_takes_over, &view.segments)?;
         }
     }
 
-    fn seal(&self, journal: &Arc<Journal>, cut: Time, segments: &[Arc<Segment>]) -> Result<(), Error> {
-        self.room_for(journal.size() / 2)?;
+    fn seal(
+        &self,
+        journal: &Arc<Journal>,
+        next_takes_over: Time,
+        segments: &[Arc<Segment>],
+    ) -> Result<(), Error> {
+        self.ensure_space_for(journal.size() / 2)?;
         let (mut sealed, read_failure) = (Layers::new(segments, &[]), ReadFailure::default());
-        let mut cursor = JournalCursor::new(journal.clone(), cut, read_failure.clone());
+        let mut cursor = JournalCursor::new(journal.clone(), next_takes_over, read_failure.clone());
         let (mut encoder, catalog) = (Encoder::new(self, None), self.catalog());
         for series in series_of(journal.shards()) {
             if let Some(window) = cursor.seek(series, cursor.window()) {
@@ -82,7 +87,7 @@ impl Store {
             journal.is_damaged().then(|| Damage::new(&name, Some(progress.window), true, self.clock.now()));
         self.publish(encoder.finish()?, |manifest| {
             manifest.sealed_through = journal.id;
-            manifest.recorded_until = Some(progress.recorded_until().min(cut));
+            manifest.recorded_until = Some(progress.recorded_until().min(next_takes_over));
             if manifest.damage.iter().all(|known| known.file != name) {
                 manifest.damage.extend(damage.clone());
             }
@@ -101,26 +106,26 @@ impl Store {
             .try_for_each(|file| self.salvage_summaries(file))
     }
 
-    /// The record for a damaged segment whose sound parts are being kept.
+    /// Returns the manifest's record for a segment if it is damaged, and its undamaged parts are being kept.
     pub fn damage_of(&self, segment: &Segment) -> Option<Damage> {
         segment
             .is_damaged()
             .then(|| Damage::new(segment.file.name(), Some(segment.window), true, self.clock.now()))
     }
 
-    /// The spans of at most an eighth of `keep`, longest first. Whole files expire, so longer ones would overshoot
-    /// `keep`.
-    pub fn spans(&self) -> impl Iterator<Item = i64> {
+    /// Returns the segment spans that are at most an eighth of `keep`, longest first. Only whole files expire, so
+    /// longer ones would keep data for much longer than `keep`. A quarter hour is always included.
+    pub fn segment_spans(&self) -> impl Iterator<Item = i64> {
         let keep = self.limits().keep.as_millis();
-        SPANS.into_iter().filter(move |span| *span == QUARTER || *span as u128 * 8 <= keep)
+        SEGMENT_SPANS.into_iter().filter(move |span| *span == QUARTER_HOUR || *span as u128 * 8 <= keep)
     }
 
     fn next_merge(&self) -> Option<Vec<Arc<Segment>>> {
-        let (view, now, largest) = (self.view(), self.clock.now(), self.largest_file());
-        for span in self.spans().filter(|span| *span > QUARTER) {
+        let (view, now, largest) = (self.view(), self.clock.now(), self.max_file_size());
+        for span in self.segment_spans().filter(|span| *span > QUARTER_HOUR) {
             let mut periods = BTreeMap::<i64, Vec<&Arc<Segment>>>::new();
             let is_small = |segment: &&Arc<Segment>| {
-                segment.window.millis() <= span + QUARTER && segment.size <= largest / 4
+                segment.window.millis() <= span + QUARTER_HOUR && segment.size <= largest / 4
             };
             for segment in view.segments.iter().filter(is_small) {
                 // A segment's ends may be some seconds outside its period, so its middle decides.
@@ -129,7 +134,7 @@ impl Store {
             }
             for (period, segments) in periods {
                 let is_over = now.millis() >= (period + 1) * span + 120_000;
-                let is_crowded = segments.len() > if span < DAY { 24 } else { 96 };
+                let has_too_many = segments.len() > if span < DAY { 24 } else { 96 };
                 let mut size = 0;
                 let fits = |segment: &&Arc<Segment>| {
                     size += segment.size;
@@ -137,7 +142,7 @@ impl Store {
                 };
                 let batch: Vec<_> = segments.into_iter().take_while(fits).cloned().collect();
                 let size = batch.iter().map(|segment| segment.size).sum();
-                if (is_over || is_crowded) && worth_merging(&batch) && self.room_for(size).is_ok() {
+                if (is_over || has_too_many) && worth_merging(&batch) && self.ensure_space_for(size).is_ok() {
                     return Some(batch);
                 }
             }

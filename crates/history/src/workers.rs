@@ -14,14 +14,14 @@ use super::store::Store;
 const COMMIT_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// A larger journal is left for the next start, so that stopping is quick.
-const SEALED_AT_STOP: u64 = 16 << 20;
+const MAX_BYTES_SEALED_AT_STOP: u64 = 16 << 20;
 
 /// Dropping the sender stops the thread.
 type Thread = (Sender<()>, JoinHandle<()>);
 
 pub struct Workers {
     store: Arc<Store>,
-    /// None once it has stopped.
+    /// This is `None` once the threads have been stopped.
     threads: Mutex<Option<Vec<Thread>>>,
 }
 
@@ -41,7 +41,7 @@ fn repeat(
             }
         }
     });
-    Ok((stop, thread.map_err(store.folder.failed(""))?))
+    Ok((stop, thread.map_err(store.folder.disk_error(""))?))
 }
 
 impl Workers {
@@ -107,7 +107,9 @@ impl Store {
         drop(self.segment_lock.lock());
         self.stopping.store(false, Ordering::Relaxed);
         let result = if self.is_live {
-            self.store_backfill().and_then(|()| self.seal_journals(SEALED_AT_STOP)).and(self.save_progress())
+            self.store_backfill()
+                .and_then(|()| self.seal_journals(MAX_BYTES_SEALED_AT_STOP))
+                .and(self.save_progress())
         } else {
             self.salvage()
         };

@@ -4,7 +4,8 @@ use rusqlite::{Connection, params};
 use tagbridge_core::clock::ClockStep;
 use tagbridge_core::series::{Time, Window};
 
-/// Call it once for each step and server, before any event with a time by the new clock is stored.
+/// Moves a server's rows by the size of the step. Call it once for each step and server, before storing any event that
+/// has a time from the new clock.
 pub fn follow_step(connection: &mut Connection, server: &str, step: ClockStep) -> anyhow::Result<()> {
     let Some(since) = step.wrong_since else { return Ok(()) };
     let transaction = connection.transaction()?;

@@ -6,8 +6,9 @@ use tagbridge_core::series::{Gap, GapReason, Gaps, Time, Window};
 /// from the server's history has no such reason.
 pub type Span = (Window, Option<GapReason>);
 
-/// The time in `window` that no span covers. Each gap has the reason that the last span before it gives.
-pub fn between(mut spans: Vec<Span>, expired: Time, window: Window) -> Gaps {
+/// Returns the time in `window` that no span covers. Each gap has the reason that the last span before it gives. All
+/// time before `expired` is an `expired` gap.
+pub fn gaps_between(mut spans: Vec<Span>, expired: Time, window: Window) -> Gaps {
     let (mut gaps, mut covered, mut reason) = (Gaps::default(), expired, GapReason::NotCollected);
     let mut add = |from, to, reason| {
         Window::new(from, to).overlap(window).into_iter().for_each(|window| gaps.push(Gap { window, reason }))

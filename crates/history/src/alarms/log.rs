@@ -11,20 +11,20 @@ use tagbridge_core::clock::ClockStep;
 use tagbridge_core::series::{Gaps, Time, Window};
 use tagbridge_model::{Asset, Model};
 
-use super::coverage::{Span, between};
+use super::coverage::{Span, gaps_between};
 use super::query::{AlarmPage, AlarmQuery};
 use super::tables::{self, COLUMNS, FORMAT, event};
 use super::{AlarmEvent, ConditionScan, Entry, StandingAlarm, StandingAlarms, standing};
 use crate::database::Database;
 use crate::renames::Renames;
 
-/// Cheap to clone. Every method blocks.
+/// A handle on `alarms.db`. It is cheap to clone, and every method blocks.
 #[derive(Clone)]
 pub struct AlarmLog(Arc<Inner>);
 
 struct Inner {
     database: Database,
-    /// Since when each server's events are being received.
+    /// For each server whose events are being received, the time at which that began.
     listening: Mutex<HashMap<String, Time>>,
 }
 
@@ -92,7 +92,8 @@ impl AlarmLog {
         })
     }
 
-    /// Records that the server's event history was read without error up to `time`, so what stood then is known.
+    /// Records that the server's event history was read without error up to `time`. It is therefore known which alarms
+    /// were active then.
     pub fn write_baseline(&self, server: &str, time: Time) -> Result<()> {
         self.0.database.write(|connection| Ok(standing::add_baseline(connection, server, time)?))
     }
@@ -172,7 +173,7 @@ impl AlarmLog {
         Ok(all)
     }
 
-    /// Up to `limit` events stored after the one with this id, in the order stored.
+    /// Returns up to `limit` events that were stored after the one with this id, in the order of storing.
     pub fn after(&self, id: i64, limit: usize) -> Result<Vec<AlarmEvent>> {
         self.read(|connection| {
             let select = format!("SELECT {COLUMNS} FROM events WHERE id > ? ORDER BY id LIMIT ?");
@@ -187,6 +188,7 @@ impl AlarmLog {
         self.read(|connection| Ok(connection.query_row(select, [], |row| row.get(0))?))
     }
 
+    /// Returns the time in `window` for which the log lacks this server's events.
     pub fn gaps(&self, server: &str, window: Window) -> Result<Gaps> {
         self.read_even_if_empty(|connection| self.gaps_in(connection, server, window))
     }
@@ -195,7 +197,7 @@ impl AlarmLog {
         let stored = connection.map(|connection| tables::spans(connection, server, window.end()));
         let (mut spans, expired) = stored.transpose()?.unwrap_or((Vec::new(), Time::MIN));
         spans.extend(self.0.listening.lock().get(server).map(|since| (Window::new(*since, Time::MAX), None)));
-        Ok(between(spans, expired, window))
+        Ok(gaps_between(spans, expired, window))
     }
 }
 

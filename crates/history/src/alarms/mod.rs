@@ -33,10 +33,11 @@ pub enum AlarmChange {
     Event,
 }
 
-/// All of its text comes from a server: bounded and free of control characters, but untrusted.
+/// A stored alarm event. All of its text comes from a server, so it is untrusted, although it is limited in length and
+/// has no control characters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AlarmEvent {
-    /// Rises in the order stored and is never reused, so it can serve as a cursor.
+    /// Ids rise in the order of storing and are never reused, so one can serve as a cursor.
     pub id: i64,
     pub time: Time,
     pub server: String,
@@ -47,7 +48,7 @@ pub struct AlarmEvent {
     pub source: String,
     pub condition: Option<String>,
     pub change: AlarmChange,
-    /// 1 to 1,000.
+    /// The OPC UA severity, from 1 to 1,000.
     pub severity: u16,
     pub message: String,
     pub active: Option<bool>,

@@ -20,7 +20,7 @@ pub struct NewEvent {
     pub time: Time,
     pub source: String,
     pub condition: Option<String>,
-    /// The same for all events of one alarm.
+    /// Identifies the alarm. All events of one alarm have the same key.
     pub alarm_key: String,
     pub severity: u16,
     pub message: String,
@@ -30,7 +30,7 @@ pub struct NewEvent {
     pub transition_time: Option<Time>,
     /// The event is about a branch: an earlier state of the alarm that still waits for its acknowledgement.
     pub is_branch: bool,
-    /// It is from the server's history, so we may have it already.
+    /// The event was read from the server's history, so the log may have it already.
     pub is_recovered: bool,
 }
 
@@ -47,13 +47,13 @@ impl NewEvent {
             _ if self.is_branch => AlarmChange::Updated,
             (Some(true), Some((Some(false), _))) => AlarmChange::Raised,
             (Some(false), Some((Some(true), _)) | None) => AlarmChange::Cleared,
-            // For an alarm that stood before we connected, the first event may be its acknowledgement.
+            // For an alarm that was active before the connection began, the first event may be its acknowledgement.
             (Some(true), None) if acknowledged && !just_turned => AlarmChange::Acknowledged,
             (Some(true), None) => AlarmChange::Raised,
             // A condition that is no alarm has no active state, and is raised when it comes to need acknowledging.
             (None, None | Some((_, Some(true)))) if self.acknowledged == Some(false) => AlarmChange::Raised,
             (_, Some((_, Some(false)))) if acknowledged => AlarmChange::Acknowledged,
-            // It cleared and came back while we were not listening.
+            // The alarm cleared and became active again while no events were being received.
             (Some(true), Some((_, Some(true)))) if self.acknowledged == Some(false) && just_turned => {
                 AlarmChange::Raised
             }

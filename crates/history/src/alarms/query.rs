@@ -9,7 +9,7 @@ use super::AlarmEvent;
 
 pub struct AlarmQuery<'a> {
     pub model: &'a Model,
-    /// The assets asked about.
+    /// Returns whether the query includes an asset.
     pub assets: &'a dyn Fn(AssetIx) -> bool,
     /// Includes events that belong to no asset. Set it only for a caller who may see the whole plant and asked about it.
     pub unassigned: bool,
@@ -23,7 +23,7 @@ pub struct AlarmQuery<'a> {
 }
 
 impl AlarmQuery<'_> {
-    /// The servers of the assets asked about.
+    /// Returns the servers of the assets that the query includes.
     pub fn servers(&self) -> BTreeSet<&str> {
         let mut servers = BTreeSet::new();
         for asset in self.model.assets().iter().filter(|asset| (self.assets)(asset.ix)) {
@@ -40,11 +40,12 @@ impl AlarmQuery<'_> {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AlarmPage {
-    /// In order of time. `asset_id` is spelled as in today's model.
+    /// The events in order of time. `asset_id` is the asset's id in the present model, even if it has been renamed.
     pub events: Vec<AlarmEvent>,
+    /// Whether another page follows.
     pub more: bool,
     /// The number of events in the whole window, on all pages.
     pub total: u64,
-    /// For each server of these assets, the time whose events we do not have.
+    /// For each server of these assets, the time whose events the log lacks.
     pub gaps: Vec<(String, Gap)>,
 }

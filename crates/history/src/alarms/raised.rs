@@ -8,7 +8,7 @@ use super::tables::{COLUMNS, event};
 use super::{AlarmChange, AlarmEvent, AlarmLog, AlarmQuery};
 use crate::renames::Renames;
 
-/// The size of the log bounds this.
+/// Every raising of an alarm in a window. Its memory is bounded because the log's size is.
 #[derive(Debug, Default)]
 pub struct RaisedAlarms {
     /// Each alarm's latest raising, with the times of all its raisings in order.
@@ -20,7 +20,7 @@ pub struct RaisedAlarms {
 }
 
 impl AlarmLog {
-    /// The query's paging is ignored.
+    /// Returns the alarms that were raised in the query's window. The query's paging is ignored.
     pub fn raised(&self, query: &AlarmQuery) -> anyhow::Result<RaisedAlarms> {
         self.read(|connection| raised(connection, query))
     }

@@ -1,4 +1,4 @@
-//! Which alarms stand at a given time, and whether that list is known to be complete.
+//! Finds which alarms are standing (active) at a given time, and whether that list is known to be complete.
 //!
 //! `states` has a row for each known change of an alarm's state. Rows come from events, and from reading a server's
 //! conditions after connecting. `baselines` has the times at which the state of all of a server's alarms was known.
@@ -114,10 +114,10 @@ pub fn add_state(
     before: Option<&AlarmState>,
     browsed: bool,
 ) -> rusqlite::Result<()> {
-    // A transition time from before the last known state adds nothing: some servers never update it.
+    // A transition time from before the last known state is ignored, because some servers never update it.
     let stated = event.transition_time.filter(|stated| before.is_none_or(|before| *stated > before.time));
-    let carried = before.filter(|before| before.active).map(|before| before.alarm.since);
-    let since = stated.or(carried).unwrap_or(time).min(time);
+    let active_since = before.filter(|before| before.active).map(|before| before.alarm.since);
+    let since = stated.or(active_since).unwrap_or(time).min(time);
     let active = event.active == Some(true);
     let mut insert = connection
         .prepare_cached("INSERT OR REPLACE INTO states VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
@@ -143,7 +143,7 @@ pub fn add_baseline(connection: &Connection, server: &str, time: Time) -> rusqli
     Ok(())
 }
 
-/// Stores each state that differs from what the events have told.
+/// Stores each scanned state that differs from the state that the events gave.
 pub fn add_scan(connection: &Connection, server: &str, scan: &ConditionScan) -> rusqlite::Result<()> {
     let start = scan.listening_since;
     let mut vanished = exposed(connection, server)?;
@@ -156,7 +156,7 @@ pub fn add_scan(connection: &Connection, server: &str, scan: &ConditionScan) -> 
         // A state that dates from before `start` is compared with what was known then, even if events have followed.
         let compared_at = if event.time < start { start } else { Time::MAX };
         let last = state_at(connection, server, &event.alarm_key, compared_at, false)?;
-        let is_news = match &last {
+        let differs = match &last {
             None => event.active == Some(true),
             Some(last) if last.time >= start => false,
             Some(last) if event.active != Some(last.active) => true,
@@ -165,10 +165,10 @@ pub fn add_scan(connection: &Connection, server: &str, scan: &ConditionScan) -> 
                 last.active && (has_changed_since || last.alarm.acknowledged != event.acknowledged)
             }
         };
-        if is_news {
+        if differs {
             // The condition's own time is that of its last change, unless a restart of the server has reset it.
-            let is_dated = last.as_ref().is_none_or(|last| event.time > last.time);
-            let time = if is_dated { event.time.min(start) } else { start };
+            let has_valid_time = last.as_ref().is_none_or(|last| event.time > last.time);
+            let time = if has_valid_time { event.time.min(start) } else { start };
             add_state(connection, server, entry, time, last.as_ref(), true)?;
         }
     }
@@ -194,8 +194,8 @@ fn exposed(connection: &Connection, server: &str) -> rusqlite::Result<HashSet<St
     select.query_map([server], |row| row.get(0))?.collect()
 }
 
-/// One server's active alarms at `time`, of those that `select` accepts. It may also edit them. `gaps` are all the
-/// gaps in the server's events up to and including `time`.
+/// Returns one server's active alarms at `time`, of those that `select` accepts. `select` may also edit them. `gaps`
+/// are all the gaps in the server's events up to and including `time`.
 pub fn standing(
     connection: &Connection,
     server: &str,

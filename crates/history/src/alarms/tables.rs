@@ -29,6 +29,8 @@ pub const FORMAT: Format = Format {
 pub const COLUMNS: &str =
     "id, time, server, asset, tag, source, condition, change, severity, message, active, acknowledged";
 
+/// Stores events and spans, and deletes events that are older than `expired` or beyond `MAX_EVENTS`, in one
+/// transaction.
 pub fn write(
     connection: &mut Connection,
     server: &str,
@@ -119,18 +121,19 @@ pub fn spans(connection: &Connection, server: &str, end: Time) -> rusqlite::Resu
         connection.prepare("SELECT start, end, followed_by FROM spans WHERE server = ? AND start < ?")?;
     let span = |row: &Row| {
         let window = Window::new(Time::from_millis(row.get(0)?), Time::from_millis(row.get(1)?));
-        Ok((window, row.get::<_, Option<String>>(2)?.map(by_name).transpose()?))
+        Ok((window, row.get::<_, Option<String>>(2)?.map(variant_named).transpose()?))
     };
     let spans = listing.query_map(params![server, end.millis()], span)?.collect::<Result<_, _>>()?;
     let expired = connection.query_row("SELECT before FROM expiry", [], |row| row.get(0)).optional()?;
     Ok((spans, expired.map_or(Time::MIN, Time::from_millis)))
 }
 
-fn by_name<T: DeserializeOwned>(name: String) -> rusqlite::Result<T> {
+/// Parses an enum variant from its serialised name.
+fn variant_named<T: DeserializeOwned>(name: String) -> rusqlite::Result<T> {
     crate::database::parse_json(&serde_json::Value::from(name).to_string())
 }
 
-/// From a row of [`COLUMNS`].
+/// Reads an event from a row of [`COLUMNS`].
 pub fn event(row: &Row) -> rusqlite::Result<AlarmEvent> {
     Ok(AlarmEvent {
         id: row.get(0)?,
@@ -140,7 +143,7 @@ pub fn event(row: &Row) -> rusqlite::Result<AlarmEvent> {
         tag: row.get(4)?,
         source: row.get(5)?,
         condition: row.get(6)?,
-        change: by_name(row.get(7)?)?,
+        change: variant_named(row.get(7)?)?,
         severity: row.get(8)?,
         message: row.get(9)?,
         active: row.get(10)?,

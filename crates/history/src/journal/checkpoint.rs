@@ -15,24 +15,24 @@ use crate::track::Track;
 
 /// A shard's checkpoints are at least this many frames apart.
 const MIN_SPACING: usize = 4;
-/// Each is about twice as old as the next, so that these reach back one or two minutes.
+/// A shard keeps this many checkpoints. Each is about twice as old as the next, so they reach back one or two minutes.
 const MAX_FOR_A_SHARD: usize = 6;
 
 /// The state of one shard's series after some of the journal's frames.
 pub struct Checkpoint {
-    /// How many frames it stands for.
+    /// How many of the journal's first frames the checkpoint replaces.
     pub frames: usize,
-    /// Its rows, followed by those of the later frames, are right from this time on.
+    /// From this time on, its rows followed by those of the later frames give the same result as all the frames.
     pub valid_from: Time,
     pub rows: Box<[u8]>,
 }
 
-/// By shard, oldest first.
+/// The checkpoints of each shard, oldest first.
 #[derive(Default)]
 pub struct Checkpoints(Mutex<HashMap<u32, Vec<Arc<Checkpoint>>>>);
 
 impl Checkpoints {
-    /// The latest one with which the shard can be read from `time` on.
+    /// Returns the latest checkpoint with which the shard can be read from `time` on.
     pub fn before(&self, shard: u32, time: Time) -> Option<Arc<Checkpoint>> {
         self.0.lock().get(&shard)?.iter().rfind(|checkpoint| checkpoint.valid_from <= time).cloned()
     }
@@ -57,7 +57,8 @@ impl Checkpoints {
         if let Some(kept) = all.get_mut(&shard).filter(|kept| is_due(kept)) {
             kept.push(Arc::new(Checkpoint { frames, valid_from, rows: state.bytes.into() }));
             if kept.len() > MAX_FOR_A_SHARD {
-                // One can go if its two neighbours are no further from each other than the later of them is old.
+                // A checkpoint is removed if the distance between its two neighbours is no more than the age of the
+                // later neighbour. If none is like that, the oldest is removed.
                 let is_spare =
                     |three: &[Arc<Checkpoint>]| three[2].frames - three[0].frames <= frames - three[2].frames;
                 kept.remove(kept.windows(3).position(is_spare).map_or(0, |at| at + 1));

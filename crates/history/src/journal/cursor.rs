@@ -13,13 +13,13 @@ use crate::layer::{Layer, ReadFailure};
 use crate::track::{RunContent, Sink, Track};
 use crate::{Error, SHARD, shard_of};
 
-/// For the first allocation of a series' rows.
+/// A typical size of a row, which is used to size the buffer for a series' rows.
 const USUAL_ROW_BYTES: usize = 6;
 
 pub struct JournalCursor {
     journal: Arc<Journal>,
-    /// Where the next journal takes over.
-    cut: Time,
+    /// The time at which the next journal takes over.
+    next_takes_over: Time,
     window: Window,
     read_failure: ReadFailure,
     shard: Option<Shard>,
@@ -30,7 +30,7 @@ pub struct JournalCursor {
 /// One shard's rows, sorted by series, as they stood at one moment.
 struct Shard {
     number: u32,
-    /// The rows are right only from this time on, if they begin at a checkpoint.
+    /// If the rows begin at a checkpoint, they are valid only from this time on.
     valid_from: Time,
     version: u64,
     progress: Progress,
@@ -41,14 +41,14 @@ struct Shard {
 }
 
 impl JournalCursor {
-    pub fn new(journal: Arc<Journal>, cut: Time, read_failure: ReadFailure) -> JournalCursor {
+    pub fn new(journal: Arc<Journal>, next_takes_over: Time, read_failure: ReadFailure) -> JournalCursor {
         let state = journal.state();
         let end = if state.finished { state.progress.window.end() } else { Time::MAX };
         let window = Window::new(state.progress.window.start(), end);
         drop(state);
         JournalCursor {
             journal,
-            cut,
+            next_takes_over,
             window,
             read_failure,
             shard: None,
@@ -65,7 +65,8 @@ impl JournalCursor {
         let state = self.journal.state();
         let (version, finished, progress) = (state.version, state.finished, state.progress.clone());
         let frames = state.frames[skipped..].to_vec();
-        let unwritten = [&state.sending, &state.waiting].map(|shards| shards.get(number as usize).cloned());
+        let unwritten =
+            [&state.being_written, &state.waiting].map(|shards| shards.get(number as usize).cloned());
         drop(state);
 
         let mut rows =
@@ -111,7 +112,7 @@ fn sort_by_series(bytes: &[u8], series: &mut [Rows]) -> Result<(), Corrupt> {
 }
 
 impl Shard {
-    fn replay(&self, series: SeriesId, cut: Time, track: &mut Track) {
+    fn replay(&self, series: SeriesId, next_takes_over: Time, track: &mut Track) {
         let mut replay = Replay::new(track, self.progress.window.start());
         let read = replay.read(&self.rows[(series % SHARD) as usize]);
         let earliest_next = replay.earliest_next;
@@ -120,8 +121,10 @@ impl Shard {
             self.progress.window.end()
         } else {
             match replay.holding_feed() {
-                Some(feed) => self.progress.watermarks.get(&feed).copied().unwrap_or(earliest_next).min(cut),
-                None if self.finished => self.progress.now.min(cut),
+                Some(feed) => {
+                    self.progress.watermarks.get(&feed).copied().unwrap_or(earliest_next).min(next_takes_over)
+                }
+                None if self.finished => self.progress.now.min(next_takes_over),
                 None => Time::MAX,
             }
         };
@@ -145,12 +148,12 @@ impl Layer for JournalCursor {
             .as_ref()
             .filter(|shard| shard.number == shard_of(series) && shard.valid_from <= wanted.start());
         if let Some(shard) = loaded.filter(|_| self.series != Some(series)) {
-            shard.replay(series, self.cut, &mut self.track);
+            shard.replay(series, self.next_takes_over, &mut self.track);
         }
         if loaded.is_none() || self.is_behind(wanted) {
             self.shard = None;
             let shard = self.load(shard_of(series), wanted.start());
-            self.shard.insert(shard).replay(series, self.cut, &mut self.track);
+            self.shard.insert(shard).replay(series, self.next_takes_over, &mut self.track);
         }
         self.series = Some(series);
         self.track.window()

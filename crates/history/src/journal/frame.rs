@@ -1,4 +1,5 @@
-//! One commit on the disk: a header, a table, then each shard's rows. Each part has its own checksum.
+//! A frame is one commit on the disk. It has a header, a table, and then each shard's rows. Each part has its own
+//! checksum.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +7,7 @@ use super::{Progress, Rows};
 use crate::disk::File;
 use crate::{Error, encoding};
 
-/// Starts every frame, so that those after a damaged one can be found.
+/// Every frame starts with these bytes, so that the frames after a damaged one can be found.
 pub const MARKER: &[u8; 4] = b"\xffTBf";
 /// The length of the header: the marker, the table's length and their checksum.
 const FRAME_HEADER: usize = 12;

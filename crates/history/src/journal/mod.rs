@@ -1,4 +1,4 @@
-//! The write-ahead file for the last quarter of an hour. One frame is appended each second.
+//! A journal is the write-ahead file for about a quarter of an hour of live values. One frame is appended each second.
 //!
 //! A frame holds the second's rows by shard, so that a series is read without the others. A journal
 //! opens with every value in force, and so needs no other file.
@@ -18,7 +18,7 @@ use checkpoint::Checkpoints;
 pub use cursor::JournalCursor;
 use frame::Frame;
 use parking_lot::{Mutex, MutexGuard};
-pub use rows::{Change, Entry, FeedId, RowContent, Rows, read_rows};
+pub use rows::{Change, FeedId, Payload, RowContent, Rows, read_rows};
 use serde::{Deserialize, Serialize};
 use tagbridge_core::series::{Time, Window};
 
@@ -29,19 +29,19 @@ use super::windows::enclosing;
 use super::{Error, SHARD, shard_of};
 
 const MAGIC: Magic = b"TBRGjour";
-/// A journal's size is always a multiple of this, and at least `SMALLEST_FILE`.
+/// A journal's size is always a multiple of this, and at least `MIN_FILE_SIZE`.
 const PAGE: u64 = 4096;
-const SMALLEST_FILE: u64 = 8 * PAGE;
+const MIN_FILE_SIZE: u64 = 8 * PAGE;
 
 /// How far recording has come. Every frame carries a copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Progress {
-    /// If it carries on from the journal before: the time at which it takes over.
+    /// If this journal continues the one before without a break, this is the time at which it takes over.
     pub takes_over: Option<Time>,
     /// Every row and watermark lies within this window.
     pub window: Window,
     pub now: Time,
-    /// False only in files of version 1 or 2, for a time that no server had confirmed.
+    /// This is false only in files of version 1 or 2, for a time that no server had confirmed.
     pub clock_is_sure: bool,
     /// For each feed, the time up to which all its changes have been written.
     pub watermarks: BTreeMap<FeedId, Time>,
@@ -73,16 +73,17 @@ pub struct Journal {
 
 pub struct JournalState {
     pub progress: Progress,
-    /// No more rows will come.
+    /// Whether no more rows will be added.
     pub finished: bool,
-    /// No more frames will be written either, so it can be sealed.
+    /// Whether its last frame has been written too, so that it can be sealed.
     pub retired: bool,
-    /// Counts changes, for readers that keep a copy.
+    /// Counts changes, so that a reader can tell when its copy of the rows is out of date.
     version: u64,
+    /// The progress of the last frame that is on the disk.
     durable: Option<Progress>,
     frames: Vec<Arc<Frame>>,
-    /// By shard: rows that are on their way to the disk, and those that will go next.
-    sending: Vec<Rows>,
+    /// For each shard, the rows of the frame that is being written. `waiting` has the rows for the next frame.
+    being_written: Vec<Rows>,
     waiting: Vec<Rows>,
     /// The offset at which the last frame ends. `size` is that of the whole file.
     used: u64,
@@ -111,7 +112,7 @@ impl JournalState {
     }
 
     #[inline]
-    pub fn reaches(&mut self, time: Time) {
+    pub fn extend_window_to(&mut self, time: Time) {
         let window = &mut self.progress.window;
         if time < window.start() || window.end() < time {
             *window = enclosing(Some(*window), Window::new(time, time));
@@ -120,13 +121,13 @@ impl JournalState {
 }
 
 impl Journal {
-    pub const ENDING: &str = ".journal";
+    pub const EXTENSION: &str = ".journal";
 
     pub fn name(id: FileId) -> String {
-        format!("{id:010}{}", Journal::ENDING)
+        format!("{id:010}{}", Journal::EXTENSION)
     }
 
-    /// It has no file until its first commit.
+    /// Creates a journal in memory. It has no file until its first commit.
     pub fn new(id: FileId, progress: Progress) -> Journal {
         let state = JournalState {
             progress,
@@ -135,7 +136,7 @@ impl Journal {
             version: 0,
             durable: None,
             frames: Vec::new(),
-            sending: Vec::new(),
+            being_written: Vec::new(),
             waiting: Vec::new(),
             used: HEADER as u64,
             size: 0,
@@ -153,7 +154,8 @@ impl Journal {
         self.state.lock()
     }
 
-    pub fn change(&self) -> MutexGuard<'_, JournalState> {
+    /// Locks the state, and tells readers that it has changed.
+    pub fn state_to_change(&self) -> MutexGuard<'_, JournalState> {
         let mut state = self.state.lock();
         state.version += 1;
         state
@@ -168,7 +170,7 @@ impl Journal {
         self.state().size
     }
 
-    /// The file, where its last frame ends, and its size.
+    /// Returns the file, the offset at which its last frame ends, and its size. It is `None` before the first commit.
     pub fn committed(&self) -> Option<(&File, u64, u64)> {
         let state = self.state();
         state.durable.as_ref().and(self.file.get()).map(|file| (file, state.used, state.size))
@@ -188,14 +190,14 @@ impl Journal {
     pub fn commit(&self, folder: &Folder, prepare: impl Fn() -> Result<(), Error>) -> Result<(), Error> {
         let mut state = self.state();
         let (used, size, progress) = (state.used, state.size, state.progress.clone());
-        let JournalState { sending, waiting, .. } = &mut *state;
-        std::mem::swap(sending, waiting);
-        let (frame, bytes) = Frame::encode(used, size, &progress, sending);
+        let JournalState { being_written, waiting, .. } = &mut *state;
+        std::mem::swap(being_written, waiting);
+        let (frame, bytes) = Frame::encode(used, size, &progress, being_written);
         drop(state);
         prepare()?;
 
         let append = |file: &File| {
-            let size = make_room(file, size, used, bytes.len() as u64)?;
+            let size = grow_file(file, size, used, bytes.len() as u64)?;
             file.write(used, &bytes)?;
             Ok(size)
         };
@@ -220,26 +222,28 @@ impl Journal {
 
         let mut state = self.state();
         state.frames.push(Arc::new(frame));
-        state.sending.iter_mut().for_each(Rows::clear);
+        state.being_written.iter_mut().for_each(Rows::clear);
         (state.used, state.size, state.durable) = (used + bytes.len() as u64, size, Some(progress));
         Ok(())
     }
 
     /// Discards what is not yet on the disk. Returns the progress of the last durable frame, if there is one.
     pub fn abandon(&self) -> Option<Progress> {
-        let mut state = self.change();
-        (state.finished, state.retired, state.sending, state.waiting) = (true, true, Vec::new(), Vec::new());
+        let mut state = self.state_to_change();
+        (state.finished, state.retired, state.being_written, state.waiting) =
+            (true, true, Vec::new(), Vec::new());
         state.progress = state.durable.clone()?;
         state.durable.clone()
     }
 }
 
-/// Keeps the file longer than its frames, which lets a truncated one be told from a torn last frame.
-fn make_room(file: &File, size: u64, used: u64, frame: u64) -> Result<u64, Error> {
+/// Keeps the file longer than its frames, and returns its new size. A file that is too short has then been truncated,
+/// which distinguishes it from one whose last frame was only partly written.
+fn grow_file(file: &File, size: u64, used: u64, frame: u64) -> Result<u64, Error> {
     if used + 2 * frame <= size {
         return Ok(size);
     }
-    let wanted = (used + (4 * frame).max(SMALLEST_FILE)).next_multiple_of(PAGE);
+    let wanted = (used + (4 * frame).max(MIN_FILE_SIZE)).next_multiple_of(PAGE);
     if frame > 2 * PAGE {
         return file.lengthen(wanted).map(|()| wanted);
     }

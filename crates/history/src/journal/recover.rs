@@ -6,21 +6,21 @@ use std::sync::atomic::Ordering;
 use tagbridge_core::series::{Time, Window};
 
 use super::frame::{Frame, MARKER, Table};
-use super::{Journal, MAGIC, PAGE, SMALLEST_FILE};
+use super::{Journal, MAGIC, MIN_FILE_SIZE, PAGE};
 use crate::disk::{File, Folder, HEADER};
 use crate::error::unless_damaged;
 use crate::manifest::FileId;
-use crate::{Error, QUARTER, next_multiple};
+use crate::{Error, QUARTER_HOUR, next_multiple};
 
 pub struct Recovered {
-    /// None if no frame is left.
+    /// This is `None` if no frame could be read.
     pub journal: Option<Journal>,
     /// If the file is damaged: the time that is lost. An unknown start is given as 1970, and an unknown end as
     /// `Time::MAX`.
     pub lost: Option<Window>,
 }
 
-/// The frames that follow each other from `offset` on, and the last two tables.
+/// Reads the unbroken sequence of frames from `offset` on. It returns them with the tables of the last two.
 fn chain(file: &File, mut offset: u64) -> Result<(Vec<Frame>, [Option<Table>; 2]), Error> {
     let (mut frames, mut tables) = (Vec::new(), [None, None]);
     while let Some((frame, table)) = unless_damaged(Frame::read(file, offset))? {
@@ -55,7 +55,7 @@ impl Journal {
         let end = frames.last().map_or(HEADER as u64, Frame::end);
         let later = last_table_after(&file, end + 1, size)?;
         let truncated =
-            size % PAGE != 0 || last.as_ref().is_none_or(|table| size < table.file_size.max(SMALLEST_FILE));
+            size % PAGE != 0 || last.as_ref().is_none_or(|table| size < table.file_size.max(MIN_FILE_SIZE));
         let mut damaged = truncated || later.is_some() || header.is_none();
         // Only the last frame can have been partly written.
         if let Some(frame) = frames.last()
@@ -68,8 +68,9 @@ impl Journal {
         let lost = damaged.then(|| {
             let from = last.as_ref().map(|table| table.progress.recorded_until());
             let start = from.or(later.as_ref().map(|table| table.progress.window.start()));
-            let to_quarter =
-                last.as_ref().map(|table| next_multiple(table.progress.now, QUARTER).plus_millis(60_000));
+            let to_quarter = last
+                .as_ref()
+                .map(|table| next_multiple(table.progress.now, QUARTER_HOUR).plus_millis(60_000));
             let end = later.map(|table| table.progress.window.end()).or(to_quarter);
             Window::new(start.unwrap_or_default(), end.unwrap_or(Time::MAX))
         });

@@ -2,7 +2,7 @@
 
 use tagbridge_core::series::{GapReason, Sample, Time};
 
-use super::rows::{Entry, FeedId, RowContent, Rows, read_rows};
+use super::rows::{FeedId, Payload, RowContent, Rows, read_rows};
 use crate::catalog::UnitAndScaleId;
 use crate::encoding::Corrupt;
 use crate::track::{RunContent, Track};
@@ -19,7 +19,7 @@ pub struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    /// `start` is that of the journal. The track is cleared.
+    /// `start` is the time at which the journal begins. This clears the track.
     pub fn new(track: &mut Track, start: Time) -> Replay<'_> {
         track.clear();
         Replay { track, earliest_next: start, feed: 0, unit_scale: 0, is_holding: false }
@@ -32,16 +32,16 @@ impl Replay<'_> {
 
     pub fn read(&mut self, rows: &Rows) -> Result<(), Corrupt> {
         read_rows(&rows.bytes, |row| {
-            match row.entry {
-                Entry::Change(change) => {
+            match row.payload {
+                Payload::Change(change) => {
                     let last = self.track.samples.last().filter(|_| self.is_holding).ok_or(Corrupt)?;
                     self.hold(change.apply(last, row.time)?);
                 }
-                Entry::Whole(RowContent::Join { feed, unit_scale }) => {
+                Payload::Whole(RowContent::FeedAndScale { feed, unit_scale }) => {
                     (self.earliest_next, self.feed, self.unit_scale) = (row.time, feed, unit_scale);
                 }
-                Entry::Whole(RowContent::Gap(reason)) => self.gap(row.time, reason),
-                Entry::Whole(sample) => self.hold(sample.into_sample(row.time).ok_or(Corrupt)?),
+                Payload::Whole(RowContent::Gap(reason)) => self.gap(row.time, reason),
+                Payload::Whole(sample) => self.hold(sample.into_sample(row.time).ok_or(Corrupt)?),
             }
             Ok(())
         })
@@ -68,7 +68,7 @@ impl Replay<'_> {
                 (_, Some(sample)) => (sample.time, RowContent::of(sample)),
                 (_, None) => return Time::MIN,
             };
-        rows.push(place, from, &RowContent::Join { feed: self.feed, unit_scale: self.unit_scale });
+        rows.push(place, from, &RowContent::FeedAndScale { feed: self.feed, unit_scale: self.unit_scale });
         rows.push(place, time, &content);
         from
     }

@@ -16,7 +16,7 @@ use crate::SHARD;
 use crate::catalog::UnitAndScaleId;
 use crate::encoding::{self, Corrupt, unzigzag, zigzag};
 
-/// Numbers the feeds of one run.
+/// Identifies a feed within one run of the service.
 pub type FeedId = u32;
 
 const SAME_TIME: u8 = 0x80;
@@ -31,11 +31,11 @@ pub enum RowContent {
     F64(f64),
     Int(i64),
     Sample(Option<Value>, Status),
-    /// Lasts until the next sample.
+    /// A gap, which lasts until the next sample.
     Gap(GapReason),
     /// Samples from here on have this unit and scale, and hold up to this feed's watermark. The next sample may be
     /// older than this row, and is then in force from this row's time.
-    Join {
+    FeedAndScale {
         feed: FeedId,
         unit_scale: UnitAndScaleId,
     },
@@ -59,7 +59,7 @@ impl RowContent {
             RowContent::F64(x) => Sample::good(time, Value::F64(x)),
             RowContent::Int(n) => Sample::good(time, Value::Int(n)),
             RowContent::Sample(value, status) => Sample { time, value, status },
-            RowContent::Gap(_) | RowContent::Join { .. } => return None,
+            RowContent::Gap(_) | RowContent::FeedAndScale { .. } => return None,
         })
     }
 }
@@ -101,7 +101,7 @@ impl Change {
 #[derive(Clone, Default)]
 pub struct Rows {
     pub bytes: Vec<u8>,
-    /// Of the last row.
+    /// The time and the place of the last row, against which the next is encoded.
     time: Time,
     place: u8,
 }
@@ -134,9 +134,9 @@ impl Rows {
 
     #[inline]
     pub fn copy(&mut self, row: Row) {
-        match row.entry {
-            Entry::Whole(content) => self.push(row.place, row.time, &content),
-            Entry::Change(change) => self.push_change(row.place, row.time, change),
+        match row.payload {
+            Payload::Whole(content) => self.push(row.place, row.time, &content),
+            Payload::Change(change) => self.push_change(row.place, row.time, change),
         }
     }
 
@@ -149,10 +149,11 @@ impl Rows {
 pub struct Row {
     pub place: u8,
     pub time: Time,
-    pub entry: Entry,
+    pub payload: Payload,
 }
 
-pub enum Entry {
+/// What a row holds besides its place and time.
+pub enum Payload {
     Whole(RowContent),
     Change(Change),
 }
@@ -168,11 +169,11 @@ pub fn read_rows(mut bytes: &[u8], mut each: impl FnMut(Row) -> Result<(), Corru
         let is_next_place = *first >= SAME_TIME | CHANGE;
         place = if is_next_place { place + 1 } else { *first } & SIX_BITS;
         if first & CHANGE == 0 {
-            each(Row { place, time, entry: Entry::Whole(encoding::take(&mut bytes)?) })?;
+            each(Row { place, time, payload: Payload::Whole(encoding::take(&mut bytes)?) })?;
         } else {
             let number: u64 = encoding::take(&mut bytes)?;
             let change = if is_next_place { number << 6 | u64::from(first & SIX_BITS) } else { number };
-            each(Row { place, time, entry: Entry::Change(Change(change)) })?;
+            each(Row { place, time, payload: Payload::Change(Change(change)) })?;
         }
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::track::{Run, RunContent, Track};
 
 #[derive(Serialize, Deserialize)]
 struct Chunk {
-    /// Each with its length in milliseconds.
+    /// The runs of samples and gaps, each with its length in milliseconds.
     runs: Vec<(i64, StoredRun)>,
     times: Times,
     /// How many samples in a row have this type and status.

@@ -9,12 +9,13 @@ use super::rice::Rice;
 use crate::encoding::{self, Corrupt};
 
 /// Fewer numbers than this take less room as they are than in Rice coding.
-const WORTH_RICE_CODING: usize = 8;
+const MIN_FOR_RICE: usize = 8;
 /// Fewer numbers than this take less room without pco's tables.
-const WORTH_COMPRESSING: usize = 24;
-const SURELY_WORTH_IT: usize = 200;
+const MIN_FOR_PCO: usize = 24;
+/// With more numbers than this, pco's output is used without comparing it with the plain size.
+const ALWAYS_PCO_ABOVE: usize = 200;
 /// On recorded sensor data, this level takes half the time of pco's default and gives 1% more bytes.
-const LEVEL: usize = 6;
+const PCO_LEVEL: usize = 6;
 
 #[derive(Serialize, Deserialize)]
 pub enum Column<T> {
@@ -37,7 +38,7 @@ pub struct OnGrid {
     grid: Grid,
     steps: Column<i32>,
     /// For each value, its distance from its grid step in units in the last place (ULPs). It is empty if all are 0.
-    misses: Column<i64>,
+    ulp_errors: Column<i64>,
 }
 
 pub trait Integer: Number + Serialize + Into<i64> {
@@ -57,17 +58,17 @@ impl Integer for i64 {
 }
 
 fn config() -> ChunkConfig {
-    ChunkConfig::default().with_compression_level(LEVEL)
+    ChunkConfig::default().with_compression_level(PCO_LEVEL)
 }
 
 impl<T: Number + Serialize> Column<T> {
     fn plain_or_pco(numbers: Vec<T>, config: &ChunkConfig) -> Column<T> {
-        if numbers.len() < WORTH_COMPRESSING {
+        if numbers.len() < MIN_FOR_PCO {
             return Column::Plain(numbers);
         }
         let packed = pco::standalone::simple_compress(&numbers, config).ok();
         let is_smaller = |bytes: &Vec<u8>| {
-            numbers.len() > SURELY_WORTH_IT || bytes.len() < encoding::bytes_of(&numbers).len()
+            numbers.len() > ALWAYS_PCO_ABOVE || bytes.len() < encoding::bytes_of(&numbers).len()
         };
         packed.filter(is_smaller).map_or(Column::Plain(numbers), Column::Pco)
     }
@@ -86,7 +87,7 @@ impl<T: Integer> Column<T> {
         Column::of_integers(numbers, &config())
     }
 
-    /// For numbers that say nothing about their neighbours. It spares pco the search for a pattern.
+    /// Compresses numbers that cannot be predicted from their neighbours. This saves pco the search for a pattern.
     pub fn unrelated(numbers: Vec<T>) -> Column<T> {
         Column::of_integers(
             numbers,
@@ -95,7 +96,7 @@ impl<T: Integer> Column<T> {
     }
 
     fn of_integers(numbers: Vec<T>, config: &ChunkConfig) -> Column<T> {
-        let rice = (numbers.len() >= WORTH_RICE_CODING).then(|| Rice::of(&numbers)).flatten();
+        let rice = (numbers.len() >= MIN_FOR_RICE).then(|| Rice::of(&numbers)).flatten();
         rice.map_or_else(|| Column::plain_or_pco(numbers, config), Column::Rice)
     }
 
@@ -109,31 +110,31 @@ impl<T: Integer> Column<T> {
 
 impl<T: Float + Serialize> Column<T> {
     pub fn of_floats(floats: Vec<T>) -> Column<T> {
-        let Some(grid) = (floats.len() >= WORTH_COMPRESSING).then(|| Grid::of(&floats)).flatten() else {
+        let Some(grid) = (floats.len() >= MIN_FOR_PCO).then(|| Grid::of(&floats)).flatten() else {
             return Column::plain_or_pco(floats, &config());
         };
-        let (steps, mut misses): (Vec<_>, Vec<_>) = floats.iter().map(|x| grid.split(*x)).unzip();
+        let (steps, mut ulp_errors): (Vec<_>, Vec<_>) = floats.iter().map(|x| grid.split(*x)).unzip();
         let steps = Column::new(steps);
-        if misses.iter().all(|miss| *miss == 0) {
+        if ulp_errors.iter().all(|error| *error == 0) {
             if let Some((decimals, offset)) = grid.as_decimals() {
                 return Column::Decimals { decimals, offset, steps: Box::new(steps) };
             }
-            misses.clear();
+            ulp_errors.clear();
         }
-        Column::OnGrid(Box::new(OnGrid { grid, steps, misses: Column::unrelated(misses) }))
+        Column::OnGrid(Box::new(OnGrid { grid, steps, ulp_errors: Column::unrelated(ulp_errors) }))
     }
 
     pub fn floats(self) -> Result<Vec<T>, Corrupt> {
-        let (grid, steps, misses) = match self {
-            Column::OnGrid(column) => (column.grid, column.steps.numbers()?, column.misses.numbers()?),
+        let (grid, steps, ulp_errors) = match self {
+            Column::OnGrid(column) => (column.grid, column.steps.numbers()?, column.ulp_errors.numbers()?),
             Column::Decimals { decimals, offset, steps } => {
                 (Grid::of_decimals(decimals, offset).ok_or(Corrupt)?, steps.numbers()?, Vec::new())
             }
             other => return other.read_plain_or_pco(),
         };
-        Ok(match misses.is_empty() {
+        Ok(match ulp_errors.is_empty() {
             true => steps.iter().map(|step| grid.at(*step)).collect(),
-            false => steps.iter().zip(misses).map(|(step, miss)| grid.join(*step, miss)).collect(),
+            false => steps.iter().zip(ulp_errors).map(|(step, error)| grid.join(*step, error)).collect(),
         })
     }
 }
@@ -151,7 +152,10 @@ mod tests {
     fn stored<T: Float + Serialize + DeserializeOwned>(floats: &[T]) -> f64 {
         let bytes = encoding::bytes_of(&Column::of_floats(floats.to_vec()));
         let back = encoding::take::<Column<T>>(&mut &bytes[..]).unwrap().floats().unwrap();
-        assert!(back.iter().map(|x| x.rank()).eq(floats.iter().map(|x| x.rank())), "{floats:?}");
+        assert!(
+            back.iter().map(|x| x.bits_as_integer()).eq(floats.iter().map(|x| x.bits_as_integer())),
+            "{floats:?}"
+        );
         8.0 * bytes.len() as f64 / floats.len() as f64
     }
 

@@ -24,7 +24,7 @@ struct Directory {
     series: Option<SeriesId>,
     unreadable: bool,
     bytes: Vec<u8>,
-    /// Each block's time, and where its listing starts.
+    /// Each block's time, and the offset of its entry in `bytes`.
     blocks: Vec<(Window, usize)>,
 }
 
@@ -50,12 +50,12 @@ impl SegmentCursor {
         let (mut rest, mut end) = (&directory.bytes[..], Time::default());
         while !rest.is_empty() {
             let position = directory.bytes.len() - rest.len();
-            let entry: DirectoryEntry = segment.parsed(encoding::take(&mut rest))?;
+            let entry: DirectoryEntry = segment.or_damaged(encoding::take(&mut rest))?;
             let start = end.plus_millis(entry.after);
             end = start.plus_millis(entry.millis);
             let is_in_order = entry.millis > 0 && (entry.after >= 0 || directory.blocks.is_empty());
             if !is_in_order || start < segment.window.start() || segment.window.end() < end {
-                return segment.parsed(Err(encoding::Corrupt));
+                return segment.or_damaged(Err(encoding::Corrupt));
             }
             directory.blocks.push((Window::new(start, end), position));
         }
@@ -64,7 +64,8 @@ impl SegmentCursor {
 
     fn walk_block(&mut self, at: usize, part: Window, sink: &mut dyn Sink) -> Result<(), Error> {
         let (segment, (window, position)) = (&*self.segment, self.directory.blocks[at]);
-        let entry: DirectoryEntry = segment.parsed(encoding::take(&mut &self.directory.bytes[position..]))?;
+        let entry: DirectoryEntry =
+            segment.or_damaged(encoding::take(&mut &self.directory.bytes[position..]))?;
         let (shared_times, chunk, summary) = match entry.body {
             Body::Inline(_) => (None, None, &[][..]),
             Body::Separate { chunk, summary } => (None, Some(chunk), summary),
@@ -74,8 +75,8 @@ impl SegmentCursor {
             && part == window
             && !summary.is_empty()
         {
-            let (unit_scale, block) = segment.parsed(summary::decode(summary, window))?;
-            let (file, read) = (segment.id, &|extent| segment.read(extent));
+            let (unit_scale, block) = segment.or_damaged(summary::decode(summary, window))?;
+            let (file, read) = (segment.id, &|range| segment.read(range));
             if sink.block(&BlockOffer { block, unit_scale, file, read, shared_times, chunk, summary }) {
                 return Ok(());
             }
@@ -90,7 +91,7 @@ impl SegmentCursor {
             let decoded = chunk::decode(&bytes, &shared_times, window.start(), &mut self.track);
             let fits = self.track.window() == Some(window) && self.track.is_in_order();
             let decoded = decoded.and(if fits { Ok(()) } else { Err(encoding::Corrupt) });
-            segment.parsed(decoded).inspect_err(|_| self.track.clear())?;
+            segment.or_damaged(decoded).inspect_err(|_| self.track.clear())?;
         }
         self.track.walk(part, sink);
         Ok(())

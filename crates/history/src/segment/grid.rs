@@ -11,15 +11,15 @@ use serde::{Deserialize, Serialize};
 const PROBES: usize = 32;
 const MAX_DECIMALS: u8 = 12;
 /// The fewest bits per value that a grid must save to make up for its second column.
-const WORTH_IT: i64 = 2;
+const MIN_BITS_SAVED: i64 = 2;
 
 pub trait Float: Number + Into<f64> {
     /// The number of bits in its fraction.
     const BITS: i64;
     fn nearest(x: f64) -> Self;
-    /// Maps floats to integers in order, so that adjacent floats get consecutive integers.
-    fn rank(self) -> i64;
-    fn of_rank(rank: i64) -> Self;
+    /// Returns the float's bits as an integer. Adjacent floats of one sign give consecutive integers.
+    fn bits_as_integer(self) -> i64;
+    fn from_bits_as_integer(bits_as_integer: i64) -> Self;
 }
 
 impl Float for f32 {
@@ -29,12 +29,12 @@ impl Float for f32 {
         x as f32
     }
 
-    fn rank(self) -> i64 {
+    fn bits_as_integer(self) -> i64 {
         self.to_bits().into()
     }
 
-    fn of_rank(rank: i64) -> f32 {
-        f32::from_bits(rank as u32)
+    fn from_bits_as_integer(bits_as_integer: i64) -> f32 {
+        f32::from_bits(bits_as_integer as u32)
     }
 }
 
@@ -45,12 +45,12 @@ impl Float for f64 {
         x
     }
 
-    fn rank(self) -> i64 {
+    fn bits_as_integer(self) -> i64 {
         self.to_bits().cast_signed()
     }
 
-    fn of_rank(rank: i64) -> f64 {
-        f64::from_bits(rank.cast_unsigned())
+    fn from_bits_as_integer(bits_as_integer: i64) -> f64 {
+        f64::from_bits(bits_as_integer.cast_unsigned())
     }
 }
 
@@ -63,13 +63,13 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// The grid that saves most on these values, if any is worth it.
+    /// Returns the grid that saves the most bits on these values, or `None` if none saves enough.
     pub fn of<T: Float>(values: &[T]) -> Option<Grid> {
         let probes = values.iter().copied().step_by(values.len().div_ceil(PROBES).max(1));
         let probes: Vec<T> = probes.filter(|x| (*x).into().is_finite()).collect();
-        let (first, enough) = ((*probes.first()?).into(), WORTH_IT * probes.len() as i64);
+        let (first, enough) = ((*probes.first()?).into(), MIN_BITS_SAVED * probes.len() as i64);
         let mut best = (enough, None);
-        let mut judge = |grid: Grid| {
+        let mut consider = |grid: Grid| {
             let saved = probes.iter().map(|x| grid.bits_saved(*x)).sum();
             if saved > best.0 && grid.per_unit.is_normal() && grid.offset.is_finite() {
                 best = (saved, Some(grid));
@@ -80,8 +80,8 @@ impl Grid {
             let per_unit = power_of_ten(decimals);
             Grid { per_unit, offset: (first * per_unit).round() }
         };
-        if !(0..=MAX_DECIMALS).map(decimal).any(&mut judge) {
-            Grid::of_a_converter(values).map(judge);
+        if !(0..=MAX_DECIMALS).map(decimal).any(&mut consider) {
+            Grid::of_a_converter(values).map(consider);
         }
         best.1
     }
@@ -108,14 +108,14 @@ impl Grid {
         // refines that estimate.
         let (mut length, mut counts) = (*gaps.first()?, 1.0);
         for gap in &gaps[1..] {
-            counts += f64::from(whole(gap * counts / length));
+            counts += f64::from(round_to_i32(gap * counts / length));
             length += gap;
         }
         // Each level was rounded to a float, so a least-squares line through all of them gives a more exact step.
         let (step, middle) = (length / counts, levels[levels.len() / 2]);
         let [mut n, mut nn, mut miss, mut n_miss] = [0.0; 4];
         for level in &levels {
-            let count = f64::from(whole((level - middle) / step));
+            let count = f64::from(round_to_i32((level - middle) / step));
             let off = level - middle - count * step;
             (n, nn, miss, n_miss) = (n + count, nn + count * count, miss + off, n_miss + count * off);
         }
@@ -128,13 +128,14 @@ impl Grid {
     /// The nearest step, and the value's distance from it in ULPs.
     #[inline]
     pub fn split<T: Float>(self, x: T) -> (i32, i64) {
-        let step = whole(x.into() * self.per_unit - self.offset);
-        (step, x.rank().wrapping_sub(self.at::<T>(step).rank()))
+        let step = round_to_i32(x.into() * self.per_unit - self.offset);
+        (step, x.bits_as_integer().wrapping_sub(self.at::<T>(step).bits_as_integer()))
     }
 
+    /// Reverses [`Grid::split`].
     #[inline]
     pub fn join<T: Float>(self, step: i32, miss: i64) -> T {
-        T::of_rank(self.at::<T>(step).rank().wrapping_add(miss))
+        T::from_bits_as_integer(self.at::<T>(step).bits_as_integer().wrapping_add(miss))
     }
 
     #[inline]
@@ -157,6 +158,6 @@ fn power_of_ten(exponent: u8) -> f64 {
 
 /// Rounds without a call to the maths library. NaN gives 0.
 #[inline]
-fn whole(x: f64) -> i32 {
+fn round_to_i32(x: f64) -> i32 {
     (x + 0.5f64.copysign(x)) as i32
 }

@@ -1,4 +1,4 @@
-//! A sealed file of history, which never changes: blocks of each series, and an index to them.
+//! A segment is a file of history that never changes. It holds blocks of each series, and an index to them.
 //!
 //! The footer lists a page for each shard, a page lists a directory for each series, and a directory
 //! lists that series' blocks with their summaries.
@@ -36,9 +36,10 @@ const TRAILER: u64 = 8;
 #[derive(Serialize, Deserialize)]
 struct Footer {
     window: Window,
-    /// By shard, in order.
+    /// Where each shard's page is, in order of shard.
     pages: Vec<(u32, FileRange)>,
-    /// Since version 3. In such a file, each series has its hourly summaries in place of a directory.
+    /// If this is set, each series has its hourly summaries in place of a directory. Files before version 3 lack the
+    /// field.
     holds_summaries: bool,
 }
 
@@ -54,7 +55,7 @@ impl Footer {
     }
 }
 
-/// By series, in order.
+/// Lists where each series of one shard has its directory, in order of series.
 type Page = Vec<(SeriesId, FileRange)>;
 
 /// One block's entry in a directory.
@@ -97,17 +98,17 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub const ENDING: &str = ".segment";
+    pub const EXTENSION: &str = ".segment";
 
     pub fn name(id: FileId) -> String {
-        format!("{id:010}{}", Segment::ENDING)
+        format!("{id:010}{}", Segment::EXTENSION)
     }
 
     pub fn open(folder: &Folder, id: FileId) -> Result<Segment, Error> {
-        Segment::of(folder.open(&Segment::name(id), MAGIC)?, id)
+        Segment::from_file(folder.open(&Segment::name(id), MAGIC)?, id)
     }
 
-    fn of(file: File, id: FileId) -> Result<Segment, Error> {
+    fn from_file(file: File, id: FileId) -> Result<Segment, Error> {
         let (size, footer) = Segment::read_footer(&file)?;
         let Footer { window, pages, holds_summaries } = footer;
         Ok(Segment { id, window, size, file, holds_summaries, pages, damaged: false.into() })
@@ -120,18 +121,20 @@ impl Segment {
         let length = u32::from_le_bytes(trailer.try_into().map_err(|_| file.damaged())?);
         let start = end.checked_sub(length.into()).ok_or_else(|| file.damaged())?;
         let mut bytes = file.read_checked(start, length as usize)?;
-        // An older footer lacks its last field, which reads as false from this.
+        // An older footer lacks its last field. This extra zero makes that field decode as false.
         bytes.push(0);
         let footer = encoding::take(&mut &bytes[..]).ok().filter(Footer::is_plausible);
         Ok((size, footer.ok_or_else(|| file.damaged())?))
     }
 
     /// Verifies the header and the footer, which are otherwise read only when the file is opened.
-    pub fn verify_ends(&self) -> Result<(), Error> {
+    pub fn verify_header_and_footer(&self) -> Result<(), Error> {
         if self.file.is_deleted() {
-            return self.noting(Err(self.file.damaged()));
+            return self.note_if_damaged(Err(self.file.damaged()));
         }
-        self.noting(self.file.check_header(MAGIC).and_then(|()| Segment::read_footer(&self.file).map(drop)))
+        self.note_if_damaged(
+            self.file.check_header(MAGIC).and_then(|()| Segment::read_footer(&self.file).map(drop)),
+        )
     }
 
     /// Whether any read has found damage.
@@ -152,7 +155,7 @@ impl Segment {
         let Ok(at) = self.pages.binary_search_by_key(&shard, |(shard, _)| *shard) else {
             return Ok(Page::new());
         };
-        self.parsed(encoding::take(&mut &self.read(self.pages[at].1)?[..]))
+        self.or_damaged(encoding::take(&mut &self.read(self.pages[at].1)?[..]))
     }
 
     fn directory_in(&self, page: &Page, series: SeriesId) -> Result<Option<Vec<u8>>, Error> {
@@ -165,15 +168,16 @@ impl Segment {
         self.directory_in(&self.page(crate::shard_of(series))?, series)
     }
 
-    fn read(&self, extent: FileRange) -> Result<Vec<u8>, Error> {
-        self.noting(self.file.read_checked(extent.offset, extent.length as usize))
+    fn read(&self, range: FileRange) -> Result<Vec<u8>, Error> {
+        self.note_if_damaged(self.file.read_checked(range.offset, range.length as usize))
     }
 
-    pub fn parsed<T>(&self, result: Result<T, encoding::Corrupt>) -> Result<T, Error> {
-        self.noting(result.map_err(|_| self.file.damaged()))
+    /// Turns a decoding error into an error that names this file, and marks the file as damaged.
+    pub fn or_damaged<T>(&self, result: Result<T, encoding::Corrupt>) -> Result<T, Error> {
+        self.note_if_damaged(result.map_err(|_| self.file.damaged()))
     }
 
-    fn noting<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+    fn note_if_damaged<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
         if let Err(Error::Damaged { .. }) = result {
             self.damaged.store(true, Ordering::Relaxed);
         }

@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::MAX_SAMPLES;
 use crate::encoding::{Corrupt, unzigzag, zigzag};
 
-/// The average moves by an error divided by 2 to one of these powers. With 0, the prediction is the number before.
+/// After each number, the average moves by the prediction's error divided by 2 to one of these powers. With 0, the
+/// prediction is simply the previous number.
 const SMOOTHINGS: [u8; 5] = [0, 1, 2, 3, 5];
 /// The average keeps this many bits below the point.
 const FRACTION_BITS: u8 = 8;
 /// No number may be 2 to this power or more away from the first, so that no sum here overflows.
 const MAX_BITS: u8 = 40;
-/// The choices are made from this many numbers at the column's start.
+/// The smoothing is chosen on this many numbers at the column's start.
 const PROBES: usize = 128;
 /// About what `pco` needs for its header and a small table.
 const PCO_TABLE_BITS: f64 = 240.0;
@@ -43,7 +44,7 @@ impl Predictor {
         Predictor { level: 0, gain: FRACTION_BITS - smoothing }
     }
 
-    /// Gives the number that has this error, and follows it.
+    /// Decodes the number that has this prediction error, and updates the average.
     #[inline]
     fn number(&mut self, error: i64) -> i64 {
         let number = (self.level >> FRACTION_BITS).wrapping_add(error);
@@ -51,7 +52,7 @@ impl Predictor {
         number
     }
 
-    /// Gives the error of this number, and follows it.
+    /// Returns the prediction error of this number, and updates the average.
     #[inline]
     fn error(&mut self, number: i64) -> i64 {
         let error = number - (self.level >> FRACTION_BITS);
@@ -61,7 +62,7 @@ impl Predictor {
 }
 
 impl Rice {
-    /// Gives `None` if `pco` would do better.
+    /// Encodes the numbers, or returns `None` if `pco` would compress them better.
     pub fn of<T: Copy + Into<i64>>(numbers: &[T]) -> Option<Rice> {
         let (count, first) = (numbers.len(), (*numbers.first()?).into());
         let distances = Vec::from_iter(numbers.iter().map(|number| (*number).into().wrapping_sub(first)));
@@ -113,7 +114,8 @@ impl Rice {
     }
 }
 
-/// Gives `None` for a smooth curve or a steady count, in which each step is much like the step before.
+/// Returns the smoothing with the smallest errors. It returns `None` for a smooth curve or a steady count, in which
+/// each step is much like the step before, because `pco` suits those better.
 fn best_smoothing(numbers: &[i64]) -> Option<u8> {
     let (mut predictors, mut errors) = (SMOOTHINGS.map(Predictor::new), [0; SMOOTHINGS.len()]);
     for number in numbers {
@@ -122,8 +124,9 @@ fn best_smoothing(numbers: &[i64]) -> Option<u8> {
         }
     }
     let (least, smoothing) = errors.into_iter().zip(SMOOTHINGS).min()?;
-    let bends: i64 = numbers.windows(3).map(|three| (three[2] - 2 * three[1] + three[0]).abs()).sum();
-    (numbers.len() < PROBES / 4 || 2 * bends >= least).then_some(smoothing)
+    let second_differences: i64 =
+        numbers.windows(3).map(|three| (three[2] - 2 * three[1] + three[0]).abs()).sum();
+    (numbers.len() < PROBES / 4 || 2 * second_differences >= least).then_some(smoothing)
 }
 
 /// The bits that the errors would take if each length in bits had a code of the ideal length. Rice coding needs much
@@ -152,7 +155,7 @@ fn skips_numbers(numbers: &[i64], low_bits: u8) -> bool {
         || low_bits >= 7 && 3 * repeats() >= numbers.len()
 }
 
-/// `size` is the number of bits that the errors take.
+/// Packs the errors into bytes. `size` is the number of bits that they take.
 fn pack(errors: &[u64], low_bits: u8, size: usize) -> Vec<u8> {
     let (mut bytes, width) = (vec![0u8; size / 8 + 16], usize::from(low_bits));
     let (mut word, mut filled, mut at) = (0u64, 0, 0);
@@ -172,7 +175,7 @@ fn pack(errors: &[u64], low_bits: u8, size: usize) -> Vec<u8> {
     bytes
 }
 
-/// `bytes` ends in 8 zero bytes, and must have exactly `count` ones.
+/// Returns the position of each set bit. `bytes` ends in 8 zero bytes, and must have exactly `count` set bits.
 fn positions_of_ones(bytes: &[u8], count: usize) -> Result<Vec<u32>, Corrupt> {
     let mut positions = Vec::with_capacity(count);
     for (word, first) in bytes.as_chunks().0.iter().zip((0..u32::MAX - 64).step_by(64)) {

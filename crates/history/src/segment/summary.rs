@@ -7,7 +7,7 @@ use crate::catalog::{Catalog, UnitAndScaleId, all_scaled};
 use crate::encoding::{self, Corrupt};
 use crate::track::{Run, RunContent, Track};
 
-/// Times count from the block's start.
+/// The stored form of a block's summary. Its times are milliseconds from the block's start.
 #[derive(Serialize, Deserialize)]
 struct StoredSummary {
     unit_scale: UnitAndScaleId,
@@ -72,7 +72,7 @@ fn decimal(digits: i32, decimals: u8) -> f64 {
     f64::from(digits) / POWERS_OF_TEN[usize::from(decimals) % POWERS_OF_TEN.len()]
 }
 
-/// Gives None unless the whole track is good numbers with one unit and scale.
+/// Encodes the summary of a block. It returns `None` unless the whole track is good numbers with one unit and scale.
 pub fn encode(track: &Track, catalog: &Catalog) -> Option<Vec<u8>> {
     let [Run { window, content: RunContent::Held { unit_scale, .. } }] = track.runs[..] else { return None };
     let scale = catalog.unit_scale(unit_scale)?.scale;

@@ -13,11 +13,11 @@ use super::FileRange;
 use super::MAX_SAMPLES;
 use super::column::Column;
 use crate::encoding::{self, Corrupt};
-use crate::{Error, QUARTER, SHARD};
+use crate::{Error, QUARTER_HOUR, SHARD};
 
 /// How many sets of shared timestamps are tried for a block, since neighbouring tags may have different servers and
 /// rates.
-const CHOICES: usize = 4;
+const MAX_CANDIDATES: usize = 4;
 /// For how many quarter hours shared timestamps are remembered. This bounds the memory of a long import.
 const MAX_QUARTERS: usize = 4096;
 
@@ -67,7 +67,9 @@ impl Times {
                 }
                 times
             }
-            Times::Shared(departures) => follow(&decode_shared_times(&mut shared_times)?, departures, count)?,
+            Times::Shared(differences) => {
+                apply_differences(&decode_shared_times(&mut shared_times)?, differences, count)?
+            }
         })
     }
 }
@@ -81,11 +83,14 @@ fn decode_shared_times(bytes: &mut &[u8]) -> Result<Vec<i64>, Corrupt> {
     times.millis(start, count, &[])
 }
 
-fn departures(samples: &[Sample], shared_times: &[i64]) -> [Vec<i64>; 3] {
-    let (mut found, mut next, mut kept) = (<[Vec<i64>; 3]>::default(), 0usize, 0);
+/// Returns the three columns of [`Times::Shared`]. For example, with shared timestamps 0, 1000, 2000 and 3000, the
+/// times 0, 2000 and 3004 have two differences. After 1 match, 1 timestamp is skipped with an offset of 0. Then, after
+/// 0 matches, 0 are skipped with an offset of 4.
+fn differences(samples: &[Sample], shared_times: &[i64]) -> [Vec<i64>; 3] {
+    let (mut found, mut next, mut matched) = (<[Vec<i64>; 3]>::default(), 0usize, 0);
     for time in samples.iter().map(|sample| sample.time.millis()) {
         if shared_times.get(next) == Some(&time) {
-            (next, kept) = (next + 1, kept + 1);
+            (next, matched) = (next + 1, matched + 1);
             continue;
         }
         let mut nearest = next.saturating_sub(1);
@@ -93,30 +98,36 @@ fn departures(samples: &[Sample], shared_times: &[i64]) -> [Vec<i64>; 3] {
         {
             nearest += 1;
         }
-        let (skipped, off) = (nearest as i64 - next as i64, time - shared_times[nearest]);
-        kept += 1;
-        if (skipped, off) != (0, 0) {
-            found.iter_mut().zip([kept - 1, skipped, off]).for_each(|(column, number)| column.push(number));
-            kept = 0;
+        let (skipped, offset_millis) = (nearest as i64 - next as i64, time - shared_times[nearest]);
+        matched += 1;
+        if (skipped, offset_millis) != (0, 0) {
+            found
+                .iter_mut()
+                .zip([matched - 1, skipped, offset_millis])
+                .for_each(|(column, number)| column.push(number));
+            matched = 0;
         }
         next = nearest + 1;
     }
     found
 }
 
-fn follow(
+/// Reverses [`differences`], and returns `count` times.
+fn apply_differences(
     shared_times: &[i64],
-    [kept, skipped, off]: [Column<i64>; 3],
+    [matched, skipped, offset_millis]: [Column<i64>; 3],
     count: usize,
 ) -> Result<Vec<i64>, Corrupt> {
     let (mut times, mut next) = (Vec::with_capacity(count), 0usize);
     let slice = |from: usize, count: usize| {
         shared_times.get(from..).and_then(|rest| rest.get(..count)).ok_or(Corrupt)
     };
-    for ((kept, skipped), off) in kept.numbers()?.into_iter().zip(skipped.numbers()?).zip(off.numbers()?) {
-        times.extend(slice(next, kept as usize)?);
-        let nearest = next.wrapping_add_signed(kept.wrapping_add(skipped) as isize);
-        times.push(slice(nearest, 1)?[0].wrapping_add(off));
+    for ((matched, skipped), offset_millis) in
+        matched.numbers()?.into_iter().zip(skipped.numbers()?).zip(offset_millis.numbers()?)
+    {
+        times.extend(slice(next, matched as usize)?);
+        let nearest = next.wrapping_add_signed(matched.wrapping_add(skipped) as isize);
+        times.push(slice(nearest, 1)?[0].wrapping_add(offset_millis));
         next = nearest + 1;
     }
     times.extend(slice(next, count.wrapping_sub(times.len()))?);
@@ -125,21 +136,23 @@ fn follow(
 
 struct SharedTimes {
     bytes: Vec<u8>,
-    extent: FileRange,
+    range: FileRange,
     /// How many chunks use these times. Damage to the times would lose all those chunks, so their number is limited to
     /// what one damaged page would lose.
-    followers: u32,
+    users: u32,
 }
 
-/// The position of the shared timestamps from which the samples' times depart least, and the departures.
+/// Returns the position of the shared timestamps from which the samples' times differ least, and the differences.
 fn closest(known: &[SharedTimes], samples: &[Sample]) -> Option<(usize, [Vec<i64>; 3])> {
-    let cost = |[kept, _, off]: &[Vec<i64>; 3]| (off.iter().filter(|off| **off != 0).count(), kept.len());
+    let cost = |[matched, _, offset_millis]: &[Vec<i64>; 3]| {
+        (offset_millis.iter().filter(|offset_millis| **offset_millis != 0).count(), matched.len())
+    };
     let mut best: Option<(usize, [Vec<i64>; 3])> = None;
     for (at, shared_times) in known.iter().enumerate() {
         // If this tag has more samples than the shared timestamps, its own times are the better ones to share.
         let times = decode_shared_times(&mut &shared_times.bytes[..]).ok();
         let Some(times) = times.filter(|times| 50 * times.len() >= 49 * samples.len()) else { continue };
-        let found = departures(samples, &times);
+        let found = differences(samples, &times);
         if 16 * cost(&found).0 <= samples.len() {
             return Some((at, found));
         }
@@ -155,24 +168,26 @@ pub struct SharedTimesCache(HashMap<i64, Vec<SharedTimes>>);
 impl SharedTimesCache {
     /// Encodes the times against known shared timestamps if any suit them. Otherwise they become new shared
     /// timestamps, which `store` writes.
-    pub fn fit(
+    pub fn encode(
         &mut self,
         samples: &[Sample],
         start: Time,
         store: impl FnOnce(&[u8]) -> Result<FileRange, Error>,
     ) -> Result<(Times, Option<FileRange>), Error> {
-        let (quarter, interval) =
-            (start.millis().div_euclid(QUARTER), |pair: &[Sample]| pair[1].time.millis_since(pair[0].time));
+        let (quarter, interval) = (start.millis().div_euclid(QUARTER_HOUR), |pair: &[Sample]| {
+            pair[1].time.millis_since(pair[0].time)
+        });
         let is_even = samples.windows(3).all(|three| interval(three) == interval(&three[1..]));
         if is_even || self.0.len() >= MAX_QUARTERS && !self.0.contains_key(&quarter) {
             return Ok((Times::of(samples, start), None));
         }
         let known = self.0.entry(quarter).or_default();
-        known.retain(|shared_times| shared_times.followers < SHARD);
+        known.retain(|shared_times| shared_times.users < SHARD);
         let best =
             closest(known, samples).map(|(at, found)| (at, Times::Shared(found.map(Column::unrelated))));
         let own = LazyCell::new(|| encoding::bytes_of(&(start, samples.len(), Times::of(samples, start))));
-        // Uneven times of its own take at least about a bit each, so they are not encoded if these take much less.
+        // The chunk's own uneven times would take at least about a bit each. If the differences take much less than
+        // that, the own times need not be encoded for comparison.
         let is_worth_it = |size: usize| 12 * size < samples.len() || 4 * size < 3 * own.len();
         let times = match best.filter(|(_, times)| is_worth_it(encoding::bytes_of(times).len())) {
             Some((at, times)) => {
@@ -180,13 +195,13 @@ impl SharedTimesCache {
                 times
             }
             None => {
-                known.truncate(CHOICES - 1);
-                known.insert(0, SharedTimes { extent: store(&own)?, bytes: own.clone(), followers: 0 });
+                known.truncate(MAX_CANDIDATES - 1);
+                known.insert(0, SharedTimes { range: store(&own)?, bytes: own.clone(), users: 0 });
                 Times::Shared(<[Vec<i64>; 3]>::default().map(Column::new))
             }
         };
-        known[0].followers += 1;
-        Ok((times, Some(known[0].extent)))
+        known[0].users += 1;
+        Ok((times, Some(known[0].range)))
     }
 }
 
@@ -205,12 +220,12 @@ mod tests {
         for times in chunks {
             let samples =
                 Vec::from_iter(times.iter().map(|at| Sample::good(Time::from_millis(*at), Value::Int(0))));
-            let (start, offset) = (Time::from_millis(QUARTER), separate.len() as u64);
+            let (start, offset) = (Time::from_millis(QUARTER_HOUR), separate.len() as u64);
             let store = |bytes: &[u8]| {
                 separate.push(bytes.into());
                 Ok(FileRange { offset, length: 0 })
             };
-            let (fitted, shared_times) = cache.fit(&samples, start, store).unwrap();
+            let (fitted, shared_times) = cache.encode(&samples, start, store).unwrap();
             let (bytes, shared_times) = (
                 encoding::bytes_of(&fitted),
                 shared_times.map_or(&[][..], |shared_times| &separate[shared_times.offset as usize]),
@@ -245,10 +260,10 @@ mod tests {
             long_ago in 0..1i64 << 40,
         ) {
             let times = |offs: &Vec<i64>| {
-                let scans = scan.iter().scan(QUARTER, |at, step| { *at += step; Some(*at) });
-                let kept = scans.zip(offs).filter(|(_, off)| **off % 3 != 1).map(|(at, off)| at + off);
+                let scans = scan.iter().scan(QUARTER_HOUR, |at, step| { *at += step; Some(*at) });
+                let matched = scans.zip(offs).filter(|(_, offset_millis)| **offset_millis % 3 != 1).map(|(at, offset_millis)| at + offset_millis);
                 let older = (offs[0] != 0).then_some(-long_ago);
-                Vec::from_iter(std::collections::BTreeSet::from_iter(kept.chain(older)))
+                Vec::from_iter(std::collections::BTreeSet::from_iter(matched.chain(older)))
             };
             stored(&Vec::from_iter(tags.iter().map(times)));
         }

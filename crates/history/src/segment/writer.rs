@@ -9,12 +9,12 @@ use crate::manifest::FileId;
 use crate::windows::enclosing;
 use crate::{Error, encoding, shard_of};
 
-/// An import has a writer open for each of its days, so each buffers little.
+/// An import has a writer open for each of its days, so each writer's buffer is small.
 const BUFFER: usize = 16 << 10;
-/// With more than this unsynced, the journal's next commit may have to wait for it.
+/// The file is synced after this many bytes. With more unsynced, the journal's next commit may have to wait for it.
 const SYNC_EVERY: u64 = 8 << 20;
 
-/// New files, which are removed on drop unless the manifest has come to list them.
+/// New segment files that the manifest does not list yet. Dropping this removes them.
 pub struct Unpublished {
     folder: Folder,
     ids: Vec<FileId>,
@@ -22,7 +22,7 @@ pub struct Unpublished {
 }
 
 impl Unpublished {
-    pub fn none(folder: &Folder) -> Unpublished {
+    pub fn new(folder: &Folder) -> Unpublished {
         Unpublished { folder: folder.clone(), ids: Vec::new(), segments: Vec::new() }
     }
 
@@ -31,7 +31,8 @@ impl Unpublished {
         self.segments.append(&mut other.segments);
     }
 
-    pub fn keep(mut self) -> Vec<Segment> {
+    /// Returns the segments, whose files are then no longer removed on drop.
+    pub fn into_segments(mut self) -> Vec<Segment> {
         self.ids.clear();
         std::mem::take(&mut self.segments)
     }
@@ -77,12 +78,12 @@ impl SegmentWriter {
         let start = self.buffer.len();
         self.buffer.extend(bytes);
         encoding::add_checksum(&mut self.buffer, start);
-        let extent =
+        let range =
             FileRange { offset: self.flushed + start as u64, length: (self.buffer.len() - start) as u32 };
         if self.buffer.len() >= BUFFER {
             self.flush()?;
         }
-        Ok(extent)
+        Ok(range)
     }
 
     fn flush(&mut self) -> Result<(), Error> {
@@ -106,7 +107,7 @@ impl SegmentWriter {
         (self.window, self.directory, self.holds_summaries) = (Some(window), bytes, true);
     }
 
-    /// Series come in rising order.
+    /// Writes the directory of the blocks listed since the last call. Series must come in rising order.
     pub fn end_series(&mut self, series: SeriesId) -> Result<(), Error> {
         if self.directory.is_empty() {
             return Ok(());
@@ -115,8 +116,8 @@ impl SegmentWriter {
             self.end_page()?;
         }
         let directory = std::mem::take(&mut self.directory);
-        let extent = self.append(&directory)?;
-        self.page.push((series, extent));
+        let range = self.append(&directory)?;
+        self.page.push((series, range));
         self.listed_until = Time::default();
         Ok(())
     }
@@ -124,8 +125,8 @@ impl SegmentWriter {
     fn end_page(&mut self) -> Result<(), Error> {
         let page = std::mem::take(&mut self.page);
         if let Some((series, _)) = page.first() {
-            let extent = self.append(&encoding::bytes_of(&page))?;
-            self.pages.push((shard_of(*series), extent));
+            let range = self.append(&encoding::bytes_of(&page))?;
+            self.pages.push((shard_of(*series), range));
         }
         Ok(())
     }
@@ -142,6 +143,6 @@ impl SegmentWriter {
         self.append(&length.to_le_bytes())?;
         self.flush()?;
         self.file.sync()?;
-        Segment::of(self.file, self.id)
+        Segment::from_file(self.file, self.id)
     }
 }
