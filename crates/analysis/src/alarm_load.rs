@@ -34,7 +34,8 @@ pub fn most_within(times: &[Time], millis: i64) -> usize {
     trailing_counts(times, millis).max().unwrap_or(0)
 }
 
-/// The ten minutes slide, so a burst is found whether or not it straddles a round time. `times` are in order.
+/// Finds the alarm floods in `times`, which are in order. It uses a sliding window of ten minutes, so a burst is found
+/// even if it straddles a round time.
 pub fn floods(times: &[Time]) -> Vec<Flood> {
     // Each flood's first and last alarm, and its highest count.
     let (mut found, mut is_open) = (Vec::<(usize, usize, usize)>::new(), false);

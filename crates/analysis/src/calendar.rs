@@ -12,7 +12,8 @@ pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
 
-/// Each divides a day, so that its multiples fall on the same clock readings every day.
+/// These are the widths that buckets can have. Each divides a day, so that its multiples fall on the same clock times
+/// every day.
 #[rustfmt::skip]
 const ROUND_WIDTHS: [i64; 27] = [
     1, 2, 5, 10, 20, 50, 100, 200, 500,
@@ -75,8 +76,8 @@ pub fn recent_shifts(calendar: &Calendar, now: Time, max_count: usize) -> Vec<(A
     found
 }
 
-/// The narrowest round width at which at most `max_count` buckets cover the window, and those buckets, uncut.
-/// If not even days are few enough, the window is its own bucket.
+/// Returns the narrowest round width at which at most `max_count` buckets cover the window, and those buckets. They are
+/// not cut to the window. If even days give too many, the window is its own single bucket.
 pub fn buckets(zone: &TimeZone, window: Window, max_count: usize) -> (i64, Vec<Window>) {
     buckets_of(ROUND_WIDTHS.into_iter(), zone, window, max_count)
 }
@@ -127,24 +128,27 @@ pub(super) fn aligned(zone: &TimeZone, window: Window, width: i64) -> impl Itera
         .take_while(move |period| period.start() < window.end())
 }
 
+/// Returns the first moment after `after` at which the plant's clock reads a multiple of `width`, or is set forward
+/// past one.
 fn next_multiple(zone: &TimeZone, after: Time, width: i64) -> Time {
-    let reading = |time: Time| time.millis() + i64::from(zone.to_offset(time.timestamp()).seconds()) * SECOND;
-    let from = reading(after);
+    let wall_clock =
+        |time: Time| time.millis() + i64::from(zone.to_offset(time.timestamp()).seconds()) * SECOND;
+    let from = wall_clock(after);
     let wait = width - from.rem_euclid(width);
-    let plain = after.plus_millis(wait);
-    if reading(plain) == from + wait {
-        return plain;
+    let without_change = after.plus_millis(wait);
+    if wall_clock(without_change) == from + wait {
+        return without_change;
     }
-    let Some(change) = zone.following(after.timestamp()).next() else { return plain };
+    let Some(change) = zone.following(after.timestamp()).next() else { return without_change };
     let change = Time::from(change.timestamp());
     // When the clocks go back, the repeated hour is a separate period, but it does not start a new day.
-    let repeats = width <= HOUR && reading(change).rem_euclid(width) == 0;
-    if repeats || reading(change) >= from + wait { change } else { next_multiple(zone, change, width) }
+    let repeats = width <= HOUR && wall_clock(change).rem_euclid(width) == 0;
+    if repeats || wall_clock(change) >= from + wait { change } else { next_multiple(zone, change, width) }
 }
 
 /// The first moment at which the clocks read `time` or later on that date. For a time that the clocks skip,
 /// that is the moment of the change.
-fn moment(zone: &TimeZone, date: civil::Date, time: civil::Time) -> Option<Time> {
+fn first_moment_at(zone: &TimeZone, date: civil::Date, time: civil::Time) -> Option<Time> {
     let local = zone.to_ambiguous_timestamp(date.to_datetime(time));
     let skipped = matches!(local.offset(), AmbiguousOffset::Gap { .. });
     let earlier = local.earlier().ok()?;
@@ -168,7 +172,7 @@ fn from_day_starts(
 ) -> Vec<Window> {
     let wider =
         Window::new(window.start().plus_millis(-max_days * DAY), window.end().plus_millis(max_days * DAY));
-    let start = |date| moment(&calendar.zone, date, calendar.day_starts);
+    let start = |date| first_moment_at(&calendar.zone, date, calendar.day_starts);
     let starts: Vec<_> = dates(&calendar.zone, wider).into_iter().filter(begins).filter_map(start).collect();
     starts.windows(2).map(|pair| Window::new(pair[0], pair[1])).collect()
 }
@@ -176,12 +180,13 @@ fn from_day_starts(
 fn shifts_on(calendar: &Calendar, date: civil::Date) -> impl DoubleEndedIterator<Item = (Arc<str>, Window)> {
     calendar.shifts.iter().filter(move |shift| shift.starts_on(date.weekday())).filter_map(move |shift| {
         let last_date = if shift.ends_next_day() { date.tomorrow().ok()? } else { date };
-        let start = moment(&calendar.zone, date, shift.start)?;
-        let window = Window::new(start, moment(&calendar.zone, last_date, shift.end)?);
+        let start = first_moment_at(&calendar.zone, date, shift.start)?;
+        let window = Window::new(start, first_moment_at(&calendar.zone, last_date, shift.end)?);
         (!window.is_empty()).then(|| (shift.name.clone(), window))
     })
 }
 
+/// Divides the window into its shifts and the unscheduled time between them.
 fn shifts_and_rest(calendar: &Calendar, window: Window) -> Vec<Period> {
     let (mut found, mut reached) = (Vec::new(), window.start());
     let mut extend_to = |end: Time, name: &Arc<str>| {

@@ -1,4 +1,4 @@
-//! A counter's total increase, allowing for wraps, resets, glitches and jitter.
+//! Calculates a counter's total increase, allowing for wraps, resets, glitches and jitter.
 
 use std::ops::{Add, AddAssign, Sub};
 
@@ -7,17 +7,19 @@ use tagbridge_core::series::{BlockSummary, Gap, HourSummary, Sample, Scale, Time
 use tagbridge_model::Tag;
 
 use crate::calendar::DAY;
-use crate::query::good;
+use crate::query::value_or_gap;
 use crate::{Digits, HistoryQuery, Part};
 
-/// Only a fall from above this can be a glitch, because a counter that was reset soon passes a small count again.
+/// A glitch is a single reading that falls to under half and then returns, as in 5000, 0, 5003. Only a fall from above
+/// this can be one, because a counter that was really reset soon passes a small count again.
 const GLITCH_FLOOR: f64 = 100.0;
 /// Imported values have no scale, so the scale can seem to change where it did not. Next to such values, a rescaled
 /// reading is believed only if it fits this many times better.
 const CLEARLY_NEARER: f64 = 100.0;
 /// How far back to look for the readings before a window. The second is for a counter that seldom moves.
 const LOOK_BACK: [i64; 2] = [DAY, 400 * DAY];
-/// The previous reading, the increase before it, and the one that tells whether that was a glitch.
+/// This many readings are needed from before a window: the previous one, one that gives the increase before it, and one
+/// that tells whether that was a glitch.
 const READINGS_BEFORE: u64 = 3;
 
 /// A reading or an increase. Whole numbers stay exact, however large.
@@ -39,7 +41,7 @@ impl Count {
         self.whole as f64 + self.rest
     }
 
-    /// As a result shows it: exact if it is whole.
+    /// Returns the number as a tool's result shows it. A whole number is exact.
     pub fn json(self, digits: Digits) -> serde_json::Value {
         match u64::try_from(self.whole) {
             _ if self.rest != 0.0 => digits.json(Some(self.number())),
@@ -99,7 +101,7 @@ impl HistoryQuery<'_> {
         for look_back in LOOK_BACK {
             counter = Counter { takes_hours: self.uses_hours(), ..Counter::new(tag, parts, periods) };
             self.walk(tag, self.widened(window, look_back, 0), &mut counter)?;
-            if counter.readings_before >= READINGS_BEFORE || !counter.moved {
+            if counter.readings_before >= READINGS_BEFORE || !counter.has_later_readings {
                 break;
             }
         }
@@ -120,6 +122,7 @@ struct Reading {
     after_gap: bool,
 }
 
+/// A walker that adds each increase of a counter to the total of its period.
 struct Counter<'a> {
     tag: &'a Tag,
     parts: &'a [Part],
@@ -141,12 +144,12 @@ struct Counter<'a> {
     in_gap: bool,
     readings_before: u64,
     /// Whether any reading lies in or after the first part.
-    moved: bool,
+    has_later_readings: bool,
     takes_hours: bool,
 }
 
 /// In engineering units: the span after which a counter wraps, and the reading that a raw 0 gives.
-fn ends(tag: &Tag, scale: Option<Scale>) -> (Option<Count>, Count) {
+fn span_and_zero(tag: &Tag, scale: Option<Scale>) -> (Option<Count>, Count) {
     let wraps_at = tag.wraps_at.map(|raw| match scale {
         Some(scale) => Count::from(scale.span(raw as f64)),
         None => Count { whole: raw as i128, rest: 0.0 },
@@ -156,7 +159,7 @@ fn ends(tag: &Tag, scale: Option<Scale>) -> (Option<Count>, Count) {
 
 impl<'a> Counter<'a> {
     fn new(tag: &'a Tag, parts: &'a [Part], periods: usize) -> Counter<'a> {
-        let (wraps_at, zero) = ends(tag, tag.scale);
+        let (wraps_at, zero) = span_and_zero(tag, tag.scale);
         Counter {
             tag,
             parts,
@@ -172,25 +175,24 @@ impl<'a> Counter<'a> {
             fall: None,
             in_gap: false,
             readings_before: 0,
-            moved: false,
+            has_later_readings: false,
             takes_hours: false,
         }
     }
 
-    fn note(&mut self, time: Time, readings: u64) {
+    fn count_readings(&mut self, time: Time, readings: u64) {
         match self.parts.first() {
             Some(first) if time < first.window.start() => self.readings_before += readings,
-            _ => self.moved |= readings > 0,
+            _ => self.has_later_readings |= readings > 0,
         }
     }
 
     /// Makes the reading the new `high`, adds its increase to the total of its period, and returns that total.
-    fn rise(&mut self, reading: Reading, increase: Count) -> Option<&mut CounterTotal> {
+    fn add_increase(&mut self, reading: Reading, increase: Count) -> Option<&mut CounterTotal> {
         (self.previous, self.high, self.last_increase) = (Some(reading), reading.count, increase.number());
         self.rescaled = None;
-        let part = Part::ending_after(self.parts, reading.time)
-            .first()
-            .filter(|part| part.window.contains(reading.time))?;
+        let next = Part::ending_after(self.parts, reading.time).first();
+        let part = next.filter(|part| part.window.contains(reading.time))?;
         let sums = &mut self.totals[part.period];
         sums.total = sums.total + increase;
         if reading.after_gap {
@@ -201,17 +203,17 @@ impl<'a> Counter<'a> {
 
     fn reset(&mut self, reading: Reading) {
         let increase = Some(reading.count - self.zero).filter(|increase| increase.number() > 0.0);
-        if let Some(sums) = self.rise(reading, increase.unwrap_or_default()) {
+        if let Some(sums) = self.add_increase(reading, increase.unwrap_or_default()) {
             sums.resets += 1;
         }
     }
 
-    /// The increase, if this drop is a wrap.
+    /// Returns the increase if this drop is a wrap, which it is if that increase is plausibly small.
     fn wrapped(&self, reading: Reading) -> Option<Count> {
         let span = self.wraps_at?;
         let increase = span + reading.count - self.high;
-        let believable = span.number() / if reading.after_gap { 4.0 } else { 100.0 };
-        (0.0..=believable.max(2.0 * self.last_increase)).contains(&increase.number()).then_some(increase)
+        let max_increase = span.number() / if reading.after_gap { 4.0 } else { 100.0 };
+        (0.0..=max_increase.max(2.0 * self.last_increase)).contains(&increase.number()).then_some(increase)
     }
 
     /// A corrected scale moves the reading although nothing was counted. But a scale is also changed to keep the
@@ -245,9 +247,9 @@ impl<'a> Counter<'a> {
         let (before, now) = ((previous.count - self.zero).number(), (reading.count - self.zero).number());
         let dropped = (reading.count - previous.count).number() < 0.0;
         if (reading.count - self.high).number() >= 0.0 {
-            self.rise(reading, reading.count - self.high);
+            self.add_increase(reading, reading.count - self.high);
         } else if let Some(increase) = self.wrapped(reading).filter(|_| dropped) {
-            if let Some(sums) = self.rise(reading, increase) {
+            if let Some(sums) = self.add_increase(reading, increase) {
                 sums.wraps += 1;
             }
         } else if !(dropped && before > 0.0 && now < before / 2.0) {
@@ -273,7 +275,7 @@ impl Walker for Counter<'_> {
         let last = self.rescaled.or(self.previous.map(|previous| previous.count.number()));
         let raw = last.map(|x| before.map_or(x, |Scale { raw, to }| Scale { raw: to, to: raw }.number(x)));
         self.rescaled = raw.map(|raw| scale.map_or(raw, |scale| scale.number(raw)));
-        (self.wraps_at, self.zero) = ends(self.tag, scale.or(self.tag.scale));
+        (self.wraps_at, self.zero) = span_and_zero(self.tag, scale.or(self.tag.scale));
     }
 
     fn block(&mut self, block: &BlockSummary) -> bool {
@@ -292,8 +294,8 @@ impl Walker for Counter<'_> {
         self.hold(&block.first, block.window);
         if block.last.time != block.first.time {
             let first_is_new = block.first.time == block.window.start();
-            self.note(block.last.time, block.summary.samples.saturating_sub(first_is_new.into()));
-            self.rise(Reading { time: block.last.time, count: last, after_gap: false }, last - first);
+            self.count_readings(block.last.time, block.summary.samples.saturating_sub(first_is_new.into()));
+            self.add_increase(Reading { time: block.last.time, count: last, after_gap: false }, last - first);
             self.last_increase = last_rise;
         }
         true
@@ -325,11 +327,11 @@ impl Walker for Counter<'_> {
     }
 
     fn hold(&mut self, sample: &Sample, _: Window) {
-        let count = good(sample).ok().and_then(Count::of);
+        let count = value_or_gap(sample).ok().and_then(Count::of);
         let after_gap = std::mem::replace(&mut self.in_gap, count.is_none());
         let is_new = self.fall.or(self.previous).is_none_or(|latest| latest.time < sample.time);
         if let (Some(count), true) = (count, is_new) {
-            self.note(sample.time, 1);
+            self.count_readings(sample.time, 1);
             self.read(Reading { time: sample.time, count, after_gap });
         }
     }

@@ -1,4 +1,4 @@
-//! How many digits a derived number keeps.
+//! Decides how many digits a derived number keeps.
 
 use tagbridge_core::series::{BlockSummary, Sample, Value};
 
@@ -22,6 +22,7 @@ impl Default for Digits {
 }
 
 impl Digits {
+    /// Raises the number of decimals to that of this value, if it has more.
     #[inline]
     pub fn see(&mut self, value: &Value) {
         let (x, single) = match *value {
@@ -29,7 +30,8 @@ impl Digits {
             Value::F64(x) => (x, false),
             _ => return,
         };
-        // Nearly every sample passes this, which needs neither a division nor a call to round.
+        // Nearly every sample has no more decimals than are known. This test for that needs neither a division nor a
+        // call to round.
         let scaled = (x * self.power).abs();
         if (scaled - (scaled + 0.5) as i64 as f64).abs() <= scaled * if single { 2.9e-8 } else { 2.3e-16 } {
             return;
@@ -44,14 +46,14 @@ impl Digits {
         }
     }
 
-    /// Some samples, evenly spread over a run, stand for the rest.
+    /// Looks only at a few samples that are evenly spread over the run, for speed.
     pub fn see_run(&mut self, samples: &[Sample]) {
         probes(samples).for_each(|value| self.see(value));
     }
 
     /// A block's summary keeps four of its samples. Their decimals are taken as those of the whole block.
     pub fn see_block(&mut self, block: &BlockSummary) {
-        kept_values(block).for_each(|value| self.see(value));
+        summary_values(block).for_each(|value| self.see(value));
     }
 
     /// Returns the one with more decimals.
@@ -78,14 +80,14 @@ impl Digits {
         }
     }
 
-    /// Rounded, as a result shows it.
+    /// Returns the number rounded, as a tool's result shows it.
     pub fn json(self, x: Option<f64>) -> serde_json::Value {
         x.map_or(serde_json::Value::Null, |x| json_number(self.round(x)))
     }
 }
 
 /// The extremes and the ends of a block.
-pub(crate) fn kept_values(block: &BlockSummary) -> impl Iterator<Item = &Value> {
+pub(crate) fn summary_values(block: &BlockSummary) -> impl Iterator<Item = &Value> {
     let extremes = [&block.summary.min, &block.summary.max].into_iter().flatten();
     extremes
         .map(|extreme| &extreme.value)
@@ -97,7 +99,7 @@ pub(crate) fn probes(samples: &[Sample]) -> impl Iterator<Item = &Value> {
     samples.iter().step_by(samples.len().div_ceil(16).max(1)).filter_map(Sample::good_value)
 }
 
-/// A whole number is written with no fraction.
+/// Converts a number to JSON. A whole number is written with no fraction.
 pub fn json_number(x: f64) -> serde_json::Value {
     if x.fract() == 0.0 && x.abs() < 1e15 { (x as i64).into() } else { x.into() }
 }

@@ -1,4 +1,4 @@
-//! Working out the hourly summaries that outlive a tag's samples, by the same arithmetic as any answer.
+//! Calculates the hourly summaries that outlive a tag's samples, by the same arithmetic as any answer.
 
 use anyhow::Result;
 use tagbridge_core::series::{BlockSummary, Gap, HourCount, HourSummary, Sample, Value, Walker, Window};
@@ -19,7 +19,7 @@ impl HistoryQuery<'_> {
             return Ok(Vec::new());
         }
         let is_state = tag.kind == Kind::State;
-        let mut values = Values { parts: &parts, is_state, hours: vec![Vec::new(); hours.len()] };
+        let mut values = HourValues { parts: &parts, is_state, hours: vec![Vec::new(); hours.len()] };
         if is_state || tag.kind == Kind::Counter {
             self.walk(tag, span, &mut values)?;
         }
@@ -49,14 +49,15 @@ impl HistoryQuery<'_> {
     }
 }
 
-/// For each hour: of a state tag, each value with its milliseconds; of a counter, only the last value.
-struct Values<'a> {
+/// Collects values for each hour. For a state tag it keeps each value with its milliseconds, and for a counter only the
+/// last value.
+struct HourValues<'a> {
     parts: &'a [Part],
     is_state: bool,
     hours: Vec<Vec<(Value, i64)>>,
 }
 
-impl Walker for Values<'_> {
+impl Walker for HourValues<'_> {
     fn block(&mut self, block: &BlockSummary) -> bool {
         let is_in_one_hour =
             || Part::ending_after(self.parts, block.window.start())[0].window.covers(block.window);

@@ -12,9 +12,9 @@ mod hourly;
 pub mod in_memory;
 mod limits;
 mod query;
-mod reason;
 mod state_class;
 mod steps;
+mod stop_reason;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -22,7 +22,7 @@ mod threads;
 mod timeline;
 mod totals;
 mod trend;
-mod work;
+mod work_budget;
 
 pub use change::{Change, ChangeKind, Compared, Evidence, Sensitivity, Verdict, rank_changes};
 pub use counter::{Count, CounterTotal};
@@ -37,4 +37,4 @@ pub use tally::{Part, Tallies, Tally};
 pub use timeline::Segment;
 pub use totals::{ConditionCache, Totals};
 pub use trend::{Points, Trend};
-pub use work::{TooMuchWork, WorkBudget};
+pub use work_budget::{TooMuchWork, WorkBudget};

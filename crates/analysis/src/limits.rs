@@ -58,19 +58,19 @@ pub type Bounds = [Option<f64>; 4];
 
 /// A limit, prepared for comparison with many values.
 #[derive(Clone, Copy)]
-pub(super) struct Edge {
+pub(super) struct PreparedLimit {
     /// -1 for a low limit. The limit and the values are multiplied by this, so that passing always means greater.
     sign: f64,
     double: f64,
     single: f32,
 }
 
-impl Edge {
+impl PreparedLimit {
     /// With a limit of `None`, no value is ever past it.
-    pub(super) fn new(limit: Option<f64>, beyond: Ordering) -> Edge {
+    pub(super) fn new(limit: Option<f64>, beyond: Ordering) -> PreparedLimit {
         let sign = f64::from(beyond as i8);
         let double = limit.map_or(f64::INFINITY, |limit| sign * limit);
-        Edge { sign, double, single: double as f32 }
+        PreparedLimit { sign, double, single: double as f32 }
     }
 
     /// Compares at the value's own precision, so that a 32-bit 0.3 equals a limit of 0.3. Equal is within the limit.
@@ -92,9 +92,9 @@ pub fn is_watched(tag: &Tag) -> bool {
     !tag.abnormal.is_empty() || tag.limits.as_ref().is_some_and(|limits| limits.levels().next().is_some())
 }
 
-/// Where a good value lies at one moment, with no regard to delay or deadband; `None` for a tag without
-/// limits or abnormal states. `good_value_of` gives another tag's at that moment, and must give `None` for
-/// one that the caller may not see.
+/// Returns where a good value lies at one moment, with no regard to delay or deadband. It returns `None` for a tag
+/// without limits or abnormal states. `good_value_of` gives another tag's good value at that moment, and must give
+/// `None` for a tag that the caller may not see.
 pub fn limit_state(
     model: &Model,
     tag: &Tag,
@@ -119,7 +119,7 @@ pub fn limit_state(
             };
             value.number()?;
             let beyond = if level.is_high() { Ordering::Greater } else { Ordering::Less };
-            if Edge::new(Some(limit), beyond).is_passed_by(value) {
+            if PreparedLimit::new(Some(limit), beyond).is_passed_by(value) {
                 state = level.into();
             }
         }
@@ -148,7 +148,7 @@ impl HistoryQuery<'_> {
         Ok((steps.len() <= max_steps).then_some(steps))
     }
 
-    /// The limits over the window: `None` while their condition does not hold.
+    /// Returns the limits over the window. A step's value is `None` while the limits' condition does not hold.
     pub fn bounds(&mut self, limits: &Limits, window: Window) -> Result<Vec<Step<Option<Bounds>>>> {
         let fixed = Level::ALL.map(|level| match limits.get(level) {
             Some(Limit::Fixed(limit)) => Some(limit),
@@ -156,14 +156,14 @@ impl HistoryQuery<'_> {
         });
         let mut bounds = vec![Step { window, value: Ok(Some(fixed)) }];
         if let Some(condition) = &limits.only_while {
-            bounds = narrowed(&bounds, &self.condition(condition, window)?, |bounds, holds| {
+            bounds = combine_with(&bounds, &self.condition(condition, window)?, |bounds, holds| {
                 holds.then_some(bounds)
             });
         }
         for (level, limit) in limits.levels() {
             if let Limit::Held { tag, offset } = limit {
                 let held = self.held_limit(tag, offset, window)?;
-                bounds = narrowed(&bounds, &held, |mut bounds, limit| {
+                bounds = combine_with(&bounds, &held, |mut bounds, limit| {
                     bounds[level as usize] = Some(limit);
                     Some(bounds)
                 });
@@ -174,7 +174,7 @@ impl HistoryQuery<'_> {
 }
 
 /// Applies another tag's steps to the limits. Time in which no limits apply is left as it is.
-fn narrowed<T: Copy>(
+fn combine_with<T: Copy>(
     bounds: &[Step<Option<Bounds>>],
     other: &[Step<T>],
     change: impl Fn(Bounds, T) -> Option<Bounds>,
@@ -200,9 +200,9 @@ mod tests {
     #[test]
     fn a_float_that_reads_as_the_limit_is_not_past_it() {
         for beyond in [Ordering::Greater, Ordering::Less] {
-            let edge = Edge::new(Some(0.3), beyond);
-            assert!(!edge.is_passed_by(&Value::F32(0.3)) && !edge.is_passed_by(&Value::F64(0.3)));
-            assert_eq!(edge.is_passed_by(&Value::F32(0.3f32.next_up())), beyond == Ordering::Greater);
+            let index = PreparedLimit::new(Some(0.3), beyond);
+            assert!(!index.is_passed_by(&Value::F32(0.3)) && !index.is_passed_by(&Value::F64(0.3)));
+            assert_eq!(index.is_passed_by(&Value::F32(0.3f32.next_up())), beyond == Ordering::Greater);
         }
     }
 }

@@ -52,8 +52,8 @@ impl<'a> HistoryQuery<'a> {
         }
     }
 
-    /// Has tallies and counter totals use the hourly summaries, of which none reaches past `until`. An answer must
-    /// then say where it did.
+    /// Makes tallies and counter totals use the hourly summaries, of which none reaches past `until`. An answer must
+    /// then say where it used them.
     pub fn with_hourly_summaries(self, until: Time) -> HistoryQuery<'a> {
         HistoryQuery { summaries_until: until, ..self }
     }
@@ -62,7 +62,7 @@ impl<'a> HistoryQuery<'a> {
         self.summaries_until > Time::MIN
     }
 
-    /// Runs `read` on samples alone, unless `may_use_hours`.
+    /// Runs `read`. Unless `may_use_hours`, hourly summaries are turned off meanwhile.
     pub(super) fn with_hours_if<T>(&mut self, may_use_hours: bool, read: impl FnOnce(&mut Self) -> T) -> T {
         let until = self.summaries_until;
         self.summaries_until = if may_use_hours { until } else { Time::MIN };
@@ -99,7 +99,8 @@ impl<'a> HistoryQuery<'a> {
         }
     }
 
-    /// Extends the window by at least `before` milliseconds at its start, and by `after` at its end as far as data is known.
+    /// Extends the window by at least `before` milliseconds at its start, and by `after` at its end as far as data is
+    /// known.
     pub(super) fn widened(&self, window: Window, before: i64, after: i64) -> Window {
         // Ending on block boundaries lets summaries be used there. For a short window that saves nothing.
         let grain = if window.millis() + before < BLOCK_MILLIS { 1 } else { BLOCK_MILLIS };
@@ -120,7 +121,7 @@ impl<'a> HistoryQuery<'a> {
         Ok(steps)
     }
 
-    /// When the condition held.
+    /// Returns whether the condition held, as steps over the window.
     pub fn condition(&mut self, condition: &Condition, window: Window) -> Result<Vec<Step<bool>>> {
         let tag = self.model.tag(condition.tag);
         self.steps(tag, window, |value| Some(condition.allows(&tag.state_name(value))))
@@ -137,7 +138,7 @@ pub(super) fn push_step<T: PartialEq>(steps: &mut Vec<Step<T>>, window: Window, 
 
 /// The sample's good value, or why its time is a gap.
 #[inline]
-pub(super) fn good(sample: &Sample) -> Result<&Value, GapReason> {
+pub(super) fn value_or_gap(sample: &Sample) -> Result<&Value, GapReason> {
     match (sample.quality().gap_reason(), &sample.value) {
         (None, Some(value)) => Ok(value),
         (reason, _) => Err(reason.unwrap_or(GapReason::BadQuality)),

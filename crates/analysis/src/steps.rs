@@ -9,7 +9,7 @@ use tagbridge_model::Tag;
 use tagbridge_model::formula::Formula;
 
 use crate::calendar::round_up;
-use crate::query::{BLOCK_MILLIS, good};
+use crate::query::{BLOCK_MILLIS, value_or_gap};
 use crate::{HistoryQuery, Step};
 
 /// A [`StepReader`] stops reading ahead at the end of the block in which it has buffered this many steps.
@@ -136,7 +136,7 @@ impl<T: PartialEq, C: FnMut(&Value) -> Option<T>, F: FnMut(Step<T>) -> bool> Ste
     }
 
     fn add_sample(&mut self, sample: &Sample, during: Window) {
-        let value = good(sample).and_then(|value| (self.convert)(value).ok_or(GapReason::BadQuality));
+        let value = value_or_gap(sample).and_then(|value| (self.convert)(value).ok_or(GapReason::BadQuality));
         self.add(during, value);
     }
 

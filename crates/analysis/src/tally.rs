@@ -1,4 +1,4 @@
-//! Summaries and time in each state, for each of several periods, in one walk.
+//! Calculates a tally (a summary, and the time in each state) for each of several periods, in one walk through history.
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -7,7 +7,7 @@ use tagbridge_core::series::{
 };
 use tagbridge_model::{Kind, Tag};
 
-use crate::query::good;
+use crate::query::value_or_gap;
 use crate::{Digits, HistoryQuery, Step};
 
 /// Time that counts towards one period. A list of parts is in time order, and none overlaps another.
@@ -85,6 +85,7 @@ impl HistoryQuery<'_> {
     }
 }
 
+/// A walker that adds each value to the tally of the period in which it holds.
 pub(super) struct Tallier<'a> {
     /// The tag, if it is a state, whose time in each state is counted too.
     state_tag: Option<&'a Tag>,
@@ -93,6 +94,7 @@ pub(super) struct Tallier<'a> {
     parts: &'a [Part],
     pub(super) tallies: Tallies,
     pub(super) takes_hours: bool,
+    /// If there are many more gaps than this, only this many of the longest are kept.
     pub(super) max_gaps: usize,
     /// Whether gaps are added with [`Gaps::push_bounded`], which keeps their total length and not their number.
     bounds_gaps: bool,
@@ -114,7 +116,7 @@ impl<'a> Tallier<'a> {
     }
 
     #[inline]
-    fn reach(&mut self, time: Time) {
+    fn drop_parts_before(&mut self, time: Time) {
         while let [over, rest @ ..] = self.parts
             && over.window.end() <= time
         {
@@ -136,7 +138,7 @@ impl<'a> Tallier<'a> {
 
 impl Walker for Tallier<'_> {
     fn block(&mut self, block: &BlockSummary) -> bool {
-        self.reach(block.window.start());
+        self.drop_parts_before(block.window.start());
         let Some(part) = self.parts.first().filter(|part| part.window.start() < block.window.end()) else {
             return true;
         };
@@ -157,7 +159,7 @@ impl Walker for Tallier<'_> {
     }
 
     fn hour(&mut self, hour: &HourSummary) -> bool {
-        self.reach(hour.window.start());
+        self.drop_parts_before(hour.window.start());
         let Some(&Part { period, .. }) = self.parts.first().filter(|part| part.window.covers(hour.window))
         else {
             return false;
@@ -177,11 +179,11 @@ impl Walker for Tallier<'_> {
 
     #[inline]
     fn hold(&mut self, sample: &Sample, during: Window) {
-        let value = match good(sample) {
+        let value = match value_or_gap(sample) {
             Ok(value) => value,
             Err(reason) => return self.gap(Gap { window: during, reason }),
         };
-        self.reach(during.start());
+        self.drop_parts_before(during.start());
         for part in self.parts {
             let Some(shared) = part.window.overlap(during) else { break };
             self.tallies.periods[part.period].summary.hold(sample, shared);
@@ -195,7 +197,7 @@ impl Walker for Tallier<'_> {
     fn holds(&mut self, mut samples: &[Sample], window: Window) {
         let mut from = window.start();
         while from < window.end() {
-            self.reach(from);
+            self.drop_parts_before(from);
             let part = self.parts.first().copied();
             let inside = part.filter(|part| part.window.start() <= from);
             let until = inside.map(|part| part.window.end()).or(part.map(|part| part.window.start()));

@@ -2,7 +2,7 @@
 
 use crate::{HistoryQuery, WorkBudget};
 
-/// Less work than this is over before a thread has paid for its start.
+/// For fewer steps than this, starting a thread costs more time than it saves.
 const MIN_STEPS: u64 = 1_000_000;
 
 pub(crate) struct Threads<'a> {

@@ -7,9 +7,9 @@ use tagbridge_core::series::{Gap, Gaps, Window};
 use tagbridge_model::Tag;
 
 use crate::HistoryQuery;
-use crate::reason::Reasons;
 use crate::state_class::StateClass;
 use crate::steps::StepReader;
+use crate::stop_reason::Reasons;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Segment {

@@ -23,6 +23,7 @@ const STEADY_DRIFTS: f64 = 2.0;
 const LONG_BASELINE: f64 = 4.0;
 const BEYOND_RANGE: f64 = 2.0;
 
+/// Returns the mean of the blocks' means.
 pub(super) fn level(blocks: &[Cell]) -> f64 {
     mean(blocks.iter().map(|block| block.mean))
 }
@@ -37,16 +38,16 @@ pub(super) struct Baseline<'a> {
     pub mean: f64,
     /// The standard deviation of the samples. It is no less than `floor`.
     pub stddev: f64,
-    /// Half of the smallest difference that means anything.
+    /// Half of the tag's resolution, which is the smallest difference that means anything.
     pub floor: f64,
     /// The standard deviation that the differences between neighbouring blocks imply.
     pub scatter: f64,
     /// The standard deviation of the means of the baseline's quarters.
     pub drift: f64,
     /// The share of a block's distance from the mean that carries over to the next. It is 0 for pure noise.
-    memory: f64,
-    /// The standard deviation of the samples about the level that the block before leads one to expect.
-    pub unexpected: f64,
+    autocorrelation: f64,
+    /// The standard deviation of the samples about the level that is predicted from the previous block.
+    pub prediction_stddev: f64,
     /// How far the furthest block was from the mean.
     pub range: f64,
     /// A factor above 1 for a baseline with few samples, which say little about how far the next may stray.
@@ -69,9 +70,10 @@ impl<'a> Baseline<'a> {
         let differences = blocks.windows(2).map(|pair| pair[1].mean - pair[0].mean);
         let scatter = or_zero(root_mean_square(differences)) / 2f64.sqrt();
         let distances = Vec::from_iter(blocks.iter().map(|block| block.mean - mean));
-        let memory = correlation(&distances, &distances[1..]).max(0.0);
-        let errors = or_zero(root_mean_square(distances.windows(2).map(|pair| pair[1] - memory * pair[0])));
-        let unexpected = (errors.hypot(noise(blocks)) * uncertainty).max(floor);
+        let autocorrelation = correlation(&distances, &distances[1..]).max(0.0);
+        let errors =
+            or_zero(root_mean_square(distances.windows(2).map(|pair| pair[1] - autocorrelation * pair[0])));
+        let prediction_stddev = (errors.hypot(noise(blocks)) * uncertainty).max(floor);
         let range = greatest(distances.iter().map(|distance| distance.abs()));
 
         let further_drift = drift * window_ratio.max(1.0);
@@ -92,8 +94,8 @@ impl<'a> Baseline<'a> {
             floor,
             scatter,
             drift,
-            memory,
-            unexpected,
+            autocorrelation,
+            prediction_stddev,
             range,
             uncertainty,
             abrupt_threshold,
@@ -108,15 +110,17 @@ impl<'a> Baseline<'a> {
 
     /// The likeliest level of the block that follows this one, if nothing changes.
     pub fn expected_after(&self, block: &Cell) -> f64 {
-        self.mean + self.memory * (block.mean - self.mean)
+        self.mean + self.autocorrelation * (block.mean - self.mean)
     }
 
-    /// For each block, how far its samples are from what the block before leads one to expect, as a squared
-    /// multiple of the usual. Unlike the distances of a wandering tag from its mean, these are nearly independent.
+    /// Returns, for each block, the squared distance of its samples from the level that the previous block predicts, as
+    /// a multiple of the baseline's. Unlike the distances of a wandering tag from its mean, these are nearly
+    /// independent.
     pub fn prediction_errors(&self, window: &[Cell]) -> Vec<f64> {
         let previous = std::iter::once(self.block_before(window).unwrap_or(&window[0])).chain(window);
         let square = |(block, previous): (&Cell, &Cell)| {
-            ((block.mean - self.expected_after(previous)).hypot(block.stddev) / self.unexpected).powi(2)
+            ((block.mean - self.expected_after(previous)).hypot(block.stddev) / self.prediction_stddev)
+                .powi(2)
         };
         window.iter().zip(previous).map(square).collect()
     }

@@ -12,19 +12,21 @@ use crate::diagnosis::cells::{Cell, step_for};
 use crate::diagnosis::stats::{greatest, mean, median, root_mean_square, start_of_greatest_run};
 use crate::{Digits, HistoryQuery};
 
-/// The kind of a change is judged on this many blocks from the first that departs, read in at most so many cells.
+/// The kind of a change is judged on this many blocks from the first that departs. They are read in at most
+/// `MAX_FINE_CELLS` cells.
 const BLOCKS_AFTER_ONSET: usize = 8;
 const MAX_FINE_CELLS: usize = 600;
 /// A change is a step if it goes from the first to the second of these shares of its full size within a block and a
 /// half.
-const STEP_FOOT: f64 = 0.2;
-const STEP_SHARE: f64 = 0.6;
+const STEP_START_SHARE: f64 = 0.2;
+const STEP_END_SHARE: f64 = 0.6;
 /// A squared prediction error counts as at most this, so that one block cannot move an onset far.
 const MAX_SQUARE: f64 = 16.0;
 /// The early part of a departure is taken to have at most this multiple of the baseline's variance, however
 /// large it grows later.
 const MAX_EARLY_VARIANCE: f64 = 6.0;
-/// The sum of squared errors beyond the usual that moves an onset back, and that makes earlier swings the change.
+/// An onset is moved back if the squared errors before it exceed the usual by the first of these sums. With the second,
+/// earlier swings count as the change.
 const MIN_EVIDENCE: f64 = 5.0;
 const MIN_SWING_EVIDENCE: f64 = 16.0;
 /// A level within this multiple of the baseline's range may be ordinary wandering.
@@ -43,7 +45,7 @@ pub(super) struct Describer<'a, 'q> {
 }
 
 /// The time around the start of a departure, in cells that are finer than blocks.
-struct CloseUp {
+struct OnsetDetail {
     cells: Vec<Cell>,
     /// The level just before the departure.
     before: f64,
@@ -51,7 +53,7 @@ struct CloseUp {
     smoothed: Vec<f64>,
 }
 
-impl CloseUp {
+impl OnsetDetail {
     /// Whether the values swing to both sides of their earlier level, and do not move to one side.
     fn swings(&self, stddev: f64, usual_noise: f64) -> bool {
         let distances = || self.cells.iter().map(|cell| cell.mean - self.before);
@@ -99,24 +101,25 @@ impl Describer<'_, '_> {
         let highest = greatest(spikes.iter().map(|spike| spike.height()));
         let spike = spikes.iter().copied().find(|spike| spike.height() >= highest / 2.0);
         // A high spike also moves the mean of its block, which must not be taken for a change of level.
-        let mut calm = self.window.to_vec();
+        let mut without_spikes = self.window.to_vec();
         let mut found = Vec::new();
         if let Some(spike) = spike
             && let Some(change) = self.spike(spike)?
         {
             let stddev = noise(self.baseline.blocks);
             for Spike { at, level, .. } in spikes {
-                calm[at] = Cell { mean: level, stddev, ..calm[at] };
+                without_spikes[at] = Cell { mean: level, stddev, ..without_spikes[at] };
             }
             found.push(change);
         }
-        let mut lasting = self.departure(&calm)?;
+        let mut lasting = self.departure(&without_spikes)?;
         if lasting.is_none() {
             lasting = self.flat()?;
         }
         if lasting.is_none() {
-            lasting =
-                beyond_upsets(&calm, self.baseline).map(|found| self.past_upsets(&found)).transpose()?;
+            lasting = beyond_upsets(&without_spikes, self.baseline)
+                .map(|found| self.past_upsets(&found))
+                .transpose()?;
         }
         if let Some(lasting) = lasting {
             let just_before = lasting.onset.plus_millis(-self.block_millis);
@@ -126,14 +129,14 @@ impl Describer<'_, '_> {
         Ok(found)
     }
 
-    /// A departure that goes beyond the baseline's own upsets, which would otherwise hide it.
+    /// Describes a departure that goes beyond the baseline's own upsets, which would otherwise hide it.
     fn past_upsets(&mut self, found: &BeyondUpsets) -> Result<Change> {
         let BeyondUpsets { calm_mean, calm_stddev, blocks, furthest } = found;
         let share = |x: f64| (x - calm_mean) / (furthest - calm_mean);
         // The first block may hold only a part of a step.
-        let is_step = blocks.iter().take(3).any(|block| share(block.mean) >= STEP_SHARE);
+        let is_step = blocks.iter().take(3).any(|block| share(block.mean) >= STEP_END_SHARE);
         let (kind, onset) = match is_step {
-            true => (ChangeKind::Step, self.exact_onset(blocks, 0, |x| share(x) - STEP_SHARE / 2.0)?),
+            true => (ChangeKind::Step, self.exact_onset(blocks, 0, |x| share(x) - STEP_END_SHARE / 2.0)?),
             false => (ChangeKind::Ramp, blocks[0].window.start()),
         };
         let score = (furthest - calm_mean).abs() / calm_stddev;
@@ -144,6 +147,7 @@ impl Describer<'_, '_> {
         Evidence::Numbers { baseline, observed, digits: self.digits }
     }
 
+    /// Finds the first change of level or of noise, and describes it.
     fn departure(&mut self, window: &[Cell]) -> Result<Option<Change>> {
         let baseline = self.baseline;
         let (shift, noisy) = (first_shift(window, baseline), first_noisy_run(window, baseline));
@@ -153,14 +157,14 @@ impl Describer<'_, '_> {
         let errors = baseline.prediction_errors(window);
         let start = earlier_start(&errors, first);
         let end = (start + BLOCKS_AFTER_ONSET).max(first + 2).min(window.len());
-        let close_up = self.close_up(window, start, end)?;
+        let onset_detail = self.onset_detail(window, start, end)?;
         let moved = shift.is_some_and(|at| at < end)
-            || greatest(close_up.smoothed.iter().map(|x| x.abs())) > baseline.abrupt_threshold;
+            || greatest(onset_detail.smoothed.iter().map(|x| x.abs())) > baseline.abrupt_threshold;
         let usual_noise = noise(baseline.blocks);
         let noisy = noisy.filter(|(run, _)| run.start < end).map(|(_, observed)| (usual_noise, observed));
         let is_level =
-            self.tag.kind == Kind::Counter || moved && !close_up.swings(baseline.stddev, usual_noise);
-        let level_change = is_level.then(|| self.shift(window, &close_up)).transpose()?;
+            self.tag.kind == Kind::Counter || moved && !onset_detail.swings(baseline.stddev, usual_noise);
+        let level_change = is_level.then(|| self.shift(window, &onset_detail)).transpose()?;
         // A tag that swung more widely well before it moved this far has become noisier.
         let swung_before = |change: &Change| {
             let before_onset = window.partition_point(|block| block.window.end() <= change.onset);
@@ -172,20 +176,20 @@ impl Describer<'_, '_> {
             self.tag.kind != Kind::Counter
                 && start < first
                 && evidence > MIN_SWING_EVIDENCE
-                && spread > 1.5 * baseline.unexpected
+                && spread > 1.5 * baseline.prediction_stddev
         };
         let level_change = level_change.filter(|change| !swung_before(change));
         // A first swing that stays within the baseline's own range is a part of the noise.
         let mut change = match level_change.filter(|change| change.score >= 2.5 || noisy.is_none()) {
             Some(change) => change,
             None => {
-                let spread = spread_about(close_up.before, &window[start..end]);
+                let spread = spread_about(onset_detail.before, &window[start..end]);
                 let (usual, observed) = noisy.unwrap_or((baseline.stddev, spread));
                 // Later bursts may be larger, and must not draw the onset away from a start that is already known.
                 let latest =
                     window[if start < first { (start + 2).min(end - 1) } else { end - 1 }].window.end();
-                let cells = &close_up.cells
-                    [..close_up.cells.partition_point(|cell| cell.window.start() < latest).max(1)];
+                let cells = &onset_detail.cells
+                    [..onset_detail.cells.partition_point(|cell| cell.window.start() < latest).max(1)];
                 self.noisier(usual, observed, cells)?
             }
         };
@@ -204,7 +208,7 @@ impl Describer<'_, '_> {
         Ok(Some(change))
     }
 
-    fn close_up(&mut self, window: &[Cell], start: usize, end: usize) -> Result<CloseUp> {
+    fn onset_detail(&mut self, window: &[Cell], start: usize, end: usize) -> Result<OnsetDetail> {
         // The block just before the start may already hold a part of the change.
         let from = start.saturating_sub(1);
         let before = match (from, self.baseline.block_before(window)) {
@@ -220,12 +224,12 @@ impl Describer<'_, '_> {
         }
         let half_block = (self.block_millis / step / 2).max(1) as usize;
         let smooth = |at: usize| level(&cells[at..(at + half_block).min(cells.len())]) - before;
-        Ok(CloseUp { smoothed: (0..cells.len()).map(smooth).collect(), cells, before })
+        Ok(OnsetDetail { smoothed: (0..cells.len()).map(smooth).collect(), cells, before })
     }
 
-    /// A step or a ramp, judged on the first swing to one side.
-    fn shift(&mut self, window: &[Cell], close_up: &CloseUp) -> Result<Change> {
-        let CloseUp { cells, before, smoothed } = close_up;
+    /// Describes a change of level as a step or a ramp, judging by its first move to one side.
+    fn shift(&mut self, window: &[Cell], onset_detail: &OnsetDetail) -> Result<Change> {
+        let OnsetDetail { cells, before, smoothed } = onset_detail;
         let baseline = self.baseline;
         let largest = greatest(smoothed.iter().map(|x| x.abs()));
         let clear = baseline.abrupt_threshold.min(largest * 0.75);
@@ -239,13 +243,16 @@ impl Describer<'_, '_> {
         let onset_at =
             start_of_greatest_run(cells[..swing_end].iter().map(|cell| beyond(cell.mean))).unwrap_or(0);
         let onset = cells[onset_at].window.start();
-        let reached =
-            (onset_at..swing_end).find(|at| sign * smoothed[*at] >= STEP_SHARE * peak).unwrap_or(onset_at);
-        let left =
-            smoothed[..reached].iter().rposition(|x| sign * x <= STEP_FOOT * peak).map_or(0, |at| at + 1);
+        let reached = (onset_at..swing_end)
+            .find(|at| sign * smoothed[*at] >= STEP_END_SHARE * peak)
+            .unwrap_or(onset_at);
+        let left = smoothed[..reached]
+            .iter()
+            .rposition(|x| sign * x <= STEP_START_SHARE * peak)
+            .map_or(0, |at| at + 1);
         let rise_millis = cells[reached].window.start().millis_since(cells[left].window.start());
         let swing_millis = cells[swing_end - 1].window.end().millis_since(onset);
-        // A slow ramp gains little within the close-up, and is already well above the baseline where that begins.
+        // A slow ramp rises little within the detailed cells, and is already well above the baseline where they begin.
         let was_near_baseline = sign * (before - baseline.mean) <= peak / 4.0;
         let is_quick = rise_millis <= (3 * self.block_millis / 2).min(swing_millis / 5);
         let is_jump = rise_millis <= self.block_millis / 2 && peak > baseline.abrupt_threshold;
@@ -265,10 +272,10 @@ impl Describer<'_, '_> {
             let began = window[run.start].window;
             let mut onset = if began.end() <= onset { began.start() } else { onset };
             // A tag may have been wandering towards the ramp before it. The straight line then tells where it began.
-            let foot = cells[left].window.start().plus_millis(-rise_millis / 2);
-            let wandered = window[run.clone()].iter().take_while(|block| block.window.end() <= foot);
+            let ramp_start = cells[left].window.start().plus_millis(-rise_millis / 2);
+            let wandered = window[run.clone()].iter().take_while(|block| block.window.end() <= ramp_start);
             if greatest(wandered.map(away)) <= WANDERED_RANGES * baseline.range {
-                onset = onset.max(foot.min(cells[onset_at].window.start()));
+                onset = onset.max(ramp_start.min(cells[onset_at].window.start()));
             }
             (ChangeKind::Ramp, onset, baseline.mean + sign * furthest)
         };
@@ -277,6 +284,7 @@ impl Describer<'_, '_> {
         Ok(Change::new(kind, self.numbers(baseline.mean, observed), onset, score))
     }
 
+    /// Describes a rise in noise from the standard deviation `usual` to `observed`.
     fn noisier(&mut self, usual: f64, observed: f64, cells: &[Cell]) -> Result<Change> {
         let usual_or_floor = usual.max(self.baseline.floor);
         let ratio = observed / usual_or_floor;
@@ -302,7 +310,8 @@ impl Describer<'_, '_> {
         Ok(Some(Change { until: (run.end < window.len()).then_some(time.end()), ..change }))
     }
 
-    /// `None` if the value has not come back by the end of the window, and counts as a change of level.
+    /// Describes a spike. It returns `None` if the value has not come back by the end of the window and counts as a
+    /// change of level.
     fn spike(&mut self, spike: Spike) -> Result<Option<Change>> {
         let sign = (spike.peak - spike.level).signum();
         let beyond = |x: f64| sign * (x - spike.level) - spike.height() / 2.0;
@@ -328,8 +337,8 @@ impl Describer<'_, '_> {
         Ok(selected.filter_map(|step| Some((step.window, step.value.ok()?))).collect())
     }
 
-    /// The sample near cell `at` that begins the run with the greatest sum of `beyond`, which is positive for a
-    /// value that is more like those after the change than those before it.
+    /// Returns the time of the sample near cell `at` at which the change began. `beyond` is positive for a value that
+    /// is more like those after the change than those before it. The onset begins the run with its greatest sum.
     fn exact_onset(&mut self, cells: &[Cell], at: usize, beyond: impl Fn(f64) -> f64) -> Result<Time> {
         if self.tag.kind == Kind::Counter {
             return Ok(cells[at].window.start());

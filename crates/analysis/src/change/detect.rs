@@ -8,21 +8,21 @@ use crate::diagnosis::flat::flat_runs;
 use crate::diagnosis::stats::{greatest, median, or_zero};
 
 /// A move this many times the baseline's fastest is not drift.
-const ABRUPT: f64 = 3.5;
+const ABRUPT_FACTOR: f64 = 3.5;
 /// For an abrupt move or a brief departure, the threshold is multiplied by this.
-const FURTHER: f64 = 2.0;
+const FAR_FACTOR: f64 = 2.0;
 /// Noisier blocks exceed these multiples of the baseline's usual noise and of its noisiest run of blocks.
 const NOISIER_THAN_USUAL: f64 = 2.0;
 const NOISIER_THAN_NOISIEST: f64 = 1.5;
-/// A flat line lasts this many times as long as the baseline's longest, counted in blocks and plus one.
-const FLATTER: usize = 3;
+/// A flat run counts as a change if it has at least this many times as many blocks as the baseline's longest plus one.
+const FLAT_FACTOR: usize = 3;
 /// A spike stands out from the blocks beside it by these multiples of their noise and of the baseline's largest.
 const SPIKE_NOISES: f64 = 10.0;
 const SPIKE_BEYOND_BASELINE: f64 = 2.5;
 /// It is also this many of the baseline's standard deviations high, so that it is large compared with slow wandering.
 const SPIKE_STDDEVS: f64 = 6.0;
 
-/// The unbroken run of blocks around `at` that pass.
+/// Returns the unbroken run of blocks around `at` for which `passes` is true.
 pub(super) fn run_around(blocks: &[Cell], at: usize, passes: impl Fn(&Cell) -> bool) -> Range<usize> {
     let start = blocks[..at].iter().rposition(|block| !passes(block)).map_or(0, |before| before + 1);
     start..at + 1 + blocks[at + 1..].iter().take_while(|block| passes(block)).count()
@@ -37,25 +37,26 @@ fn is_brief(run: &Range<usize>, window: &[Cell]) -> bool {
 pub(super) fn first_shift(window: &[Cell], baseline: &Baseline) -> Option<usize> {
     let spans = 2..=(baseline.blocks.len() / 4).clamp(2, 12);
     let fastest = std::cell::LazyCell::new(|| Vec::from_iter(spans.map(|n| (n, baseline.fastest_move(n)))));
-    let adjoins = baseline.block_before(window);
+    let block_before = baseline.block_before(window);
     (0..window.len()).find(|&at| {
         let sign = (window[at].mean - baseline.mean).signum();
-        let away = |block: &Cell| sign * (block.mean - baseline.mean);
+        let distance = |block: &Cell| sign * (block.mean - baseline.mean);
         // The mean of a noisy block is itself uncertain. One block alone must go twice as far as two in a row.
-        let surely = |block: &Cell| away(block) - 2.0 * block.stddev / (block.samples.max(1) as f64).sqrt();
-        let (own, next) = (surely(&window[at]), window.get(at + 1).map_or(0.0, surely));
+        let least_distance =
+            |block: &Cell| distance(block) - 2.0 * block.stddev / (block.samples.max(1) as f64).sqrt();
+        let (own, next) = (least_distance(&window[at]), window.get(at + 1).map_or(0.0, least_distance));
         let lasting = own.min(next).max(own / 2.0);
         if lasting <= baseline.abrupt_threshold {
             return false;
         }
-        let (departure, is_far) = (away(&window[at]), lasting > FURTHER * baseline.abrupt_threshold);
-        if !is_far && is_brief(&run_around(window, at, |block| away(block) > departure / 2.0), window) {
+        let (departure, is_far) = (distance(&window[at]), lasting > FAR_FACTOR * baseline.abrupt_threshold);
+        if !is_far && is_brief(&run_around(window, at, |block| distance(block) > departure / 2.0), window) {
             return false;
         }
         let is_abrupt = |&(across, fastest): &(usize, f64)| {
-            let earlier = at.checked_sub(across).map(|earlier| &window[earlier]).or(adjoins);
-            let rise = departure - earlier.map_or(0.0, away);
-            rise >= departure / 2.0 && rise > ABRUPT * fastest
+            let earlier = at.checked_sub(across).map(|earlier| &window[earlier]).or(block_before);
+            let rise = departure - earlier.map_or(0.0, distance);
+            rise >= departure / 2.0 && rise > ABRUPT_FACTOR * fastest
         };
         lasting > baseline.threshold || is_far && fastest.iter().any(is_abrupt)
     })
@@ -94,7 +95,7 @@ pub(super) fn first_noisy_run(window: &[Cell], baseline: &Baseline) -> Option<(R
         let run = around.start..around.end.max(at + blocks.len());
         let noisy = window[run.start..].iter().filter(|block| is_noisy(block)).count();
         let lasts = run.end == window.len() || 5 * noisy.max(around.len()) >= window.len();
-        (lasts || lasting > FURTHER * threshold).then(|| (run.clone(), noise(&window[run])))
+        (lasts || lasting > FAR_FACTOR * threshold).then(|| (run.clone(), noise(&window[run])))
     })
 }
 
@@ -107,7 +108,7 @@ pub(super) fn flat_run(window: &[Cell], baseline: &Baseline) -> Option<Range<usi
     let run = longest_flat(window);
     let moving = baseline.blocks.iter().filter(|block| !block.is_flat()).count();
     let always_moved = 5 * moving >= 4 * baseline.blocks.len();
-    (always_moved && run.len() >= FLATTER * (longest_flat(baseline.blocks).len() + 1)).then_some(run)
+    (always_moved && run.len() >= FLAT_FACTOR * (longest_flat(baseline.blocks).len() + 1)).then_some(run)
 }
 
 #[derive(Clone, Copy)]
@@ -119,7 +120,8 @@ pub(super) struct Spike {
 }
 
 impl Spike {
-    /// The extreme of a block that is further beyond the levels of both of its neighbours.
+    /// Measures how far a block's minimum and maximum lie beyond the levels of its neighbours, and returns the further
+    /// one.
     fn of(blocks: &[Cell], at: usize) -> Spike {
         let beside = match at {
             0 => [1, 2],

@@ -1,8 +1,9 @@
-//! How a window departs from a baseline, measured against each tag's own noise.
+//! Finds how a window departs from a baseline, measured against each tag's own noise.
 //!
-//! A numeric tag is read as blocks: cells with several samples each. `detect` finds the first block that departs
-//! from what `baseline` measured, and `describe` reads the time around it more finely for the kind and the onset.
-//! `upsets` finds a departure that the baseline's own upsets would hide.
+//! A numeric tag is read as blocks. Here a block is a cell (a summary of a fixed interval) that is wide enough to have
+//! several samples, and is not a stored block of history. `detect` finds the first block that departs from what
+//! `baseline` measured, and `describe` reads the time around it more finely for the kind and the onset. `upsets` finds
+//! a departure that the baseline's own upsets would hide.
 
 mod baseline;
 mod describe;

@@ -1,4 +1,4 @@
-//! A state or text that is new, or that takes far more of the time than it did.
+//! Finds a state or text that is new, or that takes far more of the time than it did in the baseline.
 
 use std::sync::Arc;
 

@@ -47,21 +47,22 @@ pub(super) fn beyond_upsets(window: &[Cell], baseline: &Baseline) -> Option<Beyo
     let threshold = calm.threshold.min(2.0 * calm.abrupt_threshold * ratio.max(1.0));
     let on_side = |sign: f64| {
         let away = |block: &Cell| sign * (block.mean - calm.mean);
-        let reach = greatest(baseline.blocks.iter().map(away));
+        let furthest_upset = greatest(baseline.blocks.iter().map(away));
         let is_upset = |block: &Cell| away(block) > bound;
         let upsets =
             baseline.blocks.chunk_by(|a, b| is_upset(a) == is_upset(b)).filter(|run| is_upset(&run[0]));
         let min_millis = SHARE_OF_LONGEST * greatest(upsets.map(millis));
 
         // An upset to the other side, such as a stop, does not interrupt a departure.
-        let dips = |block: &Cell| [block.min, block.max].iter().any(|x| sign * (calm.mean - x) > threshold);
-        let window = Vec::from_iter(window.iter().copied().filter(|block| !dips(block)));
-        let is_beyond = |block: &Cell| away(block) > reach.max(calm.abrupt_threshold);
+        let is_opposite_upset =
+            |block: &Cell| [block.min, block.max].iter().any(|x| sign * (calm.mean - x) > threshold);
+        let window = Vec::from_iter(window.iter().copied().filter(|block| !is_opposite_upset(block)));
+        let is_beyond = |block: &Cell| away(block) > furthest_upset.max(calm.abrupt_threshold);
         let is_enough = |run: &&[Cell]| {
             is_beyond(&run[0])
                 && run.len() >= MIN_BLOCKS
                 && millis(run) >= min_millis
-                && greatest(run.iter().map(away)) > (FURTHER_THAN_UPSETS * reach).max(threshold)
+                && greatest(run.iter().map(away)) > (FURTHER_THAN_UPSETS * furthest_upset).max(threshold)
         };
         let beyond = window.chunk_by(|a, b| is_beyond(a) == is_beyond(b)).find(is_enough)?;
         let at = window.partition_point(|block| block.window.end() <= beyond[0].window.start());

@@ -14,7 +14,8 @@ use crate::calendar::{DAY, HOUR, MINUTE, SECOND};
 use crate::query::BLOCK_MILLIS;
 use crate::{Digits, HistoryQuery, Part, Tally};
 
-/// The usual sampling intervals. Those from 15 minutes on are multiples of it.
+/// The lengths that a cell can have, which are the usual sampling intervals. Those from 15 minutes on are multiples of
+/// 15 minutes.
 #[rustfmt::skip]
 const STEPS: [i64; 29] = [
     10, 20, 50, 100, 200, 250, 500,
@@ -50,7 +51,7 @@ pub fn grid(window: Window, step: i64) -> impl Iterator<Item = Window> {
     (first..).map_while(move |n| Window::new(boundary(n), boundary(n + 1)).overlap(window))
 }
 
-/// The numbers are NaN in a cell with good values for less than half of the step.
+/// A summary of one interval. Its numbers are NaN if it has good values for less than half of the step.
 #[derive(Clone, Copy, Debug)]
 pub struct Cell {
     pub window: Window,
@@ -105,7 +106,7 @@ pub struct Cells {
     pub step: i64,
     pub cells: Vec<Cell>,
     pub digits: Digits,
-    /// In all of the window, including any time that was not selected.
+    /// The gaps in all of the window, including any time that was not selected.
     pub gaps: Gaps,
 }
 

@@ -26,7 +26,8 @@ const MIN_CHANGES: usize = 24;
 /// Changes are taken between means of 1, 4, 16 and 64 cells, since noise hides a slow relation in single cells.
 const SCALES: [usize; 4] = [1, 4, 16, 64];
 const MIN_CORRELATION: f64 = 0.3;
-/// In standard deviations. It is high because many tags, lags and scales are tried.
+/// A correlation must be this many standard deviations from 0. This is high because many tags, lags and scales are
+/// tried.
 const SIGNIFICANCE: f64 = 5.0;
 const MAX_AUTOCORRELATION_LAG: usize = 24;
 
@@ -135,10 +136,11 @@ impl Reference {
             // Bartlett's formula gives the number of independent pairs. A smooth curve, or a setpoint that moved once,
             // has even fewer: no more than it has turning points.
             let shared = own.values.iter().zip(&other.values).filter(|(a, b)| !(*a + *b).is_nan()).count();
-            let alike: f64 =
+            let autocorrelation_product: f64 =
                 own.autocorrelations.iter().zip(&other.autocorrelations).map(|(a, b)| a * b).sum();
             let turns = own.sign_changes.min(other.sign_changes);
-            let independent = (shared as f64 / (1.0 + 2.0 * alike).max(1.0)).min(3.0 * turns as f64);
+            let independent =
+                (shared as f64 / (1.0 + 2.0 * autocorrelation_product).max(1.0)).min(3.0 * turns as f64);
             let significance = correlation.abs().min(0.999).atanh() * (independent - 3.0).max(0.0).sqrt();
             matches.push(Match {
                 scale: *scale,
@@ -239,7 +241,8 @@ impl HistoryQuery<'_> {
         Ok(found)
     }
 
-    /// As many candidates as can be decoded in time, chosen by their quarter-hour means, in their own order.
+    /// Chooses as many candidates as the sample budget allows, by how well their quarter-hour means correlate. It
+    /// returns them in the model's order.
     fn screen<'a>(
         &mut self,
         coarse: &Reference,

@@ -17,7 +17,7 @@ const SKEW_MILLIS: i64 = 2 * SECOND;
 /// This bounds memory. In a window with more stops, those shorter than its length divided by this count as running.
 const MAX_STOPS: usize = 50_000;
 
-/// The times in which a machine ran and did not, in order. Neighbours differ.
+/// The periods in which a machine ran and did not run, in order. Running and stopped periods alternate.
 pub(super) struct Runs {
     list: Vec<(Window, bool)>,
     /// The length of the window, in milliseconds.
@@ -67,14 +67,14 @@ impl Runs {
     }
 }
 
-/// A state of unknown meaning counts as running.
+/// Whether this state means that the machine runs. A state of unknown meaning counts as running.
 pub(super) fn is_running(tag: &Tag, state: &str) -> bool {
     matches!(StateClass::of(tag, state), StateClass::Running | StateClass::Other)
 }
 
 /// Whether this main state tag, or its asset's `oee`, tells running from stopped. The states `ok` and `alarm` do not.
 pub fn tells_running(asset: &Asset, tag: &Tag) -> bool {
-    let is_telling = |state: &str| {
+    let is_running_or_stop = |state: &str| {
         matches!(StateClass::of(tag, state), StateClass::Running | StateClass::Stopped)
             && !tag.abnormal.iter().any(|name| same_state(name, state))
     };
@@ -82,7 +82,7 @@ pub fn tells_running(asset: &Asset, tag: &Tag) -> bool {
         || tag.kind == Kind::Text
         || !tag.stops.is_empty()
         || is_running_flag(tag)
-        || tag.states.iter().any(|(_, name)| is_telling(name))
+        || tag.states.iter().any(|(_, name)| is_running_or_stop(name))
 }
 
 pub fn total_millis(spans: &[Window]) -> i64 {

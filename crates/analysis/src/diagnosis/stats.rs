@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// NaN if there is no value.
+/// Returns the mean, or NaN if there is no value.
 pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let (mut sum, mut count) = (0.0, 0.0);
     for x in values {

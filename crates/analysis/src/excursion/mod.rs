@@ -1,4 +1,4 @@
-//! When a tag was past its limits or in an abnormal state.
+//! Finds the periods in which a tag was past its limits or in an abnormal state.
 
 mod side;
 
@@ -10,7 +10,7 @@ use tagbridge_model::{Level, Limits, Tag};
 
 use self::side::Side;
 use crate::calendar::{DAY, HOUR, MINUTE, round_down};
-use crate::query::good;
+use crate::query::value_or_gap;
 use crate::{Bounds, HistoryQuery, LimitState, Step};
 
 /// How far to look back, in turn, to learn whether an excursion was under way at the window's start.
@@ -32,7 +32,7 @@ pub struct Excursion {
     /// The furthest value, or the first abnormal state.
     pub peak: Extreme,
     pub began_before: bool,
-    /// It had not been seen to end by the window's end.
+    /// Whether it had not been seen to end by the window's end.
     pub continues_after: bool,
 }
 
@@ -153,20 +153,20 @@ impl Walker for ExcursionWalker<'_> {
         if !self.tag.abnormal.is_empty() && !block.summary.is_flat() {
             return false;
         }
-        self.sides.iter_mut().for_each(|side| side.apply(bounds));
+        self.sides.iter_mut().for_each(|side| side.set_limits(bounds));
         let [Some(high), Some(low)] = self.sides.each_ref().map(|side| side.block_position(self.tag, block))
         else {
             return false;
         };
         for (side, (position, peak)) in self.sides.iter_mut().zip([high, low]) {
-            side.stay(block.window, position, &peak.value, peak.at);
+            side.add_hold(block.window, position, &peak.value, peak.at);
         }
         true
     }
 
     #[inline]
     fn hold(&mut self, sample: &Sample, during: Window) {
-        let value = match good(sample) {
+        let value = match value_or_gap(sample) {
             Ok(value) => value,
             Err(reason) => return self.gap(Gap { window: during, reason }),
         };
@@ -176,9 +176,9 @@ impl Walker for ExcursionWalker<'_> {
             match &step.value {
                 Ok(Some(bounds)) => {
                     for side in self.sides.iter_mut() {
-                        side.apply(bounds);
+                        side.set_limits(bounds);
                         let position = side.position(value, self.tag.is_abnormal(value));
-                        side.stay(shared, position, value, shared.start());
+                        side.add_hold(shared, position, value, shared.start());
                     }
                 }
                 Ok(None) => self.sides.iter_mut().for_each(|side| side.close(shared.start(), true)),
@@ -194,8 +194,8 @@ impl Walker for ExcursionWalker<'_> {
         match self.bounds_throughout(window).map(|step| &step.value) {
             Some(Ok(Some(bounds))) if is_plain => {
                 for side in self.sides.iter_mut() {
-                    side.apply(bounds);
-                    side.follow(samples, window);
+                    side.set_limits(bounds);
+                    side.add_samples(samples, window);
                 }
             }
             _ => each_hold(samples, window).for_each(|(sample, during)| self.hold(sample, during)),

@@ -1,4 +1,5 @@
-//! Following a value past the limits on one side, high or low.
+//! Tracks a value against the limits on one side, high or low. Arrays of two are indexed by rank: 0 is the inner limit,
+//! such as `high`, and 1 the outer one, such as `high_high`.
 
 use std::cmp::Ordering;
 
@@ -7,12 +8,12 @@ use tagbridge_model::{Level, Tag};
 
 use super::{Excursion, LevelPassed};
 use crate::digits::decimal_sum;
-use crate::limits::Edge;
+use crate::limits::PreparedLimit;
 use crate::{Bounds, LimitState};
 
 /// Where a value lies on one side.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Position {
+pub(super) struct LimitPosition {
     /// Whether it is past the inner limit, and the outer one.
     past: [bool; 2],
     /// Whether it is back within the limit by at least the deadband.
@@ -21,16 +22,16 @@ pub(super) struct Position {
 
 /// An unbroken time past one limit.
 #[derive(Clone, Copy)]
-struct Run {
+struct TimePastLimit {
     since: Time,
-    /// `None` until the run reaches the window; then the limit at that moment.
+    /// This is `None` until the run reaches the window, and then the limit at that moment.
     limit: Option<Option<f64>>,
 }
 
 /// An excursion under way, or one that may yet last for the delay.
 struct OpenExcursion {
     start: Time,
-    runs: [Option<Run>; 2],
+    runs: [Option<TimePastLimit>; 2],
     /// The mildest level that has lasted for the delay, inside the window or not, as a rank and a limit.
     lasted: Option<(usize, Option<f64>)>,
     /// The worst level that has lasted for the delay and reaches into the window.
@@ -48,9 +49,10 @@ pub(super) struct Side {
     levels: [Level; 2],
     beyond: Ordering,
     limits: [Option<f64>; 2],
+    /// The value that ends an excursion, which is the inner limit moved inwards by the deadband.
     clear_at: Option<f64>,
     /// The two limits, and `clear_at`.
-    edges: [Edge; 3],
+    prepared_limits: [PreparedLimit; 3],
     open: Option<OpenExcursion>,
     /// Whether the state at the window's start is certain, so that looking further back would change nothing.
     pub start_is_known: bool,
@@ -77,7 +79,7 @@ impl Side {
             beyond,
             limits: [None; 2],
             clear_at: None,
-            edges: [Edge::new(None, beyond); 3],
+            prepared_limits: [PreparedLimit::new(None, beyond); 3],
             open: None,
             start_is_known: false,
             found: Vec::new(),
@@ -85,26 +87,27 @@ impl Side {
     }
 
     #[inline]
-    pub(super) fn apply(&mut self, bounds: &Bounds) {
+    pub(super) fn set_limits(&mut self, bounds: &Bounds) {
         let limits = self.levels.map(|level| bounds[level as usize]);
         if limits != self.limits {
             let inward = if self.beyond == Ordering::Greater { -self.deadband } else { self.deadband };
             self.clear_at = limits[0].or(limits[1]).map(|limit| decimal_sum(limit, inward));
             self.limits = limits;
-            self.edges = [limits[0], limits[1], self.clear_at].map(|limit| Edge::new(limit, self.beyond));
+            self.prepared_limits =
+                [limits[0], limits[1], self.clear_at].map(|limit| PreparedLimit::new(limit, self.beyond));
         }
     }
 
     #[inline(always)]
-    pub(super) fn position(&self, value: &Value, is_abnormal: bool) -> Position {
-        let is_past = |edge: usize| self.edges[edge].is_passed_by(value);
+    pub(super) fn position(&self, value: &Value, is_abnormal: bool) -> LimitPosition {
+        let is_past = |index: usize| self.prepared_limits[index].is_passed_by(value);
         let past = [is_past(0) | (is_abnormal & (self.beyond == Ordering::Greater)), is_past(1)];
-        Position { past, clear: !(past[0] | past[1] | is_past(2)) }
+        LimitPosition { past, clear: !(past[0] | past[1] | is_past(2)) }
     }
 
-    /// The value was at `position` throughout `during`, and furthest out at `peak_at`.
+    /// Records that the value was at `position` throughout `during`, and furthest out at `peak_at`.
     #[inline(always)]
-    pub(super) fn stay(&mut self, during: Window, position: Position, peak: &Value, peak_at: Time) {
+    pub(super) fn add_hold(&mut self, during: Window, position: LimitPosition, peak: &Value, peak_at: Time) {
         if position.clear {
             return self.close(during.start(), true);
         }
@@ -134,7 +137,7 @@ impl Side {
                 let first = LevelPassed { level, limit, start: part.start(), millis: 0 };
                 open.passed[rank].get_or_insert(first).millis += part.millis();
             }
-            let run = open.runs[rank].get_or_insert(Run { since: during.start(), limit: None });
+            let run = open.runs[rank].get_or_insert(TimePastLimit { since: during.start(), limit: None });
             run.limit = run.limit.or(inside.then_some(self.limits[rank]));
             if during.end().millis_since(run.since) >= self.delay {
                 self.start_is_known |= run.since < self.window.start();
@@ -153,7 +156,7 @@ impl Side {
 
     /// The fast path for good numbers that fill `window`, which must lie wholly inside or outside the query's
     /// window. Consecutive samples in one position are handled together.
-    pub(super) fn follow(&mut self, samples: &[Sample], window: Window) {
+    pub(super) fn add_samples(&mut self, samples: &[Sample], window: Window) {
         let mut values = samples.iter().filter_map(|sample| Some((sample.time, sample.value.as_ref()?)));
         let Some((_, first)) = values.next().filter(|_| self.clear_at.is_some()) else {
             return self.close(window.start(), true);
@@ -163,13 +166,13 @@ impl Side {
         for (time, value) in values {
             let next = self.position(value, false);
             if next != position {
-                self.stay(Window::new(from, time), position, peak.1, peak.0);
+                self.add_hold(Window::new(from, time), position, peak.1, peak.0);
                 (from, position, peak) = (time, next, (time, value));
             } else if !position.clear && value.compare(peak.1) == Some(self.beyond) {
                 peak = (time, value);
             }
         }
-        self.stay(Window::new(from, window.end()), position, peak.1, peak.0);
+        self.add_hold(Window::new(from, window.end()), position, peak.1, peak.0);
     }
 
     /// Ends the open excursion, if any. `seen` is false if the data ended and the value was not seen to return.
@@ -195,14 +198,14 @@ impl Side {
         self.open = None;
     }
 
-    /// One position for a whole block, with its furthest value, if the order of its samples cannot matter.
-    /// With `None`, the samples must be read.
+    /// Returns one position for a whole block, with its furthest value, if the order of its samples cannot matter. If
+    /// it returns `None`, the samples must be read.
     #[inline(always)]
     pub(super) fn block_position<'a>(
         &self,
         tag: &Tag,
         block: &'a BlockSummary,
-    ) -> Option<(Position, &'a Extreme)> {
+    ) -> Option<(LimitPosition, &'a Extreme)> {
         let (min, max) = (block.summary.min.as_ref()?, block.summary.max.as_ref()?);
         let (near, far) = if self.beyond == Ordering::Greater { (min, max) } else { (max, min) };
         let position = |extreme: &Extreme| self.position(&extreme.value, tag.is_abnormal(&extreme.value));

@@ -20,7 +20,8 @@ pub(super) struct Needs {
     pub texts: bool,
 }
 
-/// Sums are of distances from the first value and the first time. These are small, so their squares do not cancel.
+/// The sums of one series in one row. They are sums of distances from the first value and the first time. Those
+/// distances are small, so their squares suffer no cancellation error.
 pub(super) struct Accumulator {
     pub good_millis: i64,
     first: f64,
@@ -117,7 +118,8 @@ impl Accumulator {
         self.transitions += rows.filter(turns_true).count() as u64;
     }
 
-    /// This serves the mean, the extremes, the standard deviation and the integral, and nothing in [`Needs`].
+    /// Adds a stored summary. That is enough for the mean, the extremes, the standard deviation and the integral, but
+    /// for nothing in [`Needs`].
     pub fn add_summary(&mut self, summary: &Summary) {
         let number = |extreme: &Option<tagbridge_core::series::Extreme>| extreme.as_ref()?.value.number();
         let (Some(min), Some(max)) = (number(&summary.min), number(&summary.max)) else { return };
@@ -151,7 +153,7 @@ impl Accumulator {
         self.transitions = transitions;
     }
 
-    /// It is NaN where there was no good time.
+    /// Returns the statistic, or NaN if there was no good time.
     pub fn number(&mut self, statistic: Statistic) -> f64 {
         let millis = self.good_millis as f64;
         let result = match statistic {

@@ -10,9 +10,9 @@ use tagbridge_model::formula::Measure;
 
 use super::column::{Column, LEFT_OUT, UNDEFINED};
 use super::evaluator::{Evaluated, Evaluator};
+use super::measure_inputs::{SeriesData, held_before, read, steps_to_summarise};
 use super::plan::{Plan, PlannedCounter, RowSums};
 use super::request::{MeasureRequest, MeasuredRow, Measurements};
-use super::series::{SeriesData, held_before, read, steps_to_summarise};
 use crate::calendar::SECOND;
 use crate::{Digits, Part, TooMuchWork};
 
@@ -78,19 +78,19 @@ impl<'a> Batch<'a> {
         Window::new(self.periods[0].window.start(), end(&self.periods).max(end(&self.counter_periods)))
     }
 
-    /// Adds the next time, and moves each row to the result once its period is over.
+    /// Adds the next window, and moves each row to the result once its period is over.
     pub fn add(&mut self, evaluator: &mut Evaluator, window: Window) -> Result<()> {
         evaluator.in_chunks(window, |evaluator, chunk| {
             self.add_chunk(evaluator, chunk).map(|()| self.close_rows(evaluator, chunk.end()))
         })
     }
 
-    /// Adds a time whose rows are to be merged into another batch.
+    /// Adds a window whose rows will be merged into another batch.
     pub fn add_leaving_rows_open(&mut self, evaluator: &mut Evaluator, window: Window) -> Result<()> {
         evaluator.in_chunks(window, |evaluator, chunk| self.add_chunk(evaluator, chunk))
     }
 
-    /// Adds the open rows of the next time, which are not grouped.
+    /// Adds the open rows of a batch that covers the next window. Those rows must not be grouped.
     pub fn merge(&mut self, later: Batch) {
         for mut later in later.open {
             let row = self.row(later.period, None);
@@ -114,7 +114,8 @@ impl<'a> Batch<'a> {
         })
     }
 
-    /// The parts, cut by group, with positions in `open` in place of periods. It also gives the time in no group.
+    /// Cuts the parts wherever the group changes, and gives each piece the position of its row in `open` as its
+    /// `period`. It also returns the milliseconds that are in no group.
     fn by_row(
         &mut self,
         evaluator: &Evaluator,
@@ -154,7 +155,8 @@ impl<'a> Batch<'a> {
         let condition =
             request.condition.map(|kept| evaluator.condition_with_previous(&kept.expr, chunk)).transpose()?;
         let (all_parts, ungrouped_millis) = self.by_row(evaluator, periods, groups.as_ref())?;
-        // Cutting the parts wherever a condition chatters is slow, so the series are masked with it in place of that.
+        // Cutting the parts at every change of a condition that chatters is slow. In that case the condition is instead
+        // applied to each series as a mask.
         let mask = condition.as_ref().map(|(holds, _)| holds).filter(|holds| {
             holds.len() as i64 > 1 + chunk.millis() / CHATTER_MILLIS
                 && chunk.start() >= evaluator.query.summaries_until

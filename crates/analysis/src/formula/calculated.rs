@@ -1,4 +1,4 @@
-//! A formula as a stream of samples and gaps, so that all arithmetic on tags works on calculated ones too.
+//! Presents a formula as a stream of samples and gaps, so that all arithmetic on tags works on calculated tags too.
 
 use anyhow::Result;
 use tagbridge_core::series::{Gap, GapReason, Sample, Time, Value, Walker, Window};
@@ -149,7 +149,7 @@ impl<'a> HistoryQuery<'a> {
     ) -> Result<()> {
         let (mut from, until) = (window.start(), self.summaries_until.min(window.end()));
         let form = (walker.takes_hours() && from < until).then(|| self.hourly_form(expr)).flatten();
-        // Only a measure can be content with the mean. Its plan has made sure of that.
+        // A form that gives only the mean is enough only for a measure, whose plan has checked that it needs no more.
         if let Some(form) = form.filter(|form| form.gives_spread() || matches!(output, Output::Exact)) {
             for start in (from.millis()..until.millis()).step_by(SUMMARISED_AT_ONCE as usize) {
                 let start = Time::from_millis(start);

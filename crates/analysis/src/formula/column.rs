@@ -8,11 +8,12 @@ use tagbridge_core::series::{GapReason, Time, Window};
 
 use crate::Part;
 
-/// The gap of a result that is not finite.
+/// This NaN marks a gap in which a result is not finite.
 pub(super) const UNDEFINED: f64 = f64::from_bits(QUIET_NAN);
-/// The gap of samples that have expired. It is the first of the reasons in [`Symbols`].
+/// This NaN marks a gap in which samples have expired. It is the first of the reasons in [`Symbols`].
 pub(super) const EXPIRED: f64 = f64::from_bits(QUIET_NAN | 1);
-/// Marks time that a measure's condition leaves out. It is no gap, and only the measure's sums meet it.
+/// This NaN marks time that a measure's condition leaves out. It is not a gap, and occurs only in the columns that a
+/// measure sums.
 pub(super) const LEFT_OUT: f64 = f64::from_bits(QUIET_NAN | 1 << 8);
 const QUIET_NAN: u64 = 0x7ff8 << 48;
 
@@ -140,7 +141,7 @@ impl Column {
         Column::new(times, values, self.end())
     }
 
-    /// With each run of equal values as one row. Conditions shrink a lot by this.
+    /// Returns the column with each run of equal values as one row. This makes a condition much shorter.
     pub fn without_repeats(&self) -> Column {
         let (mut times, mut values) = (vec![self.times[0]], vec![self.values[0]]);
         for (pair, time) in self.values.windows(2).zip(&self.times[1..]) {
@@ -152,7 +153,8 @@ impl Column {
         Column::new(times, values, self.end())
     }
 
-    /// The same, unless most rows would stay. Two tags of one scan then keep equal times, and combine quickly.
+    /// Like [`Column::without_repeats`], but returns the column unchanged unless that would remove most rows. Two tags
+    /// of one scan then keep equal times, and combine quickly.
     pub fn with_few_repeats(self) -> Column {
         let pairs = self.values.iter().zip(&self.values[1..]);
         let changes: usize =

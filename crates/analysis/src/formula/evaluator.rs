@@ -1,4 +1,4 @@
-//! From an expression and a chunk of time to a column.
+//! Evaluates an expression over a chunk of time, which gives a column.
 
 use foldhash::HashMap;
 use tagbridge_core::series::{GapReason, Time, Value, Window};
@@ -6,8 +6,8 @@ use tagbridge_model::formula::{Binary, Expr, Formula, Unary, ValueKind};
 use tagbridge_model::{Tag, TagIx, same_state};
 
 use super::column::{Column, Symbols, UNDEFINED, window_of};
+use super::column_reader::{ColumnReader, ColumnUse, MAX_ROWS, Precision};
 use super::operations::{self, Threshold};
-use super::read::{ColumnReader, MAX_ROWS, Precision, Use};
 use super::trailing_sum::TrailingSum;
 use crate::TooMuchWork;
 use crate::calendar::{HOUR, SECOND};
@@ -134,13 +134,13 @@ impl<'q, 'a> Evaluator<'q, 'a> {
         }
     }
 
-    /// Outside the wanted parts, the column's values mean nothing.
+    /// Evaluates the expression. Outside the `wanted` parts, the column's values are arbitrary.
     pub fn column(&mut self, expr: &Expr, window: Window, wanted: Wanted) -> Evaluated<Column> {
         let column = match expr {
             Expr::Number(x) => Ok(Column::constant(*x, window)),
             Expr::Text(text) => Ok(Column::constant(self.symbols.text_value(text), window)),
-            Expr::Tag(tag) => self.tag(*tag, Use::Numbers, window, wanted),
-            Expr::StateName(tag) => self.tag(*tag, Use::Names, window, wanted),
+            Expr::Tag(tag) => self.tag(*tag, ColumnUse::Numbers, window, wanted),
+            Expr::StateName(tag) => self.tag(*tag, ColumnUse::Names, window, wanted),
             Expr::Unary(operator, x) => self.unary(*operator, x, window, wanted),
             Expr::Binary(operator, a, b) => self.binary(*operator, a, b, window, wanted),
             Expr::IsOneOf(x, names) => self.is_one_of(x, names, window, wanted),
@@ -174,7 +174,7 @@ impl<'q, 'a> Evaluator<'q, 'a> {
     }
 
     /// An operand, with a tag read only as exactly as this use needs.
-    fn operand(&mut self, x: &Expr, usage: Use, window: Window, wanted: Wanted) -> Evaluated<Column> {
+    fn operand(&mut self, x: &Expr, usage: ColumnUse, window: Window, wanted: Wanted) -> Evaluated<Column> {
         match x {
             Expr::Tag(tag) => self.tag(*tag, usage, window, wanted),
             _ => self.column(x, window, wanted),
@@ -182,7 +182,7 @@ impl<'q, 'a> Evaluator<'q, 'a> {
     }
 
     fn unary(&mut self, operator: Unary, x: &Expr, window: Window, wanted: Wanted) -> Evaluated<Column> {
-        let usage = if operator == Unary::Good { Use::Presence } else { Use::Numbers };
+        let usage = if operator == Unary::Good { ColumnUse::Presence } else { ColumnUse::Numbers };
         Ok(operations::unary(operator, &self.operand(x, usage, window, wanted)?))
     }
 
@@ -196,7 +196,12 @@ impl<'q, 'a> Evaluator<'q, 'a> {
     ) -> Evaluated<Column> {
         if let (Binary::Compare(comparison), Expr::Number(constant)) = (operator, b) {
             let threshold = Threshold::new(comparison, *constant);
-            return Ok(threshold.apply(&self.operand(a, Use::ComparedWith(threshold), window, wanted)?));
+            return Ok(threshold.apply(&self.operand(
+                a,
+                ColumnUse::ComparedWith(threshold),
+                window,
+                wanted,
+            )?));
         }
         let a = self.column(a, window, wanted)?;
         if operator == Binary::And && a.is_always(0.0) || operator == Binary::Or && a.is_always(1.0) {
@@ -236,13 +241,14 @@ impl<'q, 'a> Evaluator<'q, 'a> {
         Ok(a.zip(&b, same).without_repeats())
     }
 
-    fn tag(&mut self, ix: TagIx, usage: Use, window: Window, wanted: Wanted) -> Evaluated<Column> {
-        let (tag, key) = (self.query.model.tag(ix), (ix, matches!(usage, Use::Names), window));
+    fn tag(&mut self, ix: TagIx, usage: ColumnUse, window: Window, wanted: Wanted) -> Evaluated<Column> {
+        let (tag, as_names) = (self.query.model.tag(ix), matches!(usage, ColumnUse::Names));
+        let key = (ix, as_names, window);
         if let Some(column) = self.columns.get(&key) {
             return Ok(column.clone());
         }
         let (column, is_whole) = match tag.formula() {
-            Some(formula) => (self.calculated_tag(tag, formula, key.1, window, wanted)?, wanted.is_none()),
+            Some(formula) => (self.calculated_tag(tag, formula, as_names, window, wanted)?, wanted.is_none()),
             None => self.stored_tag(tag, usage, window, wanted)?,
         };
         self.longest = self.longest.max(column.len());
@@ -257,7 +263,7 @@ impl<'q, 'a> Evaluator<'q, 'a> {
     fn stored_tag(
         &mut self,
         tag: &Tag,
-        usage: Use,
+        usage: ColumnUse,
         window: Window,
         wanted: Wanted,
     ) -> Evaluated<(Column, bool)> {
@@ -265,7 +271,7 @@ impl<'q, 'a> Evaluator<'q, 'a> {
         let mut reader = ColumnReader::new(tag, usage, wanted, &mut self.symbols, precision);
         self.query.walk(tag, window, &mut reader)?;
         self.query.work.spend(STEPS_PER_READ + reader.samples_read)?;
-        let is_whole = !reader.is_abridged;
+        let is_whole = !reader.has_skipped_samples;
         Ok((reader.finish(window).ok_or(Interruption::TooManyRows)?, is_whole))
     }
 

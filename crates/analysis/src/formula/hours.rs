@@ -17,7 +17,7 @@ use super::operations::without_float_error;
 use crate::HistoryQuery;
 use crate::calendar::HOUR;
 
-/// What reading one tag's hour counts as.
+/// The steps of the work budget that reading one tag's hour costs.
 const STEPS_PER_HOUR: usize = 50;
 
 /// How the summary of an expression's hour follows from those of stored tags.
@@ -90,7 +90,7 @@ fn is_whole(hour: &HourSummary) -> bool {
 }
 
 impl HistoryQuery<'_> {
-    /// `None` if the expression needs samples.
+    /// Returns how hourly summaries give the expression, or `None` if it needs samples.
     pub(super) fn hourly_form(&self, expr: &Expr) -> Option<HourlyForm> {
         if let Some(sum) = self.weighted_sum(expr) {
             return Some(HourlyForm::WeightedSum(sum));

@@ -1,4 +1,4 @@
-//! Calculating measures for a list of periods, optionally under a condition and by group.
+//! Calculates measures for a list of periods, optionally under a condition and by group.
 
 use anyhow::Result;
 use tagbridge_core::series::{Time, Window};
@@ -37,7 +37,7 @@ impl HistoryQuery<'_> {
                 let spent = evaluator.query.work.spent();
                 batch.add(&mut evaluator, Window::new(span.start(), from))?;
                 let steps = (evaluator.query.work.spent() - spent) * (span.millis() / TRIAL_MILLIS) as u64;
-                slices = divided(Window::new(from, span.end()), evaluator.query.threads_for(steps));
+                slices = equal_slices(Window::new(from, span.end()), evaluator.query.threads_for(steps));
             }
             if let [only] = slices[..] {
                 batch.add(&mut evaluator, only)?;
@@ -61,14 +61,13 @@ impl HistoryQuery<'_> {
     }
 }
 
-/// So many slices of about equal length. `window` begins on a block.
-fn divided(window: Window, count: usize) -> Vec<Window> {
+/// Divides `window` into `count` slices of about equal length, which cut no stored block. `window` begins at the start
+/// of a block.
+fn equal_slices(window: Window, count: usize) -> Vec<Window> {
+    let length = |slices: usize| window.millis() / count as i64 * slices as i64;
     let end = |slice: usize| match slice == count {
         true => window.end(),
-        false => round_down(
-            window.start().plus_millis(window.millis() / count as i64 * slice as i64),
-            BLOCK_MILLIS,
-        ),
+        false => round_down(window.start().plus_millis(length(slice)), BLOCK_MILLIS),
     };
     (0..count).map(|slice| Window::new(end(slice), end(slice + 1))).collect()
 }

@@ -1,4 +1,4 @@
-//! Evaluating checked formulas over history.
+//! Evaluates checked formulas over history.
 //!
 //! A window is evaluated in chunks of some hours, so memory does not grow with it. Within a chunk each operand
 //! is a [`column::Column`] of times and values, and each operation is one loop over whole columns. Stored
@@ -8,17 +8,17 @@ mod accumulator;
 mod batch;
 mod calculated;
 mod column;
+mod column_reader;
 mod evaluator;
 mod hours;
 mod measure;
+mod measure_inputs;
 mod moving_mean;
 mod operations;
 mod percentile;
 mod periods;
 mod plan;
-mod read;
 mod request;
-mod series;
 mod trailing_sum;
 
 pub use periods::{FoundPeriod, PeriodSearch, Unknown};

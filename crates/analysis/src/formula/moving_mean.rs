@@ -7,19 +7,20 @@ use tagbridge_core::series::Window;
 use tagbridge_model::formula::Expr;
 
 use super::column::{Column, UNDEFINED, window_of};
+use super::column_reader::MAX_ROWS;
 use super::evaluator::{Evaluated, Evaluator, Interruption};
-use super::read::MAX_ROWS;
 use super::trailing_sum::TrailingSum;
 use crate::calendar::SECOND;
 
-/// A second for lengths from 1 to 10 minutes, a 60th of a shorter length, and a 600th of a longer one.
+/// Returns the interval at which the mean is recalculated. It is a second for lengths from 1 to 10 minutes, a 60th of a
+/// shorter length, and a 600th of a longer one.
 fn step_for(length: i64) -> i64 {
     (length / 60).clamp(1, SECOND).max(length / 600)
 }
 
 impl Evaluator<'_, '_> {
-    /// It is in a gap while `x` is. Otherwise it is the mean over the good time in the last `length` milliseconds,
-    /// or `x` itself if there was none.
+    /// Returns the mean of `x` over the good time in the last `length` milliseconds, or `x` itself if there was none.
+    /// The result is in a gap while `x` is.
     pub(super) fn moving_mean(&mut self, x: &Expr, length: i64, window: Window) -> Evaluated<Column> {
         let (step, end) = (step_for(length), window.end().millis());
         let last_step_by = |time: i64| time - time.rem_euclid(step);

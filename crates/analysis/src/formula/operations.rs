@@ -89,7 +89,7 @@ pub(super) fn binary(operator: Binary, a: &Column, b: &Column) -> Column {
     }
 }
 
-/// Needs only the branch that is taken.
+/// Evaluates `if`. A gap in the branch that is not taken does not affect the result.
 pub(super) fn choice(condition: &Column, if_true: &Column, if_false: &Column) -> Column {
     // Each side is 0 wherever the other is taken, so their sum is the result.
     let taken = condition.zip(if_true, |c, x| if c == 1.0 { x } else { c });

@@ -1,4 +1,4 @@
-//! Finding the periods in which a condition held, or in which a state or text kept one value.
+//! Finds the periods in which a condition held, or in which a state or text kept one value.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

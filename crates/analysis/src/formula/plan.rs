@@ -117,7 +117,9 @@ impl<'m> Plan<'m> {
         plan
     }
 
-    /// A tag that is wanted both ways is read twice, so that its mean can always come from stored summaries.
+    /// Returns the position of a series in the plan, and adds it if it is new. If some statistics of a tag can use
+    /// stored summaries and others need samples, the tag is planned twice, so that its mean can always come from
+    /// summaries.
     fn series_position(&mut self, expr: Cow<'m, Expr>, from_summaries: bool, takes_hours: bool) -> usize {
         let is_same = |known: &PlannedSeries| {
             (&known.expr, known.takes_hours) == (&expr, takes_hours)
@@ -183,7 +185,8 @@ impl<'m> Plan<'m> {
         }
     }
 
-    /// A column of one value, so that measures and series share their operations.
+    /// Evaluates a measure for one row. The result is a column of one value, so that measures and series can use the
+    /// same operations.
     fn number(&self, expr: &Expr, row: &mut RowSums, digits: &mut Digits) -> Column {
         let single = |x| Column::constant(x, window_of(0, 1));
         let mut number = |expr| self.number(expr, row, digits);

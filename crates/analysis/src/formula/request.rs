@@ -1,4 +1,4 @@
-//! What is asked of measures, and what they give.
+//! The request to calculate measures, and its result.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::plan::MeasureValue;
 #[derive(Clone, Copy)]
 pub struct MeasureRequest<'a> {
     pub measures: &'a [Measure],
-    /// In time order. None is empty or overlaps another.
+    /// The periods in time order. No period is empty or overlaps another.
     pub periods: &'a [Window],
     /// For each period, the time in which a counter's increases count, if that is not the period itself.
     pub counter_periods: Option<&'a [Window]>,

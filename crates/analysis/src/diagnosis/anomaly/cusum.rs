@@ -7,10 +7,10 @@
 
 use std::ops::Range;
 
-use super::residuals::{Residual, View, drift, nearly_normal};
+use super::residuals::{Residual, ResidualKind, drift, nearly_normal};
 use crate::diagnosis::stats::{greatest, mean, mean_and_stddev, or_zero, prefix_sums, true_runs};
 
-/// In standard deviations of the baseline.
+/// The allowances, in standard deviations of the baseline. A `pass` is a position in this list.
 const ALLOWANCES: [f64; 5] = [4.0, 2.0, 1.0, 0.5, 0.3];
 /// A sum must exceed this many of its own standard deviations. It is high because thousands of sums are tried.
 const SIGNIFICANCE: f64 = 6.0;
@@ -33,7 +33,7 @@ struct Chart {
     thresholds: [f64; ALLOWANCES.len()],
 }
 
-/// For runs of 1, 2, 4 and so on cells: the length, and the most that the run's sum reaches by chance.
+/// For runs of 1, 2, 4 and so on cells, returns the length and the most that the run's sum reaches by chance.
 fn chance_sums(baseline: &[f64], window_cells: usize, drift: f64, margin: f64) -> Vec<(f64, f64)> {
     let (count, sums) = (baseline.len() as f64, prefix_sums(baseline.iter().copied()));
     let lengths =
@@ -52,8 +52,8 @@ fn chance_sums(baseline: &[f64], window_cells: usize, drift: f64, margin: f64) -
     let mean_variance = inflation / count;
     // The typical distance of a random walk from the mean of its earlier values, in standard deviations of those
     // values.
-    let straying = (2.0 + 6.0 * window_cells as f64 / count).sqrt();
-    let wander = DRIFT_WEIGHT * straying * (drift - CHANCE_DRIFT).max(0.0);
+    let random_walk_distance = (2.0 + 6.0 * window_cells as f64 / count).sqrt();
+    let wander = DRIFT_WEIGHT * random_walk_distance * (drift - CHANCE_DRIFT).max(0.0);
     let significance = margin * SIGNIFICANCE * (1.0 + 8.0 * mean_variance);
     let bound = |(length, inflation): (f64, f64)| {
         let stddev = (length * inflation + length * length * mean_variance).sqrt();
@@ -90,21 +90,22 @@ impl Chart {
     }
 
     /// What a cell adds to the sum at this allowance.
-    fn gain(&self, rung: usize, flagged: &[bool], cell: usize) -> f64 {
-        if flagged[cell] { 0.0 } else { f64::from(self.window[cell]) - ALLOWANCES[rung] }
+    fn gain(&self, pass: usize, flagged: &[bool], cell: usize) -> f64 {
+        if flagged[cell] { 0.0 } else { f64::from(self.window[cell]) - ALLOWANCES[pass] }
     }
 
-    /// Each run from where the sum left 0 to where it peaked, with that peak as a multiple of the threshold, if
-    /// that is 1 or more. The sum is capped, so that it returns to 0 soon after a strong departure ends.
-    fn runs(&self, rung: usize, flagged: &[bool]) -> Vec<(Range<usize>, f64)> {
-        let (threshold, mut runs) = (self.thresholds[rung], Vec::new());
+    /// Returns each run of cells from where the sum left 0 to where it peaked, with the peak as a multiple of the
+    /// threshold. Runs that peak under the threshold are left out. The sum is capped, so that it returns to 0 soon
+    /// after a strong departure ends.
+    fn runs(&self, pass: usize, flagged: &[bool]) -> Vec<(Range<usize>, f64)> {
+        let (threshold, mut runs) = (self.thresholds[pass], Vec::new());
         if threshold.is_infinite() {
             return runs;
         }
         let (mut sum, mut peak, mut run) = (0.0, 0.0, 0..0);
         for cell in 0..=self.window.len() {
             let gain =
-                if cell < self.window.len() { self.gain(rung, flagged, cell) } else { f64::NEG_INFINITY };
+                if cell < self.window.len() { self.gain(pass, flagged, cell) } else { f64::NEG_INFINITY };
             sum = f64::min(sum + gain, 2.0 * threshold);
             if sum <= 0.0 {
                 if peak >= threshold {
@@ -118,11 +119,11 @@ impl Chart {
         runs
     }
 
-    fn flag(&self, rung: usize, flagged: &mut [bool]) {
-        for (mut run, _) in self.runs(rung, flagged) {
+    fn flag(&self, pass: usize, flagged: &mut [bool]) {
+        for (mut run, _) in self.runs(pass, flagged) {
             // A run that reaches beyond flagged cells keeps each end only if that has evidence of its own.
             let is_weak = |cells: Range<usize>| {
-                cells.map(|cell| self.gain(rung, flagged, cell)).sum::<f64>() < self.thresholds[rung] / 2.0
+                cells.map(|cell| self.gain(pass, flagged, cell)).sum::<f64>() < self.thresholds[pass] / 2.0
             };
             let mut known = run.clone().filter(|cell| flagged[*cell]);
             if let Some(first) = known.next() {
@@ -134,16 +135,16 @@ impl Chart {
                     run.end = last;
                 }
             }
-            let end = self.end_of_departure(&run, rung);
+            let end = self.end_of_departure(&run, pass);
             flagged[run.start..end].fill(true);
         }
     }
 
     /// A sum peaks early if the departure is barely above the allowance. The departure goes on for as long as the
     /// series stays, in sum, above half of its recent level.
-    fn end_of_departure(&self, run: &Range<usize>, rung: usize) -> usize {
+    fn end_of_departure(&self, run: &Range<usize>, pass: usize) -> usize {
         let recent = &self.window[run.end.saturating_sub(64).max(run.start)..run.end];
-        let midway = mean(recent.iter().map(|x| f64::from(*x))).max(ALLOWANCES[rung]) / 2.0;
+        let midway = mean(recent.iter().map(|x| f64::from(*x))).max(ALLOWANCES[pass]) / 2.0;
         let (mut sum, mut best) = (0.0, (0.0, run.end));
         for cell in run.end..self.window.len().min(run.end + run.len() / 2) {
             sum += (f64::from(self.window[cell]) - midway).min(3.0 * midway.max(1.0));
@@ -156,14 +157,14 @@ impl Chart {
 }
 
 fn charts_of(residual: &Residual) -> Vec<Chart> {
-    let Residual { baseline, window, view, resolution, drift, .. } = residual;
-    let min_allowance = resolution.max(match view {
+    let Residual { baseline, window, kind, resolution, drift, .. } = residual;
+    let min_allowance = resolution.max(match kind {
         // Slow movement that all tags share is normal within wide limits.
-        View::Value => 4.0,
-        View::Spread => 2.0,
-        View::Static | View::Dynamic => 0.0,
+        ResidualKind::Value => 4.0,
+        ResidualKind::Spread => 2.0,
+        ResidualKind::Static | ResidualKind::Dynamic => 0.0,
     });
-    let margin = if *view == View::Spread { MAGNITUDE_MARGIN } else { 1.0 };
+    let margin = if *kind == ResidualKind::Spread { MAGNITUDE_MARGIN } else { 1.0 };
     let chance = chance_sums(baseline, window.len(), *drift, margin);
     let mut charts =
         Vec::from([1.0, -1.0].map(|sign| Chart::new(baseline, window, sign, &chance, min_allowance)));
@@ -176,13 +177,13 @@ fn charts_of(residual: &Residual) -> Vec<Chart> {
 
 /// Whether the size of a residual means anything. It does not if the tag moves only in its last digit.
 fn has_magnitude(residual: &Residual) -> bool {
-    matches!(residual.view, View::Static | View::Dynamic) && residual.resolution < 1.5
+    matches!(residual.kind, ResidualKind::Static | ResidualKind::Dynamic) && residual.resolution < 1.5
 }
 
 /// The size of all residuals of one view together, which shows a fault that disturbs many tags slightly.
-fn pooled_chart(residuals: &[Residual], view: View) -> Option<Chart> {
+fn pooled_chart(residuals: &[Residual], kind: ResidualKind) -> Option<Chart> {
     let fits = |residual: &&Residual| {
-        residual.view == view && has_magnitude(residual) && residual.drift <= MAX_POOLED_DRIFT
+        residual.kind == kind && has_magnitude(residual) && residual.drift <= MAX_POOLED_DRIFT
     };
     let cells = residuals.iter().find(fits)?.baseline.len();
     let members: Vec<&Residual> =
@@ -200,15 +201,17 @@ fn pooled_chart(residuals: &[Residual], view: View) -> Option<Chart> {
 
 /// The cells of each anomaly, in order. `present` says which cells of the window have any data.
 pub(super) fn episodes(residuals: &[Residual], present: &[bool]) -> Vec<Range<usize>> {
-    let pooled = [View::Static, View::Dynamic].into_iter().filter_map(|view| pooled_chart(residuals, view));
+    let pooled = [ResidualKind::Static, ResidualKind::Dynamic]
+        .into_iter()
+        .filter_map(|kind| pooled_chart(residuals, kind));
     let charts: Vec<Chart> = residuals.iter().flat_map(charts_of).chain(pooled).collect();
     let mut flagged = vec![false; present.len()];
-    for rung in 0..ALLOWANCES.len() {
-        let evidence = |chart: &Chart| chart.runs(rung, &flagged).iter().map(|(_, peak)| peak).sum::<f64>();
+    for pass in 0..ALLOWANCES.len() {
+        let evidence = |chart: &Chart| chart.runs(pass, &flagged).iter().map(|(_, peak)| peak).sum::<f64>();
         let mut alarmed: Vec<_> =
             charts.iter().map(|chart| (evidence(chart), chart)).filter(|it| it.0 > 0.0).collect();
         alarmed.sort_by(|a, b| b.0.total_cmp(&a.0));
-        alarmed.into_iter().for_each(|(_, chart)| chart.flag(rung, &mut flagged));
+        alarmed.into_iter().for_each(|(_, chart)| chart.flag(pass, &mut flagged));
     }
 
     let mut episodes: Vec<Range<usize>> = Vec::new();

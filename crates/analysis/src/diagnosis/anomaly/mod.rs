@@ -87,7 +87,7 @@ impl HistoryQuery<'_> {
         let table = Table::read(self, tags, state, comparison, budget_share, take_gaps, &mut found)?;
         let residuals = residuals::of(&table);
         let drifts = |residual: &&residuals::Residual| {
-            residual.view == residuals::View::Static && residual.drift > 0.4
+            residual.kind == residuals::ResidualKind::Static && residual.drift > 0.4
         };
         found.drifting =
             residuals.iter().filter(drifts).map(|residual| table.columns[residual.column].tag).collect();

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tagbridge_core::series::Window;
 
-use super::residuals::{Residual, View};
+use super::residuals::{Residual, ResidualKind};
 use super::table::Table;
 use super::{Anomaly, Aspect, Contribution};
 use crate::diagnosis::stats::{greatest, mean, or_zero, start_of_greatest_run};
@@ -23,7 +23,8 @@ const CLEAR_EVIDENCE: f64 = 30.0;
 const CLEAR_LEAD: usize = 2;
 /// It must also depart within this many cells of the start of the anomaly.
 const MAX_LEADER_DELAY: usize = 10;
-/// An episode is split where it suddenly becomes this many times as large as it was for at least so many cells.
+/// An episode is split where it suddenly becomes `ESCALATION` times as large as before, if it has lasted for at least
+/// `MIN_CELLS_BEFORE_ESCALATION` cells.
 const ESCALATION: f64 = 10.0;
 const MIN_CELLS_BEFORE_ESCALATION: usize = 20;
 
@@ -63,12 +64,12 @@ fn onset(evidence: &[f64]) -> Option<usize> {
 }
 
 fn aspect(residuals: &[Residual], column: usize, cells: &Range<usize>) -> Aspect {
-    let size = |view: View| {
-        let own = residuals.iter().filter(|residual| residual.column == column && residual.view == view);
+    let size = |kind: ResidualKind| {
+        let own = residuals.iter().filter(|residual| residual.column == column && residual.kind == kind);
         or_zero(mean(own.flat_map(|residual| &residual.window[cells.clone()]).map(|x| x * x)))
     };
-    let (value, relation) = (size(View::Value), size(View::Static));
-    let variation = size(View::Spread).max(size(View::Dynamic) / 2.0);
+    let (value, relation) = (size(ResidualKind::Value), size(ResidualKind::Static));
+    let variation = size(ResidualKind::Spread).max(size(ResidualKind::Dynamic) / 2.0);
     if variation > value.max(relation) {
         Aspect::Variation
     } else if value > 9.0 || value > relation {
@@ -83,7 +84,7 @@ pub(super) fn describe<'a>(table: &Table<'a>, residuals: &[Residual], cells: Ran
     let mut evidence = vec![vec![0.0; cells.len()]; table.columns.len()];
     for residual in residuals {
         // A faulty tag also disturbs the predictions of others, but not their values. So values count double.
-        let weight = if residual.view == View::Value { 2.0 } else { 1.0 };
+        let weight = if residual.kind == ResidualKind::Value { 2.0 } else { 1.0 };
         for (sum, x) in evidence[residual.column].iter_mut().zip(&residual.window[cells.clone()]) {
             *sum += weight * excess(*x);
         }
@@ -99,7 +100,7 @@ pub(super) fn describe<'a>(table: &Table<'a>, residuals: &[Residual], cells: Ran
     let is_slight = mean((0..early.len()).map(|cell| greatest(evidence.iter().map(|own| own[cell]))))
         < CLEAR_EVIDENCE / 2.0;
     if is_slight {
-        for residual in residuals.iter().filter(|residual| residual.view == View::Dynamic) {
+        for residual in residuals.iter().filter(|residual| residual.kind == ResidualKind::Dynamic) {
             let shift = or_zero(mean(residual.window[cells.clone()].iter().copied()));
             votes[residual.column] += (shift * shift * early.len() as f64 / 10.0 - 1.0).max(0.0);
         }
@@ -122,9 +123,10 @@ pub(super) fn describe<'a>(table: &Table<'a>, residuals: &[Residual], cells: Ran
     let first_ranked = ranked[0];
     let contribution = |at: usize| {
         let (column, split) = (&table.columns[at], table.baseline_cells);
-        // Evidence that is never clear may still gather in one part of the anomaly.
-        let gathers = || start_of_greatest_run(evidence[at].iter().map(|gain| gain - 0.5));
-        let onset = if is_slight && at == first_ranked { None } else { onsets[at].or_else(gathers) };
+        // Evidence that never reaches `CLEAR_EVIDENCE` may still be concentrated in one part of the anomaly.
+        let densest_run_start = || start_of_greatest_run(evidence[at].iter().map(|gain| gain - 0.5));
+        let onset =
+            if is_slight && at == first_ranked { None } else { onsets[at].or_else(densest_run_start) };
         Contribution {
             tag: column.tag,
             share: votes[at] / total,

@@ -75,7 +75,7 @@ impl Model {
 
     /// Replaces each missing variable with its expected value given the rest. Returns the places of the errors
     /// that are then unreliable, as (variable, observation). It needs the whole precision matrix.
-    fn fill(&self, observations: &mut DMatrix<f64>, predicted: usize) -> Vec<(usize, usize)> {
+    fn impute_missing(&self, observations: &mut DMatrix<f64>, predicted: usize) -> Vec<(usize, usize)> {
         let (size, mut unreliable) = (observations.nrows(), Vec::new());
         let mut latest: Option<(Vec<usize>, DMatrix<f64>, Vec<usize>)> = None;
         for (at, values) in observations.as_mut_slice().chunks_mut(size).enumerate() {
@@ -85,8 +85,9 @@ impl Model {
             }
             missing.iter().for_each(|variable| values[*variable] = self.mean[*variable]);
             if latest.as_ref().is_none_or(|(known, ..)| *known != missing) {
-                latest =
-                    self.filling(&missing, predicted).map(|(weights, lost)| (missing.clone(), weights, lost));
+                latest = self
+                    .imputation_weights(&missing, predicted)
+                    .map(|(weights, lost)| (missing.clone(), weights, lost));
             }
             let Some((_, weights, lost)) = &latest else {
                 unreliable.extend((0..predicted).map(|variable| (variable, at)));
@@ -100,7 +101,7 @@ impl Model {
     }
 
     /// The weights that predict the `missing` variables, and the variables that cannot be predicted without them.
-    fn filling(&self, missing: &[usize], predicted: usize) -> Option<(DMatrix<f64>, Vec<usize>)> {
+    fn imputation_weights(&self, missing: &[usize], predicted: usize) -> Option<(DMatrix<f64>, Vec<usize>)> {
         if missing.len() > MAX_MISSING || missing.len() == self.mean.len() {
             return None;
         }
@@ -125,8 +126,8 @@ pub(super) fn errors(
 ) -> Option<Errors> {
     let (size, count) = baseline.shape();
     // Many variables and few observations overfit unless the ridge grows.
-    let crowding = size as f64 / count as f64;
-    let ridge = min_ridge.max(0.5 * crowding * crowding);
+    let variables_per_observation = size as f64 / count as f64;
+    let ridge = min_ridge.max(0.5 * variables_per_observation * variables_per_observation);
     let start = |fold: usize| fold * count / FOLDS;
     let columns = |fold: usize| start(fold)..start(fold + 1);
     let part = |fold: usize| baseline.columns_range(columns(fold)).into_owned();
@@ -135,7 +136,7 @@ pub(super) fn errors(
 
     let has_missing = window.iter().any(|x| x.is_nan());
     let model = all.model(ridge, if has_missing { size } else { predicted })?;
-    let unreliable = model.fill(&mut window, predicted);
+    let unreliable = model.impute_missing(&mut window, predicted);
     let mut errors =
         Errors { baseline: DMatrix::zeros(predicted, count), window: model.errors(&window, predicted) };
     let mut disagreement = vec![0.0; errors.window.len()];
@@ -158,7 +159,8 @@ pub(super) fn errors(
         .map(|row| root_mean_square(row.iter().copied()).powi(2).max(1e-12))
         .collect();
     for (at, error) in errors.window.as_mut_slice().iter_mut().enumerate() {
-        let excess = (disagreement[at] / variances[at % predicted] - 2.0 * crowding).max(0.0);
+        let excess =
+            (disagreement[at] / variances[at % predicted] - 2.0 * variables_per_observation).max(0.0);
         *error /= (1.0 + DISAGREEMENT_WEIGHT * excess).sqrt();
     }
     unreliable.into_iter().for_each(|place| errors.window[place] = f64::NAN);

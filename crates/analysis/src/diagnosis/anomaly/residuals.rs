@@ -13,7 +13,7 @@ const STATIC_RIDGE: f64 = 0.005;
 const DYNAMIC_RIDGE: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum View {
+pub(super) enum ResidualKind {
     /// The value minus its mean.
     Value,
     /// The value minus its prediction from the other tags in the same cell.
@@ -26,7 +26,7 @@ pub(super) enum View {
 
 pub(super) struct Residual {
     pub column: usize,
-    pub view: View,
+    pub kind: ResidualKind,
     pub baseline: Vec<f64>,
     /// One for each cell of the window.
     pub window: Vec<f64>,
@@ -44,7 +44,7 @@ pub(super) fn drift(series: &[f64]) -> f64 {
 impl Residual {
     fn new(
         column: usize,
-        view: View,
+        kind: ResidualKind,
         mut baseline: Vec<f64>,
         mut window: Vec<f64>,
         resolution: f64,
@@ -52,33 +52,33 @@ impl Residual {
         let (centre, stddev) = mean_and_stddev(&baseline);
         let scale = stddev.max(MIN_SCALE * resolution);
         baseline.iter_mut().chain(&mut window).for_each(|x| *x = (*x - centre) / scale);
-        Residual { column, view, drift: drift(&baseline), baseline, window, resolution: resolution / scale }
+        Residual { column, kind, drift: drift(&baseline), baseline, window, resolution: resolution / scale }
     }
 }
 
 pub(super) fn of(table: &Table) -> Vec<Residual> {
     let split = table.baseline_cells;
     let mut residuals = Vec::new();
-    let own = |column: usize, view: View, series: &[f64], resolution: f64| {
+    let own = |column: usize, kind: ResidualKind, series: &[f64], resolution: f64| {
         let baseline = series[..split].iter().copied().filter(|x| !x.is_nan()).collect();
-        Residual::new(column, view, baseline, series[split..].to_vec(), resolution)
+        Residual::new(column, kind, baseline, series[split..].to_vec(), resolution)
     };
     // A state helps to predict other tags. Its own changes are for `find_changes` to report.
     for (at, column) in table.columns.iter().enumerate().filter(|(_, column)| column.tag.kind.is_numeric()) {
-        residuals.push(own(at, View::Value, &column.values, column.resolution));
+        residuals.push(own(at, ResidualKind::Value, &column.values, column.resolution));
         if let Some(spreads) = &column.spreads {
             let symmetric: Vec<f64> = spreads.iter().copied().map(nearly_normal).collect();
             let usual = mean(spreads[..split].iter().copied());
             let resolution = nearly_normal(usual + column.resolution / 2.0) - nearly_normal(usual);
-            residuals.push(own(at, View::Spread, &symmetric, resolution));
+            residuals.push(own(at, ResidualKind::Spread, &symmetric, resolution));
         }
     }
     let mut left: Vec<usize> =
         (0..table.columns.len()).filter(|at| table.columns[*at].moves(split)).collect();
     while !left.is_empty() {
         let joint = take_overlapping(table, &mut left);
-        residuals.extend(predicted(table, &joint, View::Static));
-        residuals.extend(predicted(table, &joint, View::Dynamic));
+        residuals.extend(predicted(table, &joint, ResidualKind::Static));
+        residuals.extend(predicted(table, &joint, ResidualKind::Dynamic));
     }
     residuals
 }
@@ -107,7 +107,8 @@ fn take_overlapping(table: &Table, left: &mut Vec<usize>) -> Vec<usize> {
     joint
 }
 
-fn predicted(table: &Table, joint: &[usize], view: View) -> Vec<Residual> {
+/// Returns the residuals from predicting each of the `joint` columns from the others.
+fn predicted(table: &Table, joint: &[usize], kind: ResidualKind) -> Vec<Residual> {
     let (split, count) = (table.baseline_cells, joint.len());
     let standardise = |at: &usize| {
         let column = &table.columns[*at];
@@ -117,7 +118,7 @@ fn predicted(table: &Table, joint: &[usize], view: View) -> Vec<Residual> {
     };
     let (series, resolutions): (Vec<Vec<f64>>, Vec<f64>) = joint.iter().map(standardise).unzip();
     let (size, ridge) =
-        if view == View::Dynamic { (2 * count, DYNAMIC_RIDGE) } else { (count, STATIC_RIDGE) };
+        if kind == ResidualKind::Dynamic { (2 * count, DYNAMIC_RIDGE) } else { (count, STATIC_RIDGE) };
     let previous =
         |own: usize, cell: usize| if cell == 0 || cell == split { f64::NAN } else { series[own][cell - 1] };
     let variable =
@@ -137,18 +138,23 @@ fn predicted(table: &Table, joint: &[usize], view: View) -> Vec<Residual> {
     };
     let residual = |own: usize| {
         // A slow tag repeats its value between samples. Only a new value can be predicted from the previous one.
-        let fresh = |cell: usize, error: f64| {
-            if view == View::Dynamic && series[own][cell] == previous(own, cell) { f64::NAN } else { error }
+        let error_if_new = |cell: usize, error: f64| {
+            if kind == ResidualKind::Dynamic && series[own][cell] == previous(own, cell) {
+                f64::NAN
+            } else {
+                error
+            }
         };
-        let baseline =
-            Vec::from_iter((0..complete.len()).map(|nth| fresh(complete[nth], errors.baseline[(own, nth)])));
+        let baseline = Vec::from_iter(
+            (0..complete.len()).map(|nth| error_if_new(complete[nth], errors.baseline[(own, nth)])),
+        );
         let mut window = vec![f64::NAN; table.window_cells.len()];
         for (nth, cell) in observed.iter().enumerate() {
-            window[cell - split] = fresh(*cell, errors.window[(own, nth)]);
+            window[cell - split] = error_if_new(*cell, errors.window[(own, nth)]);
         }
-        let is_watched = table.columns[joint[own]].tag.kind.is_numeric();
-        (is_watched && count_present(&baseline) >= MIN_BASELINE_CELLS / 2)
-            .then(|| Residual::new(joint[own], view, baseline, window, resolutions[own]))
+        let is_numeric = table.columns[joint[own]].tag.kind.is_numeric();
+        (is_numeric && count_present(&baseline) >= MIN_BASELINE_CELLS / 2)
+            .then(|| Residual::new(joint[own], kind, baseline, window, resolutions[own]))
     };
     (0..count).filter_map(residual).collect()
 }

@@ -36,18 +36,18 @@ pub(super) struct Table<'a> {
 }
 
 /// What a first, cheap reading of the baseline shows.
-struct Survey {
+struct BaselineOverview {
     with_data: Window,
-    /// The sample interval of the faster tags, in milliseconds.
+    /// The lower quartile of the tags' sample intervals, in milliseconds.
     sample_interval: f64,
     samples_per_milli: f64,
     /// The gaps of each numeric tag.
     gaps: Vec<Gaps>,
 }
 
-impl Survey {
-    /// Also returns the good time that the better tags have.
-    fn take(query: &mut HistoryQuery, tags: &[&Tag], time: &Selection) -> Result<(Survey, i64)> {
+impl BaselineOverview {
+    /// Reads the baseline in coarse cells. It also returns the upper quartile of the tags' good times.
+    fn take(query: &mut HistoryQuery, tags: &[&Tag], time: &Selection) -> Result<(BaselineOverview, i64)> {
         let (mut good_times, mut gaps) = (Vec::new(), Vec::new());
         let (mut intervals, mut with_data) = (Vec::new(), None::<Window>);
         for tag in tags.iter().filter(|tag| tag.kind.is_numeric()) {
@@ -60,13 +60,13 @@ impl Survey {
             }
             gaps.push(cells.gaps);
         }
-        let survey = Survey {
+        let overview = BaselineOverview {
             with_data: with_data.unwrap_or(time.baseline),
             sample_interval: or_zero(quantile(intervals.iter().copied(), 0.25)),
             samples_per_milli: intervals.iter().map(|interval| 1.0 / interval).sum(),
             gaps,
         };
-        Ok((survey, quantile(good_times, 0.75) as i64))
+        Ok((overview, quantile(good_times, 0.75) as i64))
     }
 
     /// The part of the baseline to read, and the step.
@@ -100,14 +100,14 @@ impl<'a> Table<'a> {
         take_gaps: &mut dyn FnMut(&'a Tag, &Gaps),
         found: &mut GroupAnomalies<'a>,
     ) -> Result<Table<'a>> {
-        let (time, survey) =
-            comparison.select(query, state, |query, time| Survey::take(query, tags, time))?;
+        let (time, overview) =
+            comparison.select(query, state, |query, time| BaselineOverview::take(query, tags, time))?;
         let window = comparison.window;
-        let (baseline, step) = survey.plan(window, tags.len(), budget_share);
+        let (baseline, step) = overview.plan(window, tags.len(), budget_share);
         let numeric = tags.iter().filter(|tag| tag.kind.is_numeric());
-        numeric.zip(&survey.gaps).for_each(|(tag, gaps)| take_gaps(tag, gaps));
+        numeric.zip(&overview.gaps).for_each(|(tag, gaps)| take_gaps(tag, gaps));
         found.step_millis = step;
-        found.baseline_cut_to = (baseline != survey.with_data).then_some(baseline.millis());
+        found.baseline_cut_to = (baseline != overview.with_data).then_some(baseline.millis());
         let mut table = Table {
             columns: Vec::new(),
             baseline_cells: grid(baseline, step).count(),

@@ -19,7 +19,8 @@ const MIN_CELLS_IN_A_CYCLE: f64 = 3.0;
 const PEAK_WIDTH: f64 = 0.15;
 /// The peak must hold this share of all power from a third of its frequency upwards.
 const MIN_POWER_SHARE: f64 = 0.4;
-/// It must be this many times as dense as the spectrum on either side. The threshold is higher if there are few cycles.
+/// The peak's power density must be this many times that of the spectrum on either side. The second number, divided by
+/// the number of cycles, is added, so the threshold is higher if there are few cycles.
 const CONTRAST: f64 = 6.0;
 const CONTRAST_FOR_ONE_CYCLE: f64 = 150.0;
 
@@ -34,11 +35,11 @@ struct Cycle {
 fn peak_period(values: &[f64], fourier: &mut Fourier) -> Result<Option<f64>> {
     let (count, size) = (values.len(), (2 * values.len()).next_power_of_two());
     // Tapering the first and last twentieth keeps slow movement from leaking into all frequencies.
-    let fade = |at: usize| {
+    let taper = |at: usize| {
         (0.5 * PI * (20.0 * (at.min(count - 1 - at) as f64 + 0.5) / count as f64).min(1.0)).sin().powi(2)
     };
-    let faded = Vec::from_iter(values.iter().enumerate().map(|(at, x)| x * fade(at)));
-    let power = Vec::from_iter(fourier.spectrum(&faded, size)?.iter().map(|bin| bin.norm_sqr()));
+    let tapered = Vec::from_iter(values.iter().enumerate().map(|(at, x)| x * taper(at)));
+    let power = Vec::from_iter(fourier.spectrum(&tapered, size)?.iter().map(|bin| bin.norm_sqr()));
     let sums = prefix_sums(power.iter().copied());
     let bins = |from: f64, to: f64| {
         (from.round() as usize).min(power.len() - 1)..(to.round() as usize + 1).min(power.len())

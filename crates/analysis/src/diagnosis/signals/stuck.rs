@@ -22,7 +22,7 @@ const BEYOND_LONGEST: f64 = 8.0;
 /// A saturated signal is at its end for at least this share of the window.
 const MIN_SATURATED_SHARE: f64 = 0.05;
 /// At least one of its constant runs at that end is this many times as long as its usual constant runs.
-const LONG_REST: f64 = 4.0;
+const LONG_RUN_FACTOR: f64 = 4.0;
 /// A move this many times the usual one is a jump.
 const JUMP: f64 = 4.0;
 /// A value this near to an end of the instrument's range, as a share of that range, is at that end.
@@ -34,9 +34,9 @@ const LOOK_BACK: i64 = 7 * DAY;
 struct Movement {
     /// The number of cells in or before which it changed.
     changes: usize,
-    /// In cells: how long it nearly always keeps a value at most, and the longest that it did.
-    usual_rest: f64,
-    longest_rest: f64,
+    /// The 95th percentile of the number of cells for which it keeps one value. `longest_flat_cells` is the maximum.
+    usual_flat_cells: f64,
+    longest_flat_cells: f64,
     usual_change: f64,
     /// Whether it mostly moves by its smallest step.
     is_coarse: bool,
@@ -44,7 +44,7 @@ struct Movement {
 
 impl Movement {
     fn apart_from(value: f64, cells: &[Cell], runs: &[Range<usize>], resolution: f64) -> Movement {
-        let rests = Vec::from_iter(
+        let flats = Vec::from_iter(
             runs.iter().filter(|run| cells[run.start].min != value).map(|run| run.len() as f64),
         );
         let moving = cells.iter().filter(|cell| !cell.is_flat()).count();
@@ -54,24 +54,24 @@ impl Movement {
         let smallest = sizes.iter().copied().fold(f64::INFINITY, f64::min);
         let by_smallest = sizes.iter().filter(|size| **size < 1.01 * smallest).count();
         Movement {
-            changes: moving + rests.len(),
-            usual_rest: quantile(rests.iter().copied().chain(std::iter::repeat_n(0.5, moving)), 0.95),
-            longest_rest: greatest(rests),
+            changes: moving + flats.len(),
+            usual_flat_cells: quantile(flats.iter().copied().chain(std::iter::repeat_n(0.5, moving)), 0.95),
+            longest_flat_cells: greatest(flats),
             usual_change,
             is_coarse: 2 * by_smallest > sizes.len() || usual_change < 1.5 * resolution,
         }
     }
 
-    fn is_unusual(&self, rest: usize) -> bool {
-        let rest = rest as f64;
+    fn is_unusual(&self, flat_cells: usize) -> bool {
+        let flat_cells = flat_cells as f64;
         self.changes >= MIN_CELLS
-            && rest >= BEYOND_USUAL * self.usual_rest
-            && (!self.is_coarse || rest >= BEYOND_LONGEST * self.longest_rest)
+            && flat_cells >= BEYOND_USUAL * self.usual_flat_cells
+            && (!self.is_coarse || flat_cells >= BEYOND_LONGEST * self.longest_flat_cells)
     }
 }
 
 /// The runs at the value that a signal kept for longest.
-struct Rests<'a> {
+struct FlatRuns<'a> {
     signal: &'a Signal<'a>,
     cells: &'a [Cell],
     value: f64,
@@ -83,9 +83,9 @@ struct Rests<'a> {
     movement: Movement,
 }
 
-impl<'a> Rests<'a> {
+impl<'a> FlatRuns<'a> {
     /// If the signal is `flat_throughout` the window, the cells reach back before it, and the last run counts.
-    fn of(signal: &'a Signal<'a>, cells: &'a [Cell], flat_throughout: bool) -> Option<Rests<'a>> {
+    fn of(signal: &'a Signal<'a>, cells: &'a [Cell], flat_throughout: bool) -> Option<FlatRuns<'a>> {
         let runs = flat_runs(cells);
         let longest =
             if flat_throughout { runs.last() } else { runs.iter().max_by_key(|run| run.len()) }?.clone();
@@ -93,13 +93,13 @@ impl<'a> Rests<'a> {
         let mut movement = Movement::apart_from(value, cells, &runs, signal.resolution);
         if flat_throughout {
             // These cells are long, so a signal that moved in nearly all of them is stuck once a few are flat.
-            movement.usual_rest = movement.usual_rest.min(movement.longest_rest.max(0.1));
+            movement.usual_flat_cells = movement.usual_flat_cells.min(movement.longest_flat_cells.max(0.1));
             movement.changes *= 3;
         }
         let mut long = Vec::from_iter(runs.into_iter().filter(|run| cells[run.start].min == value));
         let total = long.iter().map(Range::len).sum();
-        long.retain(|run| *run == longest || run.len() as f64 >= LONG_REST * movement.usual_rest);
-        Some(Rests { signal, cells, value, longest, long, total, movement })
+        long.retain(|run| *run == longest || run.len() as f64 >= LONG_RUN_FACTOR * movement.usual_flat_cells);
+        Some(FlatRuns { signal, cells, value, longest, long, total, movement })
     }
 
     fn is_at_end_of_range(&self) -> bool {
@@ -132,14 +132,16 @@ impl<'a> Rests<'a> {
             && (flat_throughout || longest >= MIN_STUCK_SHARE * cells);
         let is_clipped = self.movement.changes >= MIN_CELLS
             && self.total as f64 >= MIN_SATURATED_SHARE * cells
-            && longest >= LONG_REST * self.movement.usual_rest;
+            && longest >= LONG_RUN_FACTOR * self.movement.usual_flat_cells;
         is_stuck || is_clipped && self.is_a_bound()
     }
 
     /// Whether this may only be a machine that was off.
     fn may_be_a_stop(&self) -> bool {
-        let begins_so = self.long.len() == 1 && self.longest.start == 0;
-        self.value == 0.0 && self.signal.state.is_none() && (begins_so || self.is_reached_by_a_jump())
+        let is_flat_from_start = self.long.len() == 1 && self.longest.start == 0;
+        self.value == 0.0
+            && self.signal.state.is_none()
+            && (is_flat_from_start || self.is_reached_by_a_jump())
     }
 
     fn finding(&self, query: &mut HistoryQuery) -> Result<SignalFinding> {
@@ -158,7 +160,7 @@ impl<'a> Rests<'a> {
     }
 }
 
-/// A finding, and why there may be a fault although none was found.
+/// Returns a finding, and the reason why there may be a fault although none was found.
 pub(super) fn find(
     query: &mut HistoryQuery,
     signal: &Signal,
@@ -170,16 +172,16 @@ pub(super) fn find(
         let spans = signal.state.map_or(Ok(vec![longer]), |state| query.spans_while(state, longer, true))?;
         cells = query.coarse_cells(signal.tag, longer, &spans)?.present();
     }
-    let Some(rests) =
-        Rests::of(signal, &cells, flat_throughout).filter(|rests| rests.is_fault(flat_throughout))
+    let Some(flats) =
+        FlatRuns::of(signal, &cells, flat_throughout).filter(|flats| flats.is_fault(flat_throughout))
     else {
         return Ok((None, flat_throughout.then_some(Unchecked::NeverMoved)));
     };
-    if !rests.may_be_a_stop() {
-        return Ok((Some(rests.finding(query)?), None));
+    if !flats.may_be_a_stop() {
+        return Ok((Some(flats.finding(query)?), None));
     }
     // The time at 0 must not hide a shorter time at another value.
     cells.retain(|cell| !flat_throughout && (cell.min, cell.max) != (0.0, 0.0));
-    let other = Rests::of(signal, &cells, false).filter(|rests| rests.is_fault(false));
-    Ok((other.map(|rests| rests.finding(query)).transpose()?, Some(Unchecked::RestedAtZero)))
+    let other = FlatRuns::of(signal, &cells, false).filter(|flats| flats.is_fault(false));
+    Ok((other.map(|flats| flats.finding(query)).transpose()?, Some(Unchecked::RestedAtZero)))
 }

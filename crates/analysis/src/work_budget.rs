@@ -17,7 +17,7 @@ impl std::error::Error for TooMuchWork {}
 pub struct WorkBudget {
     limit: u64,
     spent: u64,
-    /// Each step counts this many times, because so many threads each have a copy of the budget.
+    /// Each step counts this many times. It is the number of threads, because each has its own copy of the budget.
     weight: u64,
     /// How many more times the current evaluation will be done, for other assets or series.
     repeats: usize,
@@ -32,7 +32,7 @@ impl WorkBudget {
         WorkBudget { limit, spent: 0, weight: 1, repeats: 0 }
     }
 
-    /// The budget for each of so many threads that share what is left of this one.
+    /// Returns the budget for each of `threads` threads that share what is left of this one.
     pub fn shared_by(&self, threads: usize) -> WorkBudget {
         WorkBudget { weight: self.weight * threads as u64, ..*self }
     }
@@ -43,7 +43,7 @@ impl WorkBudget {
             shares.iter().map(|share| share.spent / shares.len() as u64).sum::<u64>().max(self.spent);
     }
 
-    /// Says that the next evaluation will be repeated so many times, which lets a refusal come early.
+    /// Says how many more times the next evaluation will be done, so that too much work can be refused early.
     pub fn expect_repeats(&mut self, repeats: usize) {
         self.repeats = repeats;
     }

@@ -1,12 +1,12 @@
-//! Reading a stored tag into a column.
+//! Reads a stored tag into a column.
 
 use tagbridge_core::series::{BlockSummary, Gap, GapReason, Sample, Value, Walker, Window};
 use tagbridge_model::Tag;
 
 use super::column::{Column, Symbols, UNDEFINED};
 use super::operations::Threshold;
-use crate::digits::{kept_values, probes};
-use crate::query::good;
+use crate::digits::{probes, summary_values};
+use crate::query::value_or_gap;
 use crate::{Digits, Part};
 
 /// The most rows in a column, which then takes 8 MB. A chunk that needs more is evaluated in shorter ones.
@@ -14,7 +14,7 @@ pub(super) const MAX_ROWS: usize = 1 << 19;
 
 /// What the reader of a column will do with it, which decides when a block's summary is enough.
 #[derive(Clone, Copy)]
-pub(super) enum Use {
+pub(super) enum ColumnUse {
     Numbers,
     /// The text, or the state's name.
     Names,
@@ -47,22 +47,22 @@ impl Precision {
 
 pub(super) struct ColumnReader<'a> {
     tag: &'a Tag,
-    usage: Use,
+    usage: ColumnUse,
     /// The only time whose values matter, if that is known.
     wanted: Option<&'a [Part]>,
     symbols: &'a mut Symbols,
     precision: &'a mut Precision,
     times: Vec<i64>,
     values: Vec<f64>,
-    /// Whether a block was replaced by one value, so that the column serves no other use.
-    pub is_abridged: bool,
+    /// Whether a block was replaced by one value. Such a column is valid only for this use, and must not be cached.
+    pub has_skipped_samples: bool,
     pub samples_read: usize,
 }
 
 impl<'a> ColumnReader<'a> {
     pub fn new(
         tag: &'a Tag,
-        usage: Use,
+        usage: ColumnUse,
         wanted: Option<&'a [Part]>,
         symbols: &'a mut Symbols,
         precision: &'a mut Precision,
@@ -75,7 +75,7 @@ impl<'a> ColumnReader<'a> {
             precision,
             times: Vec::new(),
             values: Vec::new(),
-            is_abridged: false,
+            has_skipped_samples: false,
             samples_read: 0,
         }
     }
@@ -101,46 +101,45 @@ impl<'a> ColumnReader<'a> {
 #[cold]
 fn number_or_gap(tag: &Tag, sample: &Sample, symbols: &mut Symbols) -> f64 {
     let code = |value: &Value| tag.state_code(&tag.state_name(value)).ok_or(GapReason::BadQuality);
-    good(sample).and_then(code).map_or_else(|reason| symbols.gap_value(reason), |code| code as f64)
+    value_or_gap(sample).and_then(code).map_or_else(|reason| symbols.gap_value(reason), |code| code as f64)
 }
 
 impl Walker for ColumnReader<'_> {
     fn block(&mut self, block: &BlockSummary) -> bool {
         let (summary, start) = (&block.summary, block.window.start());
         let overlaps = |parts| {
-            Part::ending_after(parts, start)
-                .first()
-                .is_some_and(|next| next.window.start() < block.window.end())
+            let next = Part::ending_after(parts, start).first();
+            next.is_some_and(|next| next.window.start() < block.window.end())
         };
         if self.is_full() || self.wanted.is_some_and(|parts| !overlaps(parts)) {
-            self.is_abridged = true;
+            self.has_skipped_samples = true;
             self.push(start.millis(), UNDEFINED);
             return true;
         }
         let extremes = summary.min.as_ref().zip(summary.max.as_ref());
         let range = extremes.and_then(|(min, max)| min.value.number().zip(max.value.number()));
         let is_settled = match (self.usage, range) {
-            (Use::Presence, _) => true,
-            (Use::ComparedWith(threshold), Some((min, max))) => threshold.is_settled_by(min, max),
+            (ColumnUse::Presence, _) => true,
+            (ColumnUse::ComparedWith(threshold), Some((min, max))) => threshold.is_settled_by(min, max),
             _ => false,
         };
         if !summary.is_flat() {
             if !is_settled {
                 return false;
             }
-            self.is_abridged = true;
+            self.has_skipped_samples = true;
         }
         self.hold(&block.first, block.window);
         true
     }
 
     fn takes_numbers(&self) -> bool {
-        !matches!(self.usage, Use::Names)
+        !matches!(self.usage, ColumnUse::Names)
     }
 
     fn numbers(&mut self, block: &BlockSummary, times: &[i64], numbers: &[f64]) {
         self.samples_read += numbers.len();
-        kept_values(block).for_each(|value| self.precision.see(value));
+        summary_values(block).for_each(|value| self.precision.see(value));
         self.times.extend_from_slice(times);
         self.values.extend_from_slice(numbers);
     }
@@ -155,9 +154,9 @@ impl Walker for ColumnReader<'_> {
         }
         self.samples_read += samples.len();
         let start_of = |sample: &Sample| sample.time.max(window.start()).millis();
-        if matches!(self.usage, Use::Names) {
+        if matches!(self.usage, ColumnUse::Names) {
             for run in samples.chunk_by(|a, b| (&a.value, a.status) == (&b.value, b.status)) {
-                let value = match good(&run[0]) {
+                let value = match value_or_gap(&run[0]) {
                     Ok(value) => self.symbols.text_value(&self.tag.state_name(value)),
                     Err(reason) => self.symbols.gap_value(reason),
                 };
