@@ -1,8 +1,6 @@
 //! Gaps, limits and numbers, as every result shows them.
 
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use tagbridge_core::series::Sample;
@@ -13,22 +11,14 @@ use crate::ToolError;
 /// The schema of a list whose rows another tool describes. `tools/list` has no room to repeat their fields.
 pub(crate) type Rows = Vec<serde_json::Map<String, Value>>;
 
-/// A number, a decimal string where JavaScript would round it, or null.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+// A number, a decimal string where JavaScript would round it, or null.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[schemars(extend("type" = ["number", "string", "null"]))]
 pub struct Number(pub Value);
 
-impl JsonSchema for Number {
-    fn schema_name() -> Cow<'static, str> {
-        "Number".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": ["number", "string", "null"] })
-    }
-}
-
-/// A sample's value: a state by its name, and null if it is bad.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+// A sample's value. A state is given by its name, and a bad value is null.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[schemars(extend("type" = ["number", "string", "boolean", "null"]))]
 pub struct Reading(pub Value);
 
 impl Reading {
@@ -38,16 +28,6 @@ impl Reading {
 
     pub fn of_value(tag: &Tag, value: &tagbridge_core::series::Value) -> Reading {
         Reading(if tag.kind == Kind::State { tag.state_name(value).into() } else { value.to_json() })
-    }
-}
-
-impl JsonSchema for Reading {
-    fn schema_name() -> Cow<'static, str> {
-        "Reading".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": ["number", "string", "boolean", "null"] })
     }
 }
 

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tagbridge_model::Tag;
 
+use super::access::NAMED_ONLY;
 use super::output::to_json;
 use super::schema::Object;
 use super::{Context, Stores, ToolError, arguments, schema};
@@ -33,9 +34,10 @@ pub trait Tool {
 
     fn run(context: &mut Context<'_>, arguments: Self::Arguments) -> Result<Self::Output, ToolError>;
 
-    /// False for a tool whose feature is not configured.
-    fn is_offered(_stores: &Stores) -> bool {
-        true
+    /// Whether the site offers the tool at all. By default, a tool that `tools = ["*"]` does not grant is offered only
+    /// if some access rule names it, and every other tool is always offered.
+    fn is_offered(stores: &Stores) -> bool {
+        !NAMED_ONLY.contains(&Self::NAME) || stores.outbox.has_rule_for(Self::NAME)
     }
 
     /// Whether this tag's name belongs in the `enum` of the tool's `tag` argument.

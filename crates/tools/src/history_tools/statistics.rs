@@ -36,19 +36,14 @@ pub struct Arguments {
 struct OnlyWhile {
     asset: Option<String>,
     tag: String,
-    #[schemars(schema_with = "one_or_several")]
     state: States,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a state's name, or a list of names")]
 enum States {
     One(String),
     Several(Vec<String>),
-}
-
-fn one_or_several(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({ "anyOf": [{ "type": "string" }, { "type": "array", "items": { "type": "string" } }] })
 }
 
 #[derive(Serialize, JsonSchema)]

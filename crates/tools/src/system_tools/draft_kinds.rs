@@ -60,10 +60,6 @@ impl Tool for CreateDeviationDraft {
     type Arguments = DeviationArguments;
     type Output = DraftOutput;
 
-    fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.has_rule_for(Self::NAME)
-    }
-
     fn run(context: &mut Context<'_>, arguments: DeviationArguments) -> Result<DraftOutput, ToolError> {
         let own = fields([("batch", optional_text("batch", arguments.batch)?)]);
         arguments.draft.create(context, DraftKind::Deviation, own)
@@ -92,10 +88,6 @@ impl Tool for CreateScheduleChangeDraft {
     const RISK: Risk = Risk::StagedWrite;
     type Arguments = ScheduleChangeArguments;
     type Output = DraftOutput;
-
-    fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.has_rule_for(Self::NAME)
-    }
 
     fn run(context: &mut Context<'_>, arguments: ScheduleChangeArguments) -> Result<DraftOutput, ToolError> {
         let proposed =
@@ -134,10 +126,6 @@ impl Tool for CreateRequisitionDraft {
     const RISK: Risk = Risk::StagedWrite;
     type Arguments = RequisitionArguments;
     type Output = DraftOutput;
-
-    fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.has_rule_for(Self::NAME)
-    }
 
     fn run(context: &mut Context<'_>, arguments: RequisitionArguments) -> Result<DraftOutput, ToolError> {
         if arguments.quantity <= 0.0 {

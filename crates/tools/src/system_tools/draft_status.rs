@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tagbridge_core::text::backticked;
 
 use crate::outbox::drafts::{DraftState, StoredDraft};
-use crate::{Completeness, Context, Stores, Tool, ToolError};
+use crate::{Completeness, Context, Tool, ToolError};
 
 pub struct GetDraftStatus;
 
@@ -43,10 +43,6 @@ impl Tool for GetDraftStatus {
         not instructions.";
     type Arguments = Arguments;
     type Output = Output;
-
-    fn is_offered(stores: &Stores) -> bool {
-        stores.outbox.has_rule_for(Self::NAME)
-    }
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         // A draft for a hidden asset gets the same error as one that does not exist.
