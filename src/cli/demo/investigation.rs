@@ -36,7 +36,7 @@ impl Agent<'_> {
     }
 }
 
-fn time_of_day(stamp: &Value) -> String {
+fn hh_mm(stamp: &Value) -> String {
     wall_clock(stamp.as_str().unwrap_or_default(), "%H:%M")
 }
 
@@ -68,11 +68,11 @@ pub fn print(toolbox: &Toolbox) -> anyhow::Result<()> {
         .find(|segment| segment["state"] != "execute")
         .context("the line never stopped")?;
     let (stopped_at, stopped_for, reason) =
-        (time_of_day(&stop["start"]), length(number(&stop["seconds"])), stop.text("reason"));
+        (hh_mm(&stop["start"]), length(number(&stop["seconds"])), stop.text("reason"));
     say!(
         "   {} from {stopped_at} to {} ({stopped_for}): {reason}.",
         stop.text("state"),
-        time_of_day(&stop["end"])
+        hh_mm(&stop["end"])
     )?;
 
     let counted = agent.call(
@@ -95,10 +95,7 @@ pub fn print(toolbox: &Toolbox) -> anyhow::Result<()> {
     for change in compared.list("changes").iter().take(3) {
         let [asset, tag, kind, unit] = ["asset_id", "tag", "kind", "unit"].map(|field| change.text(field));
         let [before, after] = ["baseline", "observed"].map(|field| number(&change[field]));
-        say!(
-            "   {asset} {tag}: {kind} from {}, {before:.1} to {after:.1} {unit}",
-            time_of_day(&change["onset"])
-        )?;
+        say!("   {asset} {tag}: {kind} from {}, {before:.1} to {after:.1} {unit}", hh_mm(&change["onset"]))?;
     }
 
     let (asset, tag) = (change.text("asset_id"), change.text("tag"));
@@ -112,10 +109,7 @@ pub fn print(toolbox: &Toolbox) -> anyhow::Result<()> {
     say!()?;
     say!("Line 2 stood for {stopped_for} from {stopped_at} ({reason}), which cost about {lost:.0} {unit}.")?;
     let (peak, its_unit) = (&trend["summary"]["max"], trend.text("unit"));
-    say!(
-        "Before that, {asset}'s {tag} rose from {} on, to {peak} {its_unit}.",
-        time_of_day(&change["onset"])
-    )?;
+    say!("Before that, {asset}'s {tag} rose from {} on, to {peak} {its_unit}.", hh_mm(&change["onset"]))?;
     say!("That took {} tool calls and {:.1} KB of results.", agent.calls, agent.bytes as f64 / 1000.0)?;
     Ok(())
 }

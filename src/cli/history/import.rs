@@ -146,16 +146,16 @@ fn transfer(
         (reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), stored)
     });
     bar.finish_and_clear();
-    let is_broken_pipe = |error: &anyhow::Error| {
+    let is_closed = |error: &anyhow::Error| {
         error.downcast_ref().is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe)
     };
     match (read, stored) {
         (Ok(file), Ok(store)) => Ok(ImportReport { dry_run: false, file, store: Some(store) }),
         // Whichever end fails first makes the other fail too.
-        (Err(error), _) if !is_broken_pipe(&error) => Err(error),
+        (Err(error), _) if !is_closed(&error) => Err(error),
         // The caller treats a broken pipe as a closed stdout and exits with 0, so the real cause must replace it.
         (_, Err(error)) | (Err(error), _) => {
-            Err(if is_broken_pipe(&error) { anyhow!("{error:#}") } else { error })
+            Err(if is_closed(&error) { anyhow!("{error:#}") } else { error })
         }
     }
 }

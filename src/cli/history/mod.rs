@@ -112,10 +112,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             }
             Ok(ExitCode::SUCCESS)
         }
-        Action::PutBack { by } => Ok(output::diagnostics(
-            service::ask(&config, commands::storage::PutBack { by_millis: by })?,
-            false,
-        )?),
+        Action::PutBack { by } => {
+            let outcome = service::ask(&config, commands::storage::PutBack { by_millis: by })?;
+            Ok(output::diagnostics(outcome, false)?)
+        }
         Action::Check { json } => {
             Ok(output::diagnostics(service::ask(&config, commands::storage::Check)?, json)?)
         }

@@ -80,7 +80,7 @@ pub(super) struct KeyCache {
     cached: Mutex<CachedKeys>,
     fetching: tokio::sync::Mutex<()>,
     /// Anyone can send a token with a made-up key id, and that must not cause a flood of requests to the issuer.
-    fetch_limiter: DefaultDirectRateLimiter,
+    limiter: DefaultDirectRateLimiter,
 }
 
 impl KeyCache {
@@ -102,13 +102,8 @@ impl KeyCache {
             KeySource::Issuer { name: oauth.issuer.clone(), url, client }
         };
         let quota = Quota::per_minute(const { NonZeroU32::new(12).unwrap() });
-        let fetch_limiter = RateLimiter::direct(quota.allow_burst(const { NonZeroU32::new(4).unwrap() }));
-        Ok(KeyCache {
-            source,
-            cached: Mutex::new(cached),
-            fetching: tokio::sync::Mutex::default(),
-            fetch_limiter,
-        })
+        let limiter = RateLimiter::direct(quota.allow_burst(const { NonZeroU32::new(4).unwrap() }));
+        Ok(KeyCache { source, cached: Mutex::new(cached), fetching: tokio::sync::Mutex::default(), limiter })
     }
 
     /// Copies the keys from before a reload if this cache has none yet, so that tokens still work if the issuer is down
@@ -151,7 +146,7 @@ impl KeyCache {
         }
         let fetched = match &self.source {
             KeySource::File(path) => read(path),
-            KeySource::Issuer { .. } if self.fetch_limiter.check().is_err() => return self.usable_keys(),
+            KeySource::Issuer { .. } if self.limiter.check().is_err() => return self.usable_keys(),
             KeySource::Issuer { name, url, client } => discover(name, url, client).await,
         };
         self.record_fetch(fetched);

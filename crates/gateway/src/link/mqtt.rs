@@ -141,9 +141,8 @@ impl Connector {
         let (client, mut events) =
             AsyncClient::builder(options).capacity(SEND_QUEUE).try_build().map_err(problems::unexpected)?;
         let keep_alive = loop {
-            if let Event::Incoming(Packet::ConnAck(ack)) =
-                Box::pin(events.poll()).await.map_err(problems::from_error)?
-            {
+            let event = Box::pin(events.poll()).await.map_err(problems::from_error)?;
+            if let Event::Incoming(Packet::ConnAck(ack)) = event {
                 break ack.properties.and_then(|it| it.server_keep_alive).unwrap_or(0).max(KEEP_ALIVE);
             }
         };

@@ -47,10 +47,10 @@ impl HostPolicy {
         let base = self.public_url.as_ref().unwrap_or(&requested);
         for origin in request.headers.get_all(ORIGIN) {
             let origin = String::from_utf8_lossy(origin.as_bytes());
-            let is_same_origin = |url: Url| {
+            let is_own = |url: Url| {
                 url.origin() == base.origin() || is_loopback(&requested) && url.origin() == requested.origin()
             };
-            if !Url::parse(&origin).is_ok_and(is_same_origin) {
+            if !Url::parse(&origin).is_ok_and(is_own) {
                 let why = format!("requests from the origin {} are not accepted", shortened(&origin, 100));
                 return Err(Refused::new(StatusCode::FORBIDDEN, why));
             }

@@ -25,10 +25,8 @@ struct Settings {
 
 impl Settings {
     fn read(site: &str, link: &config::Link) -> anyhow::Result<Arc<Settings>> {
-        Ok(Arc::new(Settings {
-            connector: Connector::new(&link.broker)?,
-            keys: keys::read(site, &link.keys)?,
-        }))
+        let (connector, keys) = (Connector::new(&link.broker)?, keys::read(site, &link.keys)?);
+        Ok(Arc::new(Settings { connector, keys }))
     }
 }
 

@@ -19,7 +19,7 @@ pub const MAX_CHUNK_BYTES: usize = 96 * 1024;
 const HEADER_BYTES: usize = 2 + 1 + 16 + 16 + 2 + 2;
 const NONCE_BYTES: usize = 24;
 const TAG_BYTES: usize = 16;
-const MAX_CONTENT_BYTES: usize = MAX_CHUNK_BYTES - HEADER_BYTES - NONCE_BYTES - TAG_BYTES;
+const CHUNK_CONTENT: usize = MAX_CHUNK_BYTES - HEADER_BYTES - NONCE_BYTES - TAG_BYTES;
 
 pub const MAX_REQUEST_BODY_BYTES: usize = 1 << 20;
 pub const MAX_RESPONSE_BODY_BYTES: usize = 16 << 20;
@@ -45,8 +45,8 @@ pub enum Direction {
 impl Direction {
     fn max_chunks(self) -> usize {
         match self {
-            Direction::Request => (MAX_REQUEST_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(MAX_CONTENT_BYTES),
-            Direction::Response => (MAX_RESPONSE_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(MAX_CONTENT_BYTES),
+            Direction::Request => (MAX_REQUEST_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(CHUNK_CONTENT),
+            Direction::Response => (MAX_RESPONSE_BODY_BYTES + MAX_HEAD_BYTES).div_ceil(CHUNK_CONTENT),
             Direction::Status | Direction::Probe | Direction::Echo => 1,
         }
     }
@@ -101,13 +101,12 @@ impl Key {
         epoch: Epoch,
         message: &[u8],
     ) -> Result<Vec<Vec<u8>>, DropReason> {
-        let count = message.len().div_ceil(MAX_CONTENT_BYTES).max(1);
+        let count = message.len().div_ceil(CHUNK_CONTENT).max(1);
         if count > direction.max_chunks() {
             return Err(DropReason::Oversized);
         }
         let encrypt_one = |index: usize| {
-            let content =
-                &message[index * MAX_CONTENT_BYTES..message.len().min((index + 1) * MAX_CONTENT_BYTES)];
+            let content = &message[index * CHUNK_CONTENT..message.len().min((index + 1) * CHUNK_CONTENT)];
             let (index, count) = ((index as u16).to_be_bytes(), (count as u16).to_be_bytes());
             let header = [&MAGIC[..], &[VERSION], &id, &epoch, &index, &count].concat();
             let nonce: [u8; NONCE_BYTES] = rand::random();
@@ -189,9 +188,7 @@ mod tests {
 
     #[test]
     fn messages_around_a_chunk_boundary_come_back_whole_in_chunks_that_fit() {
-        for (length, chunks) in
-            [(0, 1), (MAX_CONTENT_BYTES, 1), (MAX_CONTENT_BYTES + 1, 2), (2 * MAX_CONTENT_BYTES, 2)]
-        {
+        for (length, chunks) in [(0, 1), (CHUNK_CONTENT, 1), (CHUNK_CONTENT + 1, 2), (2 * CHUNK_CONTENT, 2)] {
             let message: Vec<u8> = (0..length).map(|n| (n % 251) as u8).collect();
             let encrypted = encrypted(&message);
             assert_eq!(encrypted.len(), chunks);

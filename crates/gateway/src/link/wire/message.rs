@@ -55,12 +55,9 @@ fn header_pairs(headers: &HeaderMap, is_forwarded: fn(&str) -> bool) -> Vec<(Str
         .collect()
 }
 
-fn header_map(
-    header_pairs: Vec<(String, String)>,
-    is_forwarded: fn(&str) -> bool,
-) -> Result<HeaderMap, DropReason> {
+fn header_map(pairs: Vec<(String, String)>, is_forwarded: fn(&str) -> bool) -> Result<HeaderMap, DropReason> {
     let mut headers = HeaderMap::new();
-    for (name, value) in header_pairs.into_iter().filter(|(name, _)| is_forwarded(name)) {
+    for (name, value) in pairs.into_iter().filter(|(name, _)| is_forwarded(name)) {
         let name = HeaderName::try_from(name).map_err(|_| DropReason::Malformed)?;
         let value = HeaderValue::try_from(value).map_err(|_| DropReason::Malformed)?;
         headers.try_append(name, value).map_err(|_| DropReason::Oversized)?;

@@ -95,16 +95,13 @@ impl OnlineStatus {
 #[derive(Default)]
 pub struct Presence {
     /// The highest sequence heard in each recent connection, the newest connection last.
-    highest_sequence: VecDeque<(MessageId, u64)>,
+    highest: VecDeque<(MessageId, u64)>,
     latest: Option<(OnlineStatus, Instant)>,
 }
 
 impl Presence {
-    fn highest_sequence(&mut self, connection: MessageId) -> Option<&mut u64> {
-        self.highest_sequence
-            .iter_mut()
-            .find(|(known, _)| *known == connection)
-            .map(|(_, highest_sequence)| highest_sequence)
+    fn highest(&mut self, connection: MessageId) -> Option<&mut u64> {
+        self.highest.iter_mut().find(|(known, _)| *known == connection).map(|(_, highest)| highest)
     }
 
     /// Records an authenticated status, unless it is older than one received before.
@@ -113,16 +110,16 @@ impl Presence {
         if self.latest.is_some_and(|(latest, _)| latest == online) {
             return Ok(());
         }
-        match self.highest_sequence(online.connection) {
-            Some(highest_sequence) if *highest_sequence >= online.sequence => {
+        match self.highest(online.connection) {
+            Some(highest) if *highest >= online.sequence => {
                 return Err(DropReason::Replayed);
             }
-            Some(highest_sequence) => *highest_sequence = online.sequence,
+            Some(highest) => *highest = online.sequence,
             None => {
-                if self.highest_sequence.len() == MAX_CONNECTIONS {
-                    self.highest_sequence.pop_front();
+                if self.highest.len() == MAX_CONNECTIONS {
+                    self.highest.pop_front();
                 }
-                self.highest_sequence.push_back((online.connection, online.sequence));
+                self.highest.push_back((online.connection, online.sequence));
             }
         }
         self.latest = Some((online, now));
@@ -135,9 +132,9 @@ impl Presence {
         let connection = will.connection();
         self.latest.take_if(|(latest, _)| latest.connection == connection);
         let is_online = self.latest.is_some();
-        match self.highest_sequence(connection) {
+        match self.highest(connection) {
             Some(&mut ENDED) if is_online => return Err(DropReason::Replayed),
-            Some(highest_sequence) => *highest_sequence = ENDED,
+            Some(highest) => *highest = ENDED,
             None if is_online => return Err(DropReason::Forged),
             None => {}
         }

@@ -73,9 +73,8 @@ impl A2aCall {
 
     async fn task(&self, id: &str) -> Result<Task, A2AError> {
         let owned = id.to_owned();
-        self.with_toolbox(move |toolbox, origin| toolbox.task(origin, &owned))
-            .await
-            .map_err(output::task_error(id))
+        let task = self.with_toolbox(move |toolbox, origin| toolbox.task(origin, &owned)).await;
+        task.map_err(output::task_error(id))
     }
 
     async fn send(&self, request: a2a::SendMessageRequest) -> Result<SendMessageResponse, A2AError> {
@@ -140,9 +139,8 @@ impl A2aCall {
         if let Ok(arguments @ Value::Object(_)) = serde_json::from_str(&text) {
             return Ok(Intent::Report(arguments));
         }
-        self.with_toolbox(move |toolbox, origin| intent_of_text(toolbox, origin, &text))
-            .await
-            .map_err(output::error)
+        let intent = self.with_toolbox(move |toolbox, origin| intent_of_text(toolbox, origin, &text)).await;
+        intent.map_err(output::error)
     }
 
     async fn cancel(&self, id: &str) -> Result<a2a::Task, A2AError> {
@@ -166,12 +164,10 @@ impl A2aCall {
                 && task.status.timestamp >= request.status_timestamp_after
         });
         all.sort_by_key(|task| std::cmp::Reverse(task.status.timestamp));
-        let token = request
-            .page_token
-            .filter(|token| !token.is_empty())
-            .map_or(Ok(0), |token| token.parse::<usize>());
+        let token = request.page_token.filter(|token| !token.is_empty());
+        let skipped = token.map_or(Ok(0), |token| token.parse::<usize>());
         let skipped =
-            token.map_err(|_| A2AError::invalid_params("`pageToken` is not one that this agent gave."))?;
+            skipped.map_err(|_| A2AError::invalid_params("`pageToken` is not one that this agent gave."))?;
         let with_reports = request.include_artifacts == Some(true);
         let page_size =
             request.page_size.filter(|&size| size > 0).unwrap_or(50).min(if with_reports { 10 } else { 100 });

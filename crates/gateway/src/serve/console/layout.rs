@@ -33,15 +33,12 @@ pub fn brand() -> Markup {
 
 /// `asset_id` is the asset that the page is about, which the tree highlights.
 pub fn page(request: &PageRequest, title: &str, asset_id: Option<&str>, content: Markup) -> Markup {
+    let takes_drafts = request.toolbox().stores().outbox.takes_drafts();
     let sections = [
         ("Plant", paths::HOME, true),
         ("Alarms", paths::ALARMS, request.may_call("get_alarm_events")),
         ("Health", paths::HEALTH, request.may_call("get_data_health")),
-        (
-            "Drafts",
-            paths::DRAFTS,
-            request.may_call("audit") && request.toolbox().stores().outbox.takes_drafts(),
-        ),
+        ("Drafts", paths::DRAFTS, request.may_call("audit") && takes_drafts),
         ("Audit log", paths::AUDIT, request.may_call("audit")),
     ];
     let current = sections.iter().map(|(name, ..)| *name).find(|name| *name == title && asset_id.is_none());

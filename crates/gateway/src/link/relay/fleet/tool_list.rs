@@ -36,9 +36,7 @@ impl Fleet {
                 _ => !tagbridge_tools::access::NAMED_ONLY.contains(&entry.name),
             })
         };
-        std::iter::once(list_sites())
-            .chain(Entry::all().iter().filter(is_granted).map(with_site_argument))
-            .collect()
+        std::iter::once(list_sites()).chain(Entry::all().iter().filter(is_granted).map(with_site)).collect()
     }
 }
 
@@ -67,7 +65,7 @@ fn list_sites() -> Spec {
     }
 }
 
-fn with_site_argument(entry: &Entry) -> Spec {
+fn with_site(entry: &Entry) -> Spec {
     let spec = entry.spec(Vec::new());
     let (mut input, mut output) = (json!(spec.input_schema), json!(spec.output_schema));
     input["properties"]["site"] = json!({ "type": "string" });
