@@ -72,10 +72,9 @@ impl Folder {
     pub fn create_if_missing(&self) -> Result<(), Error> {
         if !self.path.is_dir() {
             fs::create_dir_all(&self.path).map_err(self.disk_error(""))?;
-            let parent = self.path.parent().filter(|parent| parent.is_dir());
-            parent
-                .map_or(Ok(()), |parent| fs::File::open(parent)?.sync_all())
-                .map_err(self.disk_error(".."))?;
+            if let Some(parent) = self.path.parent().filter(|parent| parent.is_dir()) {
+                fs::File::open(parent).and_then(|parent| parent.sync_all()).map_err(self.disk_error(".."))?;
+            }
         }
         Ok(())
     }

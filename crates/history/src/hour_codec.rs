@@ -66,12 +66,10 @@ impl Integers {
         }
     }
 
-    fn read(self) -> Result<ColumnCursor<i64>, Corrupt> {
+    fn read(self) -> Result<Cursor<i64>, Corrupt> {
         Ok(match self {
-            Integers::Constant(number) => {
-                ColumnCursor { rest: Vec::new().into_iter(), constant: Some(number) }
-            }
-            Integers::Varying(column) => ColumnCursor { rest: column.numbers()?.into_iter(), constant: None },
+            Integers::Constant(number) => Cursor { rest: Vec::new().into_iter(), constant: Some(number) },
+            Integers::Varying(column) => Cursor { rest: column.numbers()?.into_iter(), constant: None },
         })
     }
 }
@@ -107,23 +105,23 @@ impl Numbers {
         }
     }
 
-    fn read(self) -> Result<ColumnCursor<Value>, Corrupt> {
+    fn read(self) -> Result<Cursor<Value>, Corrupt> {
         let (numbers, constant): (Vec<Value>, _) = match self {
             Numbers::Zeros => (Vec::new(), Some(Value::F64(0.0))),
             Numbers::Singles(column) => (column.floats()?.into_iter().map(Value::F32).collect(), None),
             Numbers::Doubles(column) => (column.floats()?.into_iter().map(Value::F64).collect(), None),
         };
-        Ok(ColumnCursor { rest: numbers.into_iter(), constant })
+        Ok(Cursor { rest: numbers.into_iter(), constant })
     }
 }
 
 /// Gives a column's numbers in turn.
-struct ColumnCursor<T> {
+struct Cursor<T> {
     rest: std::vec::IntoIter<T>,
     constant: Option<T>,
 }
 
-impl<T: Clone> ColumnCursor<T> {
+impl<T: Clone> Cursor<T> {
     fn take(&mut self) -> Result<T, Corrupt> {
         self.rest.next().or_else(|| self.constant.clone()).ok_or(Corrupt)
     }
@@ -131,8 +129,8 @@ impl<T: Clone> ColumnCursor<T> {
 
 fn read_all<C, T, const N: usize>(
     columns: [C; N],
-    read: impl Fn(C) -> Result<ColumnCursor<T>, Corrupt>,
-) -> Result<[ColumnCursor<T>; N], Corrupt> {
+    read: impl Fn(C) -> Result<Cursor<T>, Corrupt>,
+) -> Result<[Cursor<T>; N], Corrupt> {
     columns.into_iter().map(read).collect::<Result<Vec<_>, _>>()?.try_into().map_err(|_| Corrupt)
 }
 

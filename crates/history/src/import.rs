@@ -121,11 +121,7 @@ impl Import {
             self.staging.push(&self.store, place, &row)?;
         } else {
             self.report.older_than_keep += 1;
-            if target
-                .last_expired
-                .as_ref()
-                .is_none_or(|last_expired| last_expired.sample.time <= row.sample.time)
-            {
+            if target.last_expired.as_ref().is_none_or(|last| last.sample.time <= row.sample.time) {
                 target.last_expired = Some(row);
             }
         }
@@ -164,8 +160,7 @@ impl Import {
         let mut coverage = Coverage::new();
         for place in places {
             let (target, failed) = (&self.targets[place], store.folder.disk_error(""));
-            let Some(window) = target.time_range.and_then(|time_range| time_range.overlap(self.allowed))
-            else {
+            let Some(window) = target.time_range.and_then(|range| range.overlap(self.allowed)) else {
                 continue;
             };
             let mut recorder = CoverageRecorder { sink: &mut encoder, filled: Vec::new() };
@@ -210,12 +205,10 @@ impl Import {
 
     /// Returns the longest time that one segment can hold without becoming too large.
     fn span(&self) -> i64 {
-        let (bytes_a_day, largest) =
-            (BYTES_A_ROW * self.staging.max_rows_a_day(), self.store.max_file_size());
-        self.store
-            .segment_spans()
-            .find(|span| bytes_a_day / (DAY / span) as u64 <= largest)
-            .unwrap_or(QUARTER_HOUR)
+        let bytes_a_day = BYTES_A_ROW * self.staging.max_rows_a_day();
+        let max_size = self.store.max_file_size();
+        let fits = |span: &i64| bytes_a_day / (DAY / span) as u64 <= max_size;
+        self.store.segment_spans().find(fits).unwrap_or(QUARTER_HOUR)
     }
 }
 

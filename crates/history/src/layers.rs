@@ -41,12 +41,9 @@ impl Layers {
             for segment in &self.segments {
                 stack.push(Box::new(SegmentCursor::new(segment.clone(), self.read_failure.clone())));
             }
-            for (journal, next_takes_over) in &self.journals {
-                stack.push(Box::new(JournalCursor::new(
-                    journal.clone(),
-                    *next_takes_over,
-                    self.read_failure.clone(),
-                )));
+            for (journal, handover) in &self.journals {
+                let cursor = JournalCursor::new(journal.clone(), *handover, self.read_failure.clone());
+                stack.push(Box::new(cursor));
             }
             self.stacks.push(stack);
         }

@@ -81,17 +81,16 @@ impl WriteGuard<'_> {
         let (earliest_next, all) = (self.live.opened, &mut self.live.series);
         if all.len() <= id as usize {
             let gap = Some((GapReason::NotCollected, earliest_next));
-            let (has_feed_row, in_model, moved) = (false, false, false);
             let blank = Series {
                 sample: None,
                 gap,
                 unit_scale,
                 feed: 0,
                 earliest_next,
-                has_feed_row,
-                in_model,
+                has_feed_row: false,
+                in_model: false,
                 source: 0,
-                moved,
+                moved: false,
             };
             all.resize(id as usize + 1, blank);
         }
@@ -173,11 +172,8 @@ impl WriteGuard<'_> {
         if let Some(journal) = &mut self.journal {
             let has_row_for_feed = series.has_feed_row && series.feed == feed;
             if !has_row_for_feed {
-                journal.push(
-                    id,
-                    sample.time,
-                    &RowContent::FeedAndScale { feed, unit_scale: series.unit_scale },
-                );
+                let row = RowContent::FeedAndScale { feed, unit_scale: series.unit_scale };
+                journal.push(id, sample.time, &row);
             }
             let last_row = series.sample.as_ref().filter(|_| has_row_for_feed && series.gap.is_none());
             match last_row.and_then(|last| Change::between(last, &sample)) {
@@ -232,11 +228,8 @@ impl WriteGuard<'_> {
         (series.gap, series.has_feed_row, series.earliest_next) =
             (None, true, from.max(sample.time.plus_millis(1)));
         if let Some(journal) = &mut self.journal {
-            journal.push(
-                id,
-                from,
-                &RowContent::FeedAndScale { feed: series.feed, unit_scale: series.unit_scale },
-            );
+            let row = RowContent::FeedAndScale { feed: series.feed, unit_scale: series.unit_scale };
+            journal.push(id, from, &row);
             journal.push(id, sample.time, &RowContent::of(sample));
             journal.extend_window_to(from);
             journal.extend_window_to(series.earliest_next);

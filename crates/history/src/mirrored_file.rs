@@ -20,7 +20,7 @@ pub struct Loaded<T> {
     pub generation: u64,
     pub damaged: Vec<String>,
     /// Whether both copies are undamaged and equal.
-    pub is_in_sync: bool,
+    pub in_sync: bool,
 }
 
 impl MirroredFile {
@@ -38,17 +38,17 @@ impl MirroredFile {
                 Err(error) => return Err(error),
             }
         }
-        let is_in_sync = matches!(&intact[..], [a, b] if a == b);
+        let in_sync = matches!(&intact[..], [a, b] if a == b);
         let newest = intact.iter().max_by_key(|bytes| encoding::take::<u64>(&mut &bytes[..]).unwrap_or(0));
         let Some(bytes) = newest else {
-            return Ok(Loaded { value: None, generation: 0, damaged, is_in_sync });
+            return Ok(Loaded { value: None, generation: 0, damaged, in_sync });
         };
         // A later format only appends fields, and each new field decodes as its default from zeros. Padding with zeros
         // therefore reads an older file.
         let padded = [&bytes[..], &[0; 64]].concat();
         let (generation, value) = encoding::take(&mut &padded[..])
             .map_err(|_| Error::Damaged { path: folder.path().join(self.name) })?;
-        Ok(Loaded { value: Some(value), generation, damaged, is_in_sync })
+        Ok(Loaded { value: Some(value), generation, damaged, in_sync })
     }
 
     pub fn bytes<T: Serialize>(&self, generation: u64, value: &T) -> Vec<u8> {

@@ -160,7 +160,7 @@ impl Store {
         }
         let now = clock.now();
         // The service always saves the manifest, so that a limit that was changed during the stop is recorded at once.
-        file_set.unsaved = !manifest.is_in_sync || is_live;
+        file_set.unsaved = !manifest.in_sync || is_live;
         for (at, (name, window)) in found.into_iter().enumerate() {
             let damage = &mut file_set.manifest.damage;
             // A damaged catalog or manifest is rewritten at once, so damage to it is always new. A damaged journal
@@ -184,7 +184,7 @@ impl Store {
         }
         let saved = Saved {
             generation: catalog.generation.max(manifest.generation),
-            catalog_edits: catalog.is_in_sync.then_some(0),
+            catalog_edits: catalog.in_sync.then_some(0),
         };
         let store = Store {
             folder,

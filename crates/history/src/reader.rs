@@ -173,9 +173,8 @@ impl Reader {
 
     /// The earliest moment at which the tag has a value in its present unit.
     pub fn history_from(&mut self, tag: &Tag) -> Result<Option<Time>, Error> {
-        let (Some(first), now) = (self.store.view().stored_from, self.store.clock.now()) else {
-            return Ok(None);
-        };
+        let Some(first) = self.store.view().stored_from else { return Ok(None) };
+        let now = self.store.clock.now();
         let (mut from, mut step) = (first.max(self.store.horizon()), HOUR);
         while from <= now {
             let mut ends = WalkEnds::default();

@@ -72,11 +72,10 @@ impl Store {
                 overlay_gap(downtime, gap(since, Time::MAX, GapReason::NotCollected));
                 overlay_gap(downtime, gap(since, step.to, GapReason::ClockInvalid));
             }
-            if let Some(ongoing_gap) = &mut file_set.ongoing_gap
-                && step.wrong_since.is_some_and(|since| since <= ongoing_gap.window.start())
+            if let Some(Gap { window, .. }) = &mut file_set.ongoing_gap
+                && step.wrong_since.is_some_and(|since| since <= window.start())
             {
-                ongoing_gap.window =
-                    Window::new(ongoing_gap.window.start().plus_millis(step.millis()), Time::MAX);
+                *window = Window::new(window.start().plus_millis(step.millis()), Time::MAX);
             }
             file_set.manifest.withdrawn.follow_clock_step(step);
             file_set.manifest.corrections.push(correction);

@@ -57,20 +57,15 @@ impl Store {
             }
             let ready =
                 |(journal, _): &&(Arc<Journal>, Time)| journal.size() <= largest && journal.state().retired;
-            let Some((journal, next_takes_over)) = view.journals.first().filter(ready) else { return Ok(()) };
-            self.seal(journal, *next_takes_over, &view.segments)?;
+            let Some((journal, handover)) = view.journals.first().filter(ready) else { return Ok(()) };
+            self.seal(journal, *handover, &view.segments)?;
         }
     }
 
-    fn seal(
-        &self,
-        journal: &Arc<Journal>,
-        next_takes_over: Time,
-        segments: &[Arc<Segment>],
-    ) -> Result<(), Error> {
+    fn seal(&self, journal: &Arc<Journal>, handover: Time, segments: &[Arc<Segment>]) -> Result<(), Error> {
         self.ensure_space_for(journal.size() / 2)?;
         let (mut sealed, read_failure) = (Layers::new(segments, &[]), ReadFailure::default());
-        let mut cursor = JournalCursor::new(journal.clone(), next_takes_over, read_failure.clone());
+        let mut cursor = JournalCursor::new(journal.clone(), handover, read_failure.clone());
         let (mut encoder, catalog) = (Encoder::new(self, None), self.catalog());
         for series in series_of(journal.shards()) {
             if let Some(window) = cursor.seek(series, cursor.window()) {
@@ -87,7 +82,7 @@ impl Store {
             journal.is_damaged().then(|| Damage::new(&name, Some(progress.window), true, self.clock.now()));
         self.publish(encoder.finish()?, |manifest| {
             manifest.sealed_through = journal.id;
-            manifest.recorded_until = Some(progress.recorded_until().min(next_takes_over));
+            manifest.recorded_until = Some(progress.recorded_until().min(handover));
             if manifest.damage.iter().all(|known| known.file != name) {
                 manifest.damage.extend(damage.clone());
             }

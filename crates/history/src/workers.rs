@@ -13,8 +13,8 @@ use super::store::Store;
 
 const COMMIT_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
-/// A larger journal is left for the next start, so that stopping is quick.
-const MAX_BYTES_SEALED_AT_STOP: u64 = 16 << 20;
+/// When the service stops, a journal larger than this is left for the next start to seal, so that stopping is quick.
+const MAX_SEAL_BYTES: u64 = 16 << 20;
 
 /// Dropping the sender stops the thread.
 type Thread = (Sender<()>, JoinHandle<()>);
@@ -107,9 +107,7 @@ impl Store {
         drop(self.segment_lock.lock());
         self.stopping.store(false, Ordering::Relaxed);
         let result = if self.is_live {
-            self.store_backfill()
-                .and_then(|()| self.seal_journals(MAX_BYTES_SEALED_AT_STOP))
-                .and(self.save_progress())
+            self.store_backfill().and_then(|()| self.seal_journals(MAX_SEAL_BYTES)).and(self.save_progress())
         } else {
             self.salvage()
         };

@@ -18,8 +18,8 @@ const BLOCKS_AFTER_ONSET: usize = 8;
 const MAX_FINE_CELLS: usize = 600;
 /// A change is a step if it goes from the first to the second of these shares of its full size within a block and a
 /// half.
-const STEP_START_SHARE: f64 = 0.2;
-const STEP_END_SHARE: f64 = 0.6;
+const STEP_START: f64 = 0.2;
+const STEP_END: f64 = 0.6;
 /// A squared prediction error counts as at most this, so that one block cannot move an onset far.
 const MAX_SQUARE: f64 = 16.0;
 /// The early part of a departure is taken to have at most this multiple of the baseline's variance, however
@@ -134,9 +134,9 @@ impl Describer<'_, '_> {
         let BeyondUpsets { calm_mean, calm_stddev, blocks, furthest } = found;
         let share = |x: f64| (x - calm_mean) / (furthest - calm_mean);
         // The first block may hold only a part of a step.
-        let is_step = blocks.iter().take(3).any(|block| share(block.mean) >= STEP_END_SHARE);
+        let is_step = blocks.iter().take(3).any(|block| share(block.mean) >= STEP_END);
         let (kind, onset) = match is_step {
-            true => (ChangeKind::Step, self.exact_onset(blocks, 0, |x| share(x) - STEP_END_SHARE / 2.0)?),
+            true => (ChangeKind::Step, self.exact_onset(blocks, 0, |x| share(x) - STEP_END / 2.0)?),
             false => (ChangeKind::Ramp, blocks[0].window.start()),
         };
         let score = (furthest - calm_mean).abs() / calm_stddev;
@@ -243,13 +243,10 @@ impl Describer<'_, '_> {
         let onset_at =
             start_of_greatest_run(cells[..swing_end].iter().map(|cell| beyond(cell.mean))).unwrap_or(0);
         let onset = cells[onset_at].window.start();
-        let reached = (onset_at..swing_end)
-            .find(|at| sign * smoothed[*at] >= STEP_END_SHARE * peak)
-            .unwrap_or(onset_at);
-        let left = smoothed[..reached]
-            .iter()
-            .rposition(|x| sign * x <= STEP_START_SHARE * peak)
-            .map_or(0, |at| at + 1);
+        let reached =
+            (onset_at..swing_end).find(|at| sign * smoothed[*at] >= STEP_END * peak).unwrap_or(onset_at);
+        let left =
+            smoothed[..reached].iter().rposition(|x| sign * x <= STEP_START * peak).map_or(0, |at| at + 1);
         let rise_millis = cells[reached].window.start().millis_since(cells[left].window.start());
         let swing_millis = cells[swing_end - 1].window.end().millis_since(onset);
         // A slow ramp rises little within the detailed cells, and is already well above the baseline where they begin.

@@ -76,19 +76,13 @@ impl HistoryQuery<'_> {
         let width = width.max(step_at_least(window.millis() as f64 / MAX_BASELINE_BLOCKS));
         let observed = self.cells(tag, window, width, &time.window_spans)?;
         let verdict = match has_enough(baseline_millis, observed.good_millis(), selected_millis) {
-            true => self.verdict_for(tag, &time, &coarse, &observed)?,
+            true => self.verdict(tag, &time, &coarse, &observed)?,
             false => Verdict::TooLittleData,
         };
         Ok(Compared { verdict, baseline_gaps: coarse.gaps, window_gaps: observed.gaps, baseline_millis })
     }
 
-    fn verdict_for(
-        &mut self,
-        tag: &Tag,
-        time: &Selection,
-        coarse: &Cells,
-        observed: &Cells,
-    ) -> Result<Verdict> {
+    fn verdict(&mut self, tag: &Tag, time: &Selection, coarse: &Cells, observed: &Cells) -> Result<Verdict> {
         let (window, coarse_blocks) = (observed.present(), coarse.present());
         let Some(with_data) = coarse.time_with_data().filter(|_| !window.is_empty()) else {
             return Ok(Verdict::TooLittleData);

@@ -196,12 +196,8 @@ impl<'q, 'a> Evaluator<'q, 'a> {
     ) -> Evaluated<Column> {
         if let (Binary::Compare(comparison), Expr::Number(constant)) = (operator, b) {
             let threshold = Threshold::new(comparison, *constant);
-            return Ok(threshold.apply(&self.operand(
-                a,
-                ColumnUse::ComparedWith(threshold),
-                window,
-                wanted,
-            )?));
+            let a = self.operand(a, ColumnUse::ComparedWith(threshold), window, wanted)?;
+            return Ok(threshold.apply(&a));
         }
         let a = self.column(a, window, wanted)?;
         if operator == Binary::And && a.is_always(0.0) || operator == Binary::Or && a.is_always(1.0) {

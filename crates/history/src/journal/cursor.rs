@@ -19,7 +19,7 @@ const USUAL_ROW_BYTES: usize = 6;
 pub struct JournalCursor {
     journal: Arc<Journal>,
     /// The time at which the next journal takes over.
-    next_takes_over: Time,
+    handover: Time,
     window: Window,
     read_failure: ReadFailure,
     shard: Option<Shard>,
@@ -41,14 +41,14 @@ struct Shard {
 }
 
 impl JournalCursor {
-    pub fn new(journal: Arc<Journal>, next_takes_over: Time, read_failure: ReadFailure) -> JournalCursor {
+    pub fn new(journal: Arc<Journal>, handover: Time, read_failure: ReadFailure) -> JournalCursor {
         let state = journal.state();
         let end = if state.finished { state.progress.window.end() } else { Time::MAX };
         let window = Window::new(state.progress.window.start(), end);
         drop(state);
         JournalCursor {
             journal,
-            next_takes_over,
+            handover,
             window,
             read_failure,
             shard: None,
@@ -112,7 +112,7 @@ fn sort_by_series(bytes: &[u8], series: &mut [Rows]) -> Result<(), Corrupt> {
 }
 
 impl Shard {
-    fn replay(&self, series: SeriesId, next_takes_over: Time, track: &mut Track) {
+    fn replay(&self, series: SeriesId, handover: Time, track: &mut Track) {
         let mut replay = Replay::new(track, self.progress.window.start());
         let read = replay.read(&self.rows[(series % SHARD) as usize]);
         let earliest_next = replay.earliest_next;
@@ -122,9 +122,9 @@ impl Shard {
         } else {
             match replay.holding_feed() {
                 Some(feed) => {
-                    self.progress.watermarks.get(&feed).copied().unwrap_or(earliest_next).min(next_takes_over)
+                    self.progress.watermarks.get(&feed).copied().unwrap_or(earliest_next).min(handover)
                 }
-                None if self.finished => self.progress.now.min(next_takes_over),
+                None if self.finished => self.progress.now.min(handover),
                 None => Time::MAX,
             }
         };
@@ -148,12 +148,12 @@ impl Layer for JournalCursor {
             .as_ref()
             .filter(|shard| shard.number == shard_of(series) && shard.valid_from <= wanted.start());
         if let Some(shard) = loaded.filter(|_| self.series != Some(series)) {
-            shard.replay(series, self.next_takes_over, &mut self.track);
+            shard.replay(series, self.handover, &mut self.track);
         }
         if loaded.is_none() || self.is_behind(wanted) {
             self.shard = None;
             let shard = self.load(shard_of(series), wanted.start());
-            self.shard.insert(shard).replay(series, self.next_takes_over, &mut self.track);
+            self.shard.insert(shard).replay(series, self.handover, &mut self.track);
         }
         self.series = Some(series);
         self.track.window()

@@ -152,10 +152,7 @@ mod tests {
     fn stored<T: Float + Serialize + DeserializeOwned>(floats: &[T]) -> f64 {
         let bytes = encoding::bytes_of(&Column::of_floats(floats.to_vec()));
         let back = encoding::take::<Column<T>>(&mut &bytes[..]).unwrap().floats().unwrap();
-        assert!(
-            back.iter().map(|x| x.bits_as_integer()).eq(floats.iter().map(|x| x.bits_as_integer())),
-            "{floats:?}"
-        );
+        assert!(back.iter().map(|x| x.to_integer()).eq(floats.iter().map(|x| x.to_integer())), "{floats:?}");
         8.0 * bytes.len() as f64 / floats.len() as f64
     }
 

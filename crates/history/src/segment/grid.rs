@@ -18,8 +18,8 @@ pub trait Float: Number + Into<f64> {
     const BITS: i64;
     fn nearest(x: f64) -> Self;
     /// Returns the float's bits as an integer. Adjacent floats of one sign give consecutive integers.
-    fn bits_as_integer(self) -> i64;
-    fn from_bits_as_integer(bits_as_integer: i64) -> Self;
+    fn to_integer(self) -> i64;
+    fn from_integer(to_integer: i64) -> Self;
 }
 
 impl Float for f32 {
@@ -29,12 +29,12 @@ impl Float for f32 {
         x as f32
     }
 
-    fn bits_as_integer(self) -> i64 {
+    fn to_integer(self) -> i64 {
         self.to_bits().into()
     }
 
-    fn from_bits_as_integer(bits_as_integer: i64) -> f32 {
-        f32::from_bits(bits_as_integer as u32)
+    fn from_integer(to_integer: i64) -> f32 {
+        f32::from_bits(to_integer as u32)
     }
 }
 
@@ -45,12 +45,12 @@ impl Float for f64 {
         x
     }
 
-    fn bits_as_integer(self) -> i64 {
+    fn to_integer(self) -> i64 {
         self.to_bits().cast_signed()
     }
 
-    fn from_bits_as_integer(bits_as_integer: i64) -> f64 {
-        f64::from_bits(bits_as_integer.cast_unsigned())
+    fn from_integer(to_integer: i64) -> f64 {
+        f64::from_bits(to_integer.cast_unsigned())
     }
 }
 
@@ -129,13 +129,13 @@ impl Grid {
     #[inline]
     pub fn split<T: Float>(self, x: T) -> (i32, i64) {
         let step = round_to_i32(x.into() * self.per_unit - self.offset);
-        (step, x.bits_as_integer().wrapping_sub(self.at::<T>(step).bits_as_integer()))
+        (step, x.to_integer().wrapping_sub(self.at::<T>(step).to_integer()))
     }
 
     /// Reverses [`Grid::split`].
     #[inline]
     pub fn join<T: Float>(self, step: i32, miss: i64) -> T {
-        T::from_bits_as_integer(self.at::<T>(step).bits_as_integer().wrapping_add(miss))
+        T::from_integer(self.at::<T>(step).to_integer().wrapping_add(miss))
     }
 
     #[inline]

@@ -98,12 +98,12 @@ fn differences(samples: &[Sample], shared_times: &[i64]) -> [Vec<i64>; 3] {
         {
             nearest += 1;
         }
-        let (skipped, offset_millis) = (nearest as i64 - next as i64, time - shared_times[nearest]);
+        let (skipped, offset) = (nearest as i64 - next as i64, time - shared_times[nearest]);
         matched += 1;
-        if (skipped, offset_millis) != (0, 0) {
+        if (skipped, offset) != (0, 0) {
             found
                 .iter_mut()
-                .zip([matched - 1, skipped, offset_millis])
+                .zip([matched - 1, skipped, offset])
                 .for_each(|(column, number)| column.push(number));
             matched = 0;
         }
@@ -115,19 +115,18 @@ fn differences(samples: &[Sample], shared_times: &[i64]) -> [Vec<i64>; 3] {
 /// Reverses [`differences`], and returns `count` times.
 fn apply_differences(
     shared_times: &[i64],
-    [matched, skipped, offset_millis]: [Column<i64>; 3],
+    [matched, skipped, offset]: [Column<i64>; 3],
     count: usize,
 ) -> Result<Vec<i64>, Corrupt> {
     let (mut times, mut next) = (Vec::with_capacity(count), 0usize);
     let slice = |from: usize, count: usize| {
         shared_times.get(from..).and_then(|rest| rest.get(..count)).ok_or(Corrupt)
     };
-    for ((matched, skipped), offset_millis) in
-        matched.numbers()?.into_iter().zip(skipped.numbers()?).zip(offset_millis.numbers()?)
-    {
+    let (matched, skipped, offset) = (matched.numbers()?, skipped.numbers()?, offset.numbers()?);
+    for ((matched, skipped), offset) in matched.into_iter().zip(skipped).zip(offset) {
         times.extend(slice(next, matched as usize)?);
         let nearest = next.wrapping_add_signed(matched.wrapping_add(skipped) as isize);
-        times.push(slice(nearest, 1)?[0].wrapping_add(offset_millis));
+        times.push(slice(nearest, 1)?[0].wrapping_add(offset));
         next = nearest + 1;
     }
     times.extend(slice(next, count.wrapping_sub(times.len()))?);
@@ -144,8 +143,8 @@ struct SharedTimes {
 
 /// Returns the position of the shared timestamps from which the samples' times differ least, and the differences.
 fn closest(known: &[SharedTimes], samples: &[Sample]) -> Option<(usize, [Vec<i64>; 3])> {
-    let cost = |[matched, _, offset_millis]: &[Vec<i64>; 3]| {
-        (offset_millis.iter().filter(|offset_millis| **offset_millis != 0).count(), matched.len())
+    let cost = |[matched, _, offset]: &[Vec<i64>; 3]| {
+        (offset.iter().filter(|offset| **offset != 0).count(), matched.len())
     };
     let mut best: Option<(usize, [Vec<i64>; 3])> = None;
     for (at, shared_times) in known.iter().enumerate() {
@@ -174,9 +173,8 @@ impl SharedTimesCache {
         start: Time,
         store: impl FnOnce(&[u8]) -> Result<FileRange, Error>,
     ) -> Result<(Times, Option<FileRange>), Error> {
-        let (quarter, interval) = (start.millis().div_euclid(QUARTER_HOUR), |pair: &[Sample]| {
-            pair[1].time.millis_since(pair[0].time)
-        });
+        let quarter = start.millis().div_euclid(QUARTER_HOUR);
+        let interval = |pair: &[Sample]| pair[1].time.millis_since(pair[0].time);
         let is_even = samples.windows(3).all(|three| interval(three) == interval(&three[1..]));
         if is_even || self.0.len() >= MAX_QUARTERS && !self.0.contains_key(&quarter) {
             return Ok((Times::of(samples, start), None));
@@ -261,7 +259,7 @@ mod tests {
         ) {
             let times = |offs: &Vec<i64>| {
                 let scans = scan.iter().scan(QUARTER_HOUR, |at, step| { *at += step; Some(*at) });
-                let matched = scans.zip(offs).filter(|(_, offset_millis)| **offset_millis % 3 != 1).map(|(at, offset_millis)| at + offset_millis);
+                let matched = scans.zip(offs).filter(|(_, offset)| **offset % 3 != 1).map(|(at, offset)| at + offset);
                 let older = (offs[0] != 0).then_some(-long_ago);
                 Vec::from_iter(std::collections::BTreeSet::from_iter(matched.chain(older)))
             };

@@ -139,11 +139,8 @@ fn predicted(table: &Table, joint: &[usize], kind: ResidualKind) -> Vec<Residual
     let residual = |own: usize| {
         // A slow tag repeats its value between samples. Only a new value can be predicted from the previous one.
         let error_if_new = |cell: usize, error: f64| {
-            if kind == ResidualKind::Dynamic && series[own][cell] == previous(own, cell) {
-                f64::NAN
-            } else {
-                error
-            }
+            let is_repeat = kind == ResidualKind::Dynamic && series[own][cell] == previous(own, cell);
+            if is_repeat { f64::NAN } else { error }
         };
         let baseline = Vec::from_iter(
             (0..complete.len()).map(|nth| error_if_new(complete[nth], errors.baseline[(own, nth)])),
