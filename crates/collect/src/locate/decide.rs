@@ -78,7 +78,7 @@ mod tests {
     /// Node 1 was `Skid1/Flow`, and is now `name`. That old path now leads to `found`.
     fn decide(name: &str, found: &[u32], readers: &[&str], on_standby: bool) -> Result<NodeId, NotLocated> {
         let known = RememberedNode {
-            readers: vec!["p/flow".into()],
+            readers: ["p/flow".into()].into(),
             path: "Skid1/Flow".parse().unwrap(),
             from_objects: true,
             on_standby: false,
@@ -88,7 +88,7 @@ mod tests {
         let name = NodeName { names: name.split('/').map(String::from).collect(), from_objects: true };
         let nodes: Vec<_> = found.iter().map(|number| NodeId::new(2, *number)).collect();
         let end = if nodes.is_empty() { PathEnd::Missing(0) } else { PathEnd::Found(nodes) };
-        let readers: Vec<_> = readers.iter().map(|name| AddressReader(vec![name.to_string()])).collect();
+        let readers: Vec<_> = readers.iter().map(|name| AddressReader([(*name).into()].into())).collect();
         decide_by_id(&NodeId::new(2, 1), &Ok(name), Some(&known), Some(&end), &readers, on_standby)
             .map(|found| found.node)
     }

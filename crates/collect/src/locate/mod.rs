@@ -147,7 +147,7 @@ impl Locator<'_> {
         known: Option<&RememberedNode>,
         readers: &[AddressReader],
     ) -> RememberedNode {
-        let node = self.namespaces.node(&decision.node.clone().into()).map(|node| node.to_string());
+        let node = self.namespaces.node(&decision.node.clone().into()).map(|node| node.to_string().into());
         let (path, from_objects, on_standby) = match (&decision.name, known) {
             (None, Some(known)) => (known.path.clone(), known.from_objects, known.on_standby),
             (name, _) => {

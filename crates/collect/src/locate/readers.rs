@@ -7,12 +7,12 @@ use tagbridge_model::{Address, Identifier, Model, Namespace, Tag, id_key};
 
 /// Who reads an address: a tag, as `asset/tag` followed by its former names, or the server's heartbeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AddressReader(pub(super) Vec<String>);
+pub struct AddressReader(pub(super) Box<[Box<str>]>);
 
 impl AddressReader {
     pub fn of_tag(model: &Model, tag: &Tag) -> AddressReader {
         let names = std::iter::once((&*tag.asset_id, &*tag.name)).chain(model.former_names(tag));
-        AddressReader(names.map(|(asset, tag)| format!("{}/{tag}", id_key(asset))).collect())
+        AddressReader(names.map(|(asset, tag)| format!("{}/{tag}", id_key(asset)).into()).collect())
     }
 }
 
@@ -25,10 +25,11 @@ pub fn readers(model: &Model, server: &Server) -> Readers {
     let tags = tags.map(|(tag, address)| (address.clone(), AddressReader::of_tag(model, tag)));
     let heartbeat = server.heartbeat.iter().map(|heartbeat| Address::Node(heartbeat.node.clone()));
     let heartbeat =
-        heartbeat.filter(needs_locating).map(|address| (address, AddressReader(vec!["heartbeat".into()])));
+        heartbeat.filter(needs_locating).map(|address| (address, AddressReader(["heartbeat".into()].into())));
     let mut readers = Readers::new();
     for (address, reader) in tags.chain(heartbeat) {
-        readers.entry(address).or_default().push(reader);
+        // Nearly every address has one reader, and a vector's first push would make room for four.
+        readers.entry(address).or_insert_with(|| Vec::with_capacity(1)).push(reader);
     }
     readers
 }

@@ -15,7 +15,7 @@ use super::readers::AddressReader;
 #[serde(transparent)]
 pub struct RememberedNodes {
     /// By the text of the address.
-    nodes: BTreeMap<String, RememberedNode>,
+    nodes: BTreeMap<Box<str>, RememberedNode>,
     #[serde(skip)]
     changed: bool,
 }
@@ -26,7 +26,7 @@ impl StateFile for RememberedNodes {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RememberedNode {
-    pub readers: Vec<String>,
+    pub readers: Box<[Box<str>]>,
     /// Empty if the server gives no names.
     pub path: BrowsePath,
     /// If false, `path` is only the variable's own name.
@@ -34,7 +34,7 @@ pub struct RememberedNode {
     /// Whether `path` was read from the standby of a redundant pair.
     pub on_standby: bool,
     /// The node id that the variable had last.
-    pub node: Option<String>,
+    pub node: Option<Box<str>>,
     pub renumbered_at: Option<Time>,
 }
 
@@ -42,12 +42,13 @@ impl RememberedNodes {
     /// What is remembered holds only for the tags that had the address then. After a download, someone may
     /// correct the model so that `temperature` has the id that `speed` had, and it must not follow the speed.
     pub fn for_readers(&self, address: &Address, readers: &[AddressReader]) -> Option<&RememberedNode> {
-        let known = self.nodes.get(&address.to_string()).filter(|known| !known.path.as_str().is_empty());
+        let known =
+            self.nodes.get(address.to_string().as_str()).filter(|known| !known.path.as_str().is_empty());
         known.filter(|known| readers.iter().any(|reader| known.is_read_by(reader)))
     }
 
     pub fn insert(&mut self, address: &Address, node: RememberedNode) -> &RememberedNode {
-        let address = address.to_string();
+        let address = address.to_string().into_boxed_str();
         self.changed |= self.nodes.get(&address) != Some(&node);
         self.nodes.entry(address).insert_entry(node).into_mut()
     }
