@@ -1,9 +1,9 @@
 //! Any bytes from the broker, and any bytes from a holder of the key.
 #![no_main]
 
-use tagbridge_gateway::link::wire::presence::{OnlineStatus, Will};
 use tagbridge_gateway::link::wire::envelope::{self, Direction, Key};
 use tagbridge_gateway::link::wire::message;
+use tagbridge_gateway::link::wire::presence::{OnlineStatus, Will};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let keys = [Key::new("plant-a", &[1; 32]), Key::new("plant-a", &[2; 32])];

@@ -16,7 +16,9 @@ static HISTORY: LazyLock<MemoryHistory> = LazyLock::new(|| {
         ("c", "formula = 'x > 1'\nkind = 'state'"),
     ]);
     for name in ["x", "n", "s"] {
-        history.samples.insert(name, series([(0.0, 0.0), (1.0, 2.0), (2.5, f64::NAN), (3.0, 1.0), (7.0, 0.0)]));
+        history
+            .samples
+            .insert(name, series([(0.0, 0.0), (1.0, 2.0), (2.5, f64::NAN), (3.0, 1.0), (7.0, 0.0)]));
     }
     history
 });
@@ -25,10 +27,17 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let (mut checker, mut query) = (Checker::new(&HISTORY.model, AssetIx(0), &|_| true), HISTORY.query());
     query.work = WorkBudget::of(1_000_000);
     let periods = [between(-1.0, 4.0), between(4.0, 9.0)];
-    let as_series = checker.series(text).map(|formula| query.tally_formula(&formula, &Part::whole(periods), 2).err());
+    let as_series =
+        checker.series(text).map(|formula| query.tally_formula(&formula, &Part::whole(periods), 2).err());
     let as_measure = checker.measure(text).map(|measure| {
         let measures = &[measure];
-        let request = MeasureRequest { measures, periods: &periods, counter_periods: None, condition: None, group_by: None };
+        let request = MeasureRequest {
+            measures,
+            periods: &periods,
+            counter_periods: None,
+            condition: None,
+            group_by: None,
+        };
         query.measure(request).err()
     });
     for outcome in [as_series, as_measure] {

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use serde_json::json;
 use tagbridge_core::text;
-use tagbridge_import::sheet::key;
-use tagbridge_import::tag_models::{self, Class, CrawlOptions, Facts, Field, Item};
+use tagbridge_import::sheet::normalised;
+use tagbridge_import::tag_models::{self, Class, CrawlOptions, Field, NodeAttributes, SpaceNode};
 use tagbridge_model::Node;
 
 use super::ConfigFile;
@@ -73,10 +73,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return report(&imported, args.target.dry_run, args.json);
     }
 
-    let words: Vec<_> = args.search.iter().flat_map(|words| words.split_whitespace()).map(key).collect();
+    let words: Vec<_> =
+        args.search.iter().flat_map(|words| words.split_whitespace()).map(normalised).collect();
     let matches = |at: &usize| {
         let node = &space.items[*at].node;
-        let text = key(&(space.path(*at).concat() + node.split_once(';').map_or(node, |(_, id)| id)));
+        let text = normalised(&(space.path(*at).concat() + node.split_once(';').map_or(node, |(_, id)| id)));
         words.iter().all(|word| text.contains(word))
     };
     let all: Vec<_> = (0..space.items.len()).filter(matches).collect();
@@ -89,8 +90,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .map(|found| found.map(|(_, facts)| facts).unwrap_or_default());
     let shown = page.iter().zip(facts).map(|(at, facts)| (&space.items[*at], space.path(*at), facts));
     if args.json {
-        let node = |(item, path, facts): (&Item, Vec<&str>, Facts)| {
-            let Facts { data_type, is_array, value, description, unreadable, published, fields, .. } = facts;
+        let node = |(item, path, facts): (&SpaceNode, Vec<&str>, NodeAttributes)| {
+            let NodeAttributes {
+                data_type, is_array, value, description, unreadable, published, fields, ..
+            } = facts;
             let field = |Field { field, data_type, value, .. }| json!({ "field": field, "data_type": data_type, "value": value });
             let fields: Vec<_> = fields.into_iter().map(field).collect();
             json!({
@@ -108,7 +111,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let parents: HashSet<_> =
         space.items.iter().filter_map(|item| Some(space.items[item.parent?].node.as_str())).collect();
-    let row = |(item, path, facts): (&Item, Vec<&str>, Facts)| {
+    let row = |(item, path, facts): (&SpaceNode, Vec<&str>, NodeAttributes)| {
         let name =
             if args.search.is_some() { path.join(" / ") } else { "  ".repeat(path.len() - 1) + &item.name };
         let indent = "  ".repeat(if args.search.is_some() { 1 } else { path.len() });
@@ -120,7 +123,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         // If a structure's members are nodes, they already have rows of their own.
         let fields = if parents.contains(item.node.as_str()) { Vec::new() } else { facts.fields };
         let field_row = move |Field { field, data_type, value, .. }| {
-            let facts = Facts { data_type, value, ..Facts::default() };
+            let facts = NodeAttributes { data_type, value, ..NodeAttributes::default() };
             [format!("{indent}{field}"), format!("field = \"{field}\""), summary(&facts)]
         };
         std::iter::once(own).chain(fields.into_iter().map(field_row))
@@ -147,7 +150,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Describes a variable in one line, such as `Float = 2.1 mm/s (0 to 25)`.
-fn summary(facts: &Facts) -> String {
+fn summary(facts: &NodeAttributes) -> String {
     let length = facts.length.map_or(String::new(), |length| length.to_string());
     let parts = [
         facts

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tagbridge_core::text;
-use tagbridge_import::tag_models::{CrawlOptions, Space};
+use tagbridge_import::tag_models::{AddressSpace, CrawlOptions};
 use tagbridge_model::Node;
 use tagbridge_model::config::Config;
 
@@ -23,7 +23,12 @@ pub fn server_named(config: &Config, name: &str) -> Result<String> {
 }
 
 /// Reads the nodes below `from`, as far as `options` allows.
-pub fn crawl(config: &Config, server: &str, from: Option<&Node>, options: CrawlOptions) -> Result<Space> {
+pub fn crawl(
+    config: &Config,
+    server: &str,
+    from: Option<&Node>,
+    options: CrawlOptions,
+) -> Result<AddressSpace> {
     let command = Crawl { server: server.to_owned(), from: from.map(Node::to_string), options };
     let mut json = Vec::new();
     service::send(config, command, &mut std::io::empty(), &mut json)?;

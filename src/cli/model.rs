@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tagbridge_import::tag_models::{self, List};
+use tagbridge_import::tag_models::{self, InstrumentList};
 use tagbridge_model::Model;
 
 use super::output::{self, say};
@@ -65,7 +65,7 @@ pub fn run(Args { config, action }: Args) -> Result<ExitCode> {
         Action::Import(args) => return import::run(*args),
         Action::Verify(args) => return verify::run(&args, &config),
         Action::Export { models, out } => {
-            let list = List::of(&load(models.as_ref(), &config)?);
+            let list = InstrumentList::of(&load(models.as_ref(), &config)?);
             let is_workbook = out
                 .as_ref()
                 .and_then(|out| out.extension())

@@ -18,7 +18,7 @@ use tagbridge_tools::tasks::Tasks;
 use tagbridge_tools::{CollectionHealth, Stores, Toolbox};
 use tokio::runtime::{Handle, Runtime};
 
-use super::discovery::Notices;
+use super::discovery::DiscoveryStatus;
 
 /// The service opens every part before it shares this. A command that works alone opens only what it uses.
 pub struct Appliance {
@@ -28,7 +28,7 @@ pub struct Appliance {
     pub(super) edge: ArcSwapOption<Edge>,
     /// Why the last reload was refused. While it is set, the files on disk differ from what is running.
     pub(super) refused_reload: Mutex<Option<String>>,
-    pub(super) notices: Arc<Notices>,
+    pub(super) discovery_status: Arc<DiscoveryStatus>,
     pub(super) model: OnceLock<ArcSwap<Model>>,
     history: OnceLock<History>,
     alarms: OnceLock<AlarmLog>,
@@ -67,7 +67,7 @@ impl Appliance {
             clock,
             edge: ArcSwapOption::empty(),
             refused_reload: Mutex::default(),
-            notices: Arc::default(),
+            discovery_status: Arc::default(),
             model: OnceLock::new(),
             history: OnceLock::new(),
             alarms: OnceLock::new(),
@@ -92,7 +92,7 @@ impl Appliance {
             let config = self.config();
             Ok(ArcSwap::new(filled_in(
                 &Arc::new(config.load_model()?),
-                &tagbridge_collect::published(&config.data_dir),
+                &tagbridge_collect::stored_metadata(&config.data_dir),
             )))
         };
         Ok(once(&self.model, load)?.load_full())

@@ -53,7 +53,7 @@ impl Folder {
 
     /// Locks the folder for the service or for a restore. It fails if a service already runs here, and waits if a
     /// command has the lock.
-    pub fn take_alone(&mut self) -> anyhow::Result<()> {
+    pub fn lock_for_service(&mut self) -> anyhow::Result<()> {
         self.act_as_owner()?;
         let path = self.path.join(SERVICE_LOCK);
         let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;

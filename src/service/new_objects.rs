@@ -23,7 +23,7 @@ pub(super) fn record(appliance: &Appliance, model: &Model, found: &NewObjects) -
             cause.lines().take(3).collect::<Vec<_>>().join(" ")
         )
     });
-    if appliance.notices.set_add_problem(&found.server, problem.clone()) {
+    if appliance.discovery_status.set_add_problem(&found.server, problem.clone()) {
         problem.inspect(|problem| warn!("server {}: {problem}", found.server));
     }
     outcome.ok().flatten()

@@ -93,7 +93,7 @@ impl StatusReport {
         if let Err(cause) = report.add_stores(appliance, &model) {
             report.problems.push(format!("{cause:#}"));
         }
-        report.warnings.extend(appliance.notices.warnings(&model));
+        report.warnings.extend(appliance.discovery_status.warnings(&model));
         report.add_tls_certificates(&config);
         Ok(report)
     }

@@ -5,7 +5,7 @@ use tagbridge_core::clock::{Clock, Retained};
 use super::Appliance;
 
 /// Starts the waiting time of each limit that a start or a reload has lowered, and logs what it will delete.
-pub(super) fn take_limits(appliance: &Appliance) -> anyhow::Result<()> {
+pub(super) fn apply_limits(appliance: &Appliance) -> anyhow::Result<()> {
     let (config, clock, history) = (appliance.config(), appliance.clock(), appliance.history()?);
     // A store asks only when it next deletes, which for drafts or the audit log may be days away.
     clock.expired_before(Retained::Audit, config.audit.keep);
@@ -22,7 +22,7 @@ pub(super) fn take_limits(appliance: &Appliance) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Notices for all stores but history, which writes its own because it can say which files are affected.
+/// DiscoveryStatus for all stores but history, which writes its own because it can say which files are affected.
 pub(super) fn lowered_outside_history(clock: &Clock) -> Vec<String> {
     let lowered = clock
         .lowered_limits()

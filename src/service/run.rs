@@ -33,7 +33,7 @@ pub fn run(
         let mut supervisor = Supervisor::new()?;
         let setup = Setup::load(config_file)?;
         let mut folder = Folder::open(&setup.config.data_dir)?;
-        folder.take_alone()?;
+        folder.lock_for_service()?;
         let mut service = Service::start(setup).await?;
         let commands = control::listen(&folder, service.appliance.clone(), super::commands::all());
         if commands.is_ok() {
@@ -76,11 +76,11 @@ struct Service {
 
 impl Service {
     async fn start(Setup { config, model: written, authenticator }: Setup) -> anyhow::Result<Service> {
-        let model = filled_in(&written, &tagbridge_collect::published(&config.data_dir));
+        let model = filled_in(&written, &tagbridge_collect::stored_metadata(&config.data_dir));
         let appliance = Arc::new(Appliance::live(config));
         appliance.model.get_or_init(|| ArcSwap::new(model));
         let (history, alarms) = (appliance.history()?.clone(), appliance.alarms()?.clone());
-        retention::take_limits(&appliance)?;
+        retention::apply_limits(&appliance)?;
         // These clock steps happened while history was opened. Each server's task applies the later ones.
         for step in appliance.clock().steps_after(0).into_iter().filter(|step| step.wrong_since.is_some()) {
             let config = appliance.config();
@@ -107,8 +107,12 @@ impl Service {
         appliance.toolbox()?.resume_tasks();
         match Frontends::open(&appliance, authenticator).await {
             Ok(frontends) => {
-                let discovery =
-                    Discovery::start(&appliance.config(), written.clone(), &collector, &appliance.notices);
+                let discovery = Discovery::start(
+                    &appliance.config(),
+                    written.clone(),
+                    &collector,
+                    &appliance.discovery_status,
+                );
                 Ok(Service { appliance, written, collector, frontends, watcher, discovery })
             }
             Err(cause) => {
@@ -174,7 +178,7 @@ impl Service {
 
         self.appliance.audit()?.reload(&config.audit);
         self.appliance.config.store(Arc::new(config));
-        retention::take_limits(&self.appliance)?;
+        retention::apply_limits(&self.appliance)?;
         // This is done with the old model too, because a row may have been stored under a former id while that model
         // was loading.
         let earlier = std::mem::replace(&mut self.written, model);
@@ -187,7 +191,7 @@ impl Service {
             &self.appliance.config(),
             self.written.clone(),
             &self.collector,
-            &self.appliance.notices,
+            &self.appliance.discovery_status,
         );
         self.frontends.apply(frontends).await;
         Ok(changes)

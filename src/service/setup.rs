@@ -43,13 +43,12 @@ impl Setup {
 
 /// Reads every key, token, password and certificate that the configuration names.
 pub fn read_secrets(config: &Config) -> anyhow::Result<Authenticator> {
-    let mistake =
-        |message: String, remedy: String| Problems::one(&Place::whole(&config.path), message, remedy);
-    tagbridge_collect::check_files(config).map_err(|problem| mistake(problem.detail, problem.remedy))?;
+    tagbridge_collect::check_files(config)
+        .map_err(|problem| Problems::one(&Place::whole(&config.path), problem.detail, problem.remedy))?;
     config.link.as_ref().map(|link| Edge::check(&config.site, link)).transpose()?;
     config.http.as_ref().map(Http::check).transpose()?;
     Authenticator::new(&config.auth).map_err(|cause| match cause.downcast::<Problems>() {
         Ok(problems) => problems.into(),
-        Err(cause) => mistake(format!("{cause:#}"), "correct that file".into()).into(),
+        Err(cause) => Problems::in_file_named_by(&config.path, cause).into(),
     })
 }

@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 use crate::connection::{Connection, LiveSession, Settings, Stores};
 use crate::node_metadata::NodeMetadataCache;
 use crate::targets;
-use crate::{NodeMetadata, published};
+use crate::{NodeMetadata, stored_metadata};
 
 /// A handle on the tasks of all servers. It is cheap to clone.
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl Collector {
             .servers
             .keys()
             .try_for_each(|server| ServerFiles::new(&config.data_dir, server).check_version())?;
-        let node_metadata = NodeMetadataCache::new(published(&config.data_dir));
+        let node_metadata = NodeMetadataCache::new(stored_metadata(&config.data_dir));
         let collector = Collector(Arc::new(Inner {
             published: node_metadata.subscribe(),
             stores: Stores { history, alarms, node_metadata, clock },

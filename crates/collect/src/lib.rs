@@ -23,4 +23,4 @@ mod value;
 pub use collector::{Collector, check_files};
 pub use doctor::doctor;
 pub use explorer::{Child, Description, Explorer, Located, NodeKind, StructureField};
-pub use node_metadata::{Aspect, NodeMetadata, disagreements, published};
+pub use node_metadata::{Aspect, NodeMetadata, disagreements, stored_metadata};

@@ -92,7 +92,7 @@ pub fn disagreements(tag: &Tag, published: &Published) -> Vec<(Aspect, String)> 
 }
 
 /// Reads the node metadata as it was last stored.
-pub fn published(data_dir: &Path) -> NodeMetadata {
+pub fn stored_metadata(data_dir: &Path) -> NodeMetadata {
     let folders = state_files::folder(data_dir).join("servers").read_dir().into_iter().flatten().flatten();
     let load = |server: String| {
         let mut entries = Entries::default();

@@ -72,7 +72,7 @@ pub fn nearest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>, max:
 }
 
 /// The choice of which `typed` is probably a misspelling.
-pub fn meant<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn closest_match<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     ranked(typed, choices, 1).pop().filter(|(similarity, _)| *similarity >= 0.8).map(|(_, choice)| choice)
 }
 
@@ -94,8 +94,8 @@ mod tests {
     #[test]
     fn a_misspelling_finds_its_word_and_nonsense_finds_none() {
         let tags = ["flow", "pressure", "vibration"];
-        assert_eq!(meant("Vibraton", tags), Some("vibration"));
-        assert_eq!(meant("zzz", tags), None);
+        assert_eq!(closest_match("Vibraton", tags), Some("vibration"));
+        assert_eq!(closest_match("zzz", tags), None);
         assert_eq!(nearest("presure", tags, 2)[0], "pressure");
     }
 }

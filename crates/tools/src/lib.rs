@@ -38,7 +38,7 @@ pub use listing::{Completeness, bad_cursor, page};
 pub use output::{GapOutput, LimitsOutput, Number, Reading};
 pub use registry::grantable_names;
 pub use stores::Stores;
-pub use times::{Longest, TIME_FORMS, parse_time};
+pub use times::{MaxWindow, TIME_FORMS, parse_time};
 pub use tool::{Entry, Risk, Spec, Tool};
 pub use toolbox::{
     Answer, ArchiveStatus, Calls, Content, Hierarchy, HierarchyAsset, Prompt, PromptArgument,

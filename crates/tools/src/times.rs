@@ -54,18 +54,18 @@ pub(crate) fn parse_millis(argument: &str, text: &str) -> Result<i64, ToolError>
 
 /// The longest window that a tool takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Longest {
+pub enum MaxWindow {
     Week,
     Year,
     TenYears,
 }
 
-impl Longest {
+impl MaxWindow {
     pub fn days(self) -> i64 {
         match self {
-            Longest::Week => 7,
-            Longest::Year => 366,
-            Longest::TenYears => 3653,
+            MaxWindow::Week => 7,
+            MaxWindow::Year => 366,
+            MaxWindow::TenYears => 3653,
         }
     }
 
@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn a_week_is_169_hours_only_across_the_clock_change() {
         let allows = |start, end| {
-            Longest::Week.allows(Window::new(read(start).unwrap(), read(end).unwrap()), &berlin())
+            MaxWindow::Week.allows(Window::new(read(start).unwrap(), read(end).unwrap()), &berlin())
         };
         assert!(allows("-7d", "now") && allows("-169h", "now") && !allows("-170h", "now"));
         assert!(allows("2027-07-01", "2027-07-08") && !allows("2027-07-01", "2027-07-08T00:00:01"));

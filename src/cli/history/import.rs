@@ -97,7 +97,10 @@ pub fn run(config: &Config, args: Args) -> Result<ExitCode> {
     let request = Request {
         asset: args.asset,
         columns: args.columns,
-        spelling: tagbridge_import::sheet::Options { date_order: args.date_order, ..args.table.options() },
+        table_options: tagbridge_import::sheet::Options {
+            date_order: args.date_order,
+            ..args.table.options()
+        },
         zone: args.timezone,
         repeated_hour: args.repeated_hour,
         quality_codes: args.quality_codes,

@@ -7,7 +7,7 @@ use tagbridge_gateway::link::Key;
 use tagbridge_gateway::tls::Authority;
 
 use super::args::Args;
-use super::writing::{File, Readers};
+use super::writing::{File, ReadableBy};
 
 const STARTER_SERVER: &str = r#"[servers.line2]
 url = "opc.tcp://127.0.0.1:4840"
@@ -64,27 +64,27 @@ pub(super) fn files(args: &Args, dir: &str, broker_user: &str) -> anyhow::Result
     let token = URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()) + "\n";
 
     let files = [
-        ("tagbridge.toml", Readers::Everyone, fill(include_str!("templates/tagbridge.toml"))),
-        ("site.crt", Readers::Everyone, for_site.certificate),
-        ("secrets/site.key", Readers::Owner, for_site.key),
-        ("secrets/link.key", Readers::Owner, link_key.clone()),
-        ("relay.toml", Readers::Everyone, fill(include_str!("templates/relay.toml"))),
-        ("relay.crt", Readers::Everyone, for_relay.certificate),
-        ("relay-secrets/relay.key", Readers::Owner, for_relay.key),
-        (&format!("relay-secrets/{site}.link.key"), Readers::Owner, link_key),
-        ("relay-secrets/gateway.token", Readers::Owner, token),
-        ("mosquitto.conf", Readers::Everyone, fill(include_str!("templates/mosquitto.conf"))),
-        ("broker/mosquitto.acl", Readers::Broker, fill(include_str!("templates/mosquitto.acl"))),
-        ("broker/broker.crt", Readers::Broker, for_broker.certificate),
-        ("broker/broker.key", Readers::Broker, for_broker.key),
-        ("ca.crt", Readers::Everyone, authority.own.certificate),
-        ("authority/ca.key", Readers::Owner, authority.own.key),
+        ("tagbridge.toml", ReadableBy::Everyone, fill(include_str!("templates/tagbridge.toml"))),
+        ("site.crt", ReadableBy::Everyone, for_site.certificate),
+        ("secrets/site.key", ReadableBy::Owner, for_site.key),
+        ("secrets/link.key", ReadableBy::Owner, link_key.clone()),
+        ("relay.toml", ReadableBy::Everyone, fill(include_str!("templates/relay.toml"))),
+        ("relay.crt", ReadableBy::Everyone, for_relay.certificate),
+        ("relay-secrets/relay.key", ReadableBy::Owner, for_relay.key),
+        (&format!("relay-secrets/{site}.link.key"), ReadableBy::Owner, link_key),
+        ("relay-secrets/gateway.token", ReadableBy::Owner, token),
+        ("mosquitto.conf", ReadableBy::Everyone, fill(include_str!("templates/mosquitto.conf"))),
+        ("broker/mosquitto.acl", ReadableBy::Broker, fill(include_str!("templates/mosquitto.acl"))),
+        ("broker/broker.crt", ReadableBy::Broker, for_broker.certificate),
+        ("broker/broker.key", ReadableBy::Broker, for_broker.key),
+        ("ca.crt", ReadableBy::Everyone, authority.own.certificate),
+        ("authority/ca.key", ReadableBy::Owner, authority.own.key),
     ];
-    let starter = ("tag-models/plant.toml", Readers::Everyone, fill(include_str!("templates/plant.toml")));
+    let starter = ("tag-models/plant.toml", ReadableBy::Everyone, fill(include_str!("templates/plant.toml")));
     let optional = [
         args.server.url.is_none().then_some(starter),
-        (!args.has_link()).then(|| ("link.toml", Readers::Everyone, link.clone())),
+        (!args.has_link()).then(|| ("link.toml", ReadableBy::Everyone, link.clone())),
     ];
     let files = files.into_iter().chain(optional.into_iter().flatten());
-    Ok(files.map(|(name, readers, text)| File { name: name.into(), readers, text }).collect())
+    Ok(files.map(|(name, readable_by, text)| File { name: name.into(), readable_by, text }).collect())
 }

@@ -16,7 +16,7 @@ use tagbridge_model::config::{self, Config, Login, Security};
 use tagbridge_opcua::state_files;
 use tempfile::TempDir;
 
-use super::writing::{File, Readers};
+use super::writing::{File, ReadableBy};
 use crate::cli::cert::print_facts;
 use crate::cli::model::import::Patterns;
 use crate::cli::output::say;
@@ -161,10 +161,10 @@ impl<'a> TrialConnection<'a> {
             let entry = entry?;
             let (name, text) =
                 (Path::new("tag-models").join(entry.file_name()), std::fs::read_to_string(entry.path())?);
-            files.push(File { name, readers: Readers::Everyone, text });
+            files.push(File { name, readable_by: ReadableBy::Everyone, text });
         }
         let name = PathBuf::from(self.options.password_name());
-        files.extend(self.password.clone().map(|text| File { name, readers: Readers::Owner, text }));
+        files.extend(self.password.clone().map(|text| File { name, readable_by: ReadableBy::Owner, text }));
         Ok((files, imported))
     }
 
@@ -230,7 +230,7 @@ impl<'a> TrialConnection<'a> {
             return Ok(());
         }
         let mut folder = Folder::open(&self.data_dir)?;
-        folder.take_alone()?;
+        folder.lock_for_service()?;
         files.iter().try_for_each(|(name, bytes)| {
             let path = state_files::folder(&self.data_dir).join(name);
             state_files::replace(&path, bytes).with_context(|| format!("cannot write {}", path.display()))

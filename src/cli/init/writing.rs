@@ -10,7 +10,7 @@ use nix::unistd::{Uid, User};
 
 /// Who may read a file.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Readers {
+pub(super) enum ReadableBy {
     /// The services run under accounts of their own, and must read it whatever the umask is.
     Everyone,
     Owner,
@@ -20,7 +20,7 @@ pub(super) enum Readers {
 
 pub(super) struct File {
     pub name: PathBuf,
-    pub readers: Readers,
+    pub readable_by: ReadableBy,
     pub text: String,
 }
 
@@ -83,8 +83,8 @@ pub(super) fn write_all(dir: &Path, files: &[File], broker: &Account) -> anyhow:
 
 fn write(dir: &Path, file: &File, broker: &Account, made: &mut Vec<PathBuf>) -> io::Result<()> {
     let path = dir.join(&file.name);
-    let owner = (file.readers == Readers::Broker).then_some(broker.uid.as_raw());
-    let is_public = file.readers == Readers::Everyone;
+    let owner = (file.readable_by == ReadableBy::Broker).then_some(broker.uid.as_raw());
+    let is_public = file.readable_by == ReadableBy::Everyone;
     let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
     for folder in missing.into_iter().rev() {
         let is_private = !is_public && Some(folder) == path.parent();

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use tagbridge_core::text::counted;
-use tagbridge_import::tag_models::{self, Destination, Hints, Imported, REVIEW, Selection, Topic};
+use tagbridge_import::tag_models::{self, Destination, ImportOptions, Imported, REVIEW, Selection, Topic};
 use tagbridge_model::{Node, PathPattern};
 
 use crate::cli::files;
@@ -102,15 +102,15 @@ fn node_prefix(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let hints = Hints {
-        spelling: args.table.options(),
+    let options = ImportOptions {
+        table_options: args.table.options(),
         columns: args.columns,
         node_prefix: args.node_prefix,
         through_ignition: args.through_ignition,
         skip_bad_rows: args.skip_bad_rows,
     };
     let to = args.target.destination(args.out, args.server);
-    let imported = tag_models::import_files(&args.files, &hints, args.listed_only, &to)?;
+    let imported = tag_models::import_files(&args.files, &options, args.listed_only, &to)?;
     report(&imported, args.target.dry_run, args.json)
 }
 

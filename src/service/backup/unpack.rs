@@ -30,7 +30,7 @@ pub fn restore(
     // Locking the folder may switch this process to the folder's owner.
     let user = system_user();
     let mut folder = Folder::open(&config.data_dir)?;
-    folder.take_alone()?;
+    folder.lock_for_service()?;
     let restored = unpack(input, &config.data_dir, replace);
     let arguments = match &restored {
         Ok((contents, aside)) => {

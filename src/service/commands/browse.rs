@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tagbridge_collect::locate::{AddressReader, Readers};
 use tagbridge_collect::{Explorer, Located};
 use tagbridge_core::health::Problem;
-use tagbridge_import::tag_models::{self, Class, CrawlOptions, Facts};
+use tagbridge_import::tag_models::{self, Class, CrawlOptions, NodeAttributes};
 use tagbridge_model::Node;
 
 use crate::service::{Appliance, ControlCommand, Streams};
@@ -65,7 +65,7 @@ pub struct LookUp {
 
 impl ControlCommand for LookUp {
     const NAME: &'static str = "look up";
-    type Reply = Vec<Option<(Class, Facts)>>;
+    type Reply = Vec<Option<(Class, NodeAttributes)>>;
 
     fn run(self, appliance: &Appliance, _: Streams) -> Result<Self::Reply> {
         let nodes: Vec<Node> = self.nodes.iter().map(|node| node.parse()).collect::<Result<_, _>>()?;

@@ -13,7 +13,7 @@ impl ControlCommand for Status {
     type Reply = StatusReport;
 
     fn run(self, appliance: &Appliance, _: Streams) -> anyhow::Result<StatusReport> {
-        appliance.notices.refresh();
+        appliance.discovery_status.refresh();
         StatusReport::of(appliance)
     }
 }

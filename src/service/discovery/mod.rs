@@ -7,4 +7,4 @@ mod search;
 mod survey;
 mod watch;
 
-pub(super) use watch::{Discovery, NewObjects, Notices};
+pub(super) use watch::{Discovery, DiscoveryStatus, NewObjects};

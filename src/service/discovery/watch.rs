@@ -50,12 +50,12 @@ struct ServerState {
 
 /// What the tasks have seen, for `status`.
 #[derive(Default)]
-pub struct Notices {
+pub struct DiscoveryStatus {
     servers: Mutex<BTreeMap<String, ServerState>>,
     survey_wanted: Notify,
 }
 
-impl Notices {
+impl DiscoveryStatus {
     fn update<T>(&self, server: &str, change: impl FnOnce(&mut ServerState) -> T) -> T {
         change(self.servers.lock().entry(server.to_owned()).or_default())
     }
@@ -105,9 +105,9 @@ impl Discovery {
         config: &Config,
         model: Arc<Model>,
         collector: &Collector,
-        notices: &Arc<Notices>,
+        discovery_status: &Arc<DiscoveryStatus>,
     ) -> Discovery {
-        let mut earlier = std::mem::take(&mut *notices.servers.lock());
+        let mut earlier = std::mem::take(&mut *discovery_status.servers.lock());
         let (model, (sender, found), mut tasks) =
             (watch::Sender::new(model), mpsc::channel(1), JoinSet::new());
         let config = Arc::new(config.clone());
@@ -118,7 +118,7 @@ impl Discovery {
                 config: config.clone(),
                 model: model.subscribe(),
                 collector: collector.clone(),
-                notices: notices.clone(),
+                discovery_status: discovery_status.clone(),
                 found: sender.clone(),
             };
             tasks.spawn(task.run(earlier.remove(server).and_then(|state| state.latest)));
@@ -142,7 +142,7 @@ struct ServerWatcher {
     config: Arc<Config>,
     model: watch::Receiver<Arc<Model>>,
     collector: Collector,
-    notices: Arc<Notices>,
+    discovery_status: Arc<DiscoveryStatus>,
     found: mpsc::Sender<NewObjects>,
 }
 
@@ -154,7 +154,7 @@ impl ServerWatcher {
             next_survey += SURVEY_EVERY;
         }
         let baseline = accepted.unwrap_or_else(|| tokio::task::block_in_place(|| self.files.load()));
-        self.notices.update(&self.server, |state| state.baseline = baseline);
+        self.discovery_status.update(&self.server, |state| state.baseline = baseline);
         let (mut next_search, mut stale_at) = (Instant::now(), Instant::now());
         loop {
             let is_connected = self.collector.is_connected(&self.server);
@@ -163,7 +163,7 @@ impl ServerWatcher {
                 self.search().await;
                 next_search = started + SEARCH_EVERY.max(started.elapsed() * SEARCH_PAUSE_FACTOR);
             }
-            let is_wanted = self.notices.update(&self.server, |state| state.is_survey_wanted);
+            let is_wanted = self.discovery_status.update(&self.server, |state| state.is_survey_wanted);
             if is_connected && (is_wanted || next_survey <= Instant::now()) {
                 let started = Instant::now();
                 let is_done = self
@@ -175,11 +175,11 @@ impl ServerWatcher {
                 stale_at = started + pause;
                 next_survey = started + if is_done { SURVEY_EVERY.max(pause) } else { pause };
             }
-            self.notices.update(&self.server, |state| {
+            self.discovery_status.update(&self.server, |state| {
                 state.stale_at = is_connected.then_some(stale_at);
                 state.is_survey_wanted &= !is_wanted;
             });
-            let _ = tokio::time::timeout(TICK, self.notices.survey_wanted.notified()).await;
+            let _ = tokio::time::timeout(TICK, self.discovery_status.survey_wanted.notified()).await;
         }
     }
 
@@ -204,7 +204,7 @@ impl ServerWatcher {
             }
             Err(problem) => (Vec::new(), Some(format!("the search for `match` failed: {problem}"))),
         };
-        self.notices.update(&self.server, |state| state.search_problem = problem);
+        self.discovery_status.update(&self.server, |state| state.search_problem = problem);
         paths.retain(|path| model.lacks_object(&self.server, path));
         if !paths.is_empty() {
             // This fails only while the service stops or reloads, and the next search finds them again.
@@ -214,11 +214,11 @@ impl ServerWatcher {
 
     async fn survey(&self) -> Result<(), Problem> {
         let survey = Survey::take(&self.collector.explorer(&self.config, &self.server).await?).await?;
-        if self.notices.update(&self.server, |state| state.baseline.depth == 0) {
+        if self.discovery_status.update(&self.server, |state| state.baseline.depth == 0) {
             self.files.try_save(&survey).await;
-            self.notices.update(&self.server, |state| state.baseline = survey.clone());
+            self.discovery_status.update(&self.server, |state| state.baseline = survey.clone());
         }
-        self.notices.update(&self.server, |state| state.latest = Some(survey));
+        self.discovery_status.update(&self.server, |state| state.latest = Some(survey));
         Ok(())
     }
 }

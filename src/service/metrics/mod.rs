@@ -49,7 +49,7 @@ fn unavailable(cause: impl std::fmt::Display) -> ToolError {
 
 fn scrape(appliance: &Appliance, origin: &Origin) -> Result<String, ToolError> {
     let toolbox = appliance.toolbox().map_err(unavailable)?;
-    toolbox.governed(origin, NAME, NAME, &serde_json::json!({}), |context| {
+    toolbox.run_authorized(origin, NAME, NAME, &serde_json::json!({}), |context| {
         if !context.sees_everything() {
             let message = "Metrics describe the whole site, so their access rule needs assets = [\"*\"].";
             return Err(ToolError::new(ToolErrorKind::Forbidden, message));

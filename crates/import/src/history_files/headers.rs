@@ -12,7 +12,7 @@ use super::column::{Column, cells};
 use super::names::{NamedTag, TagNames, find_asset, no_such_tag};
 use super::roles::{self, Role};
 use super::{quality, vendors, zones};
-use crate::sheet::{Row, TimeShape, from_day_fraction, key, split_unit};
+use crate::sheet::{Row, TimeShape, from_day_fraction, normalised, split_unit};
 
 /// A longer header is not searched for a role word at its start or end.
 const MAX_SPLIT_HEADER: usize = 200;
@@ -29,8 +29,8 @@ pub struct Headers<'m> {
     pub model: &'m Model,
     pub asset: Option<&'m Asset>,
     pub names: TagNames<'m>,
-    /// The `--column` options, each with its name as it was typed and its target. The map's keys are normalised with
-    /// [`key`].
+    /// The `--column` options, each with its name as it was typed and its target. The map's keys are
+    /// [`normalised`].
     pub mapped: HashMap<String, (String, Target<'m>)>,
 }
 
@@ -40,7 +40,7 @@ impl<'m> Headers<'m> {
         let (names, mut mapped) = (TagNames::new(model), HashMap::default());
         for (header, written) in columns {
             let tag = names.in_model(written, asset).or_else(|| names.in_model(written, None));
-            let target = match (roles::ranked_role(&key(written)).0, tag, asset) {
+            let target = match (roles::ranked_role(&normalised(written)).0, tag, asset) {
                 (role @ (Role::Time | Role::Date | Role::Ignored), ..) => Target::Role(role),
                 (_, Some(tag), _) => Target::Tag(tag),
                 (Role::Unknown, _, Some(asset)) => bail!("--column: {}", no_such_tag(model, asset, written)),
@@ -50,13 +50,14 @@ impl<'m> Headers<'m> {
                 ),
                 (role, ..) => Target::Role(role),
             };
-            mapped.insert(key(header), (header.clone(), target));
+            mapped.insert(normalised(header), (header.clone(), target));
         }
         Ok(Headers { model, asset, names, mapped })
     }
 
     pub fn mapping(&self, name: &str) -> Option<Target<'m>> {
-        let mapping = self.mapped.get(&key(name)).or_else(|| self.mapped.get(&key(split_unit(name).0)));
+        let mapping =
+            self.mapped.get(&normalised(name)).or_else(|| self.mapped.get(&normalised(split_unit(name).0)));
         mapping.map(|(_, target)| *target)
     }
 
@@ -93,7 +94,7 @@ impl<'m> Headers<'m> {
                     | Role::Quality(None)
             );
             let without_role = || {
-                let name = key(text);
+                let name = normalised(text);
                 name.len() <= MAX_SPLIT_HEADER
                     && roles::splits(&name).any(|(rest, _)| self.names.in_model(rest, self.asset).is_some())
             };
@@ -101,7 +102,7 @@ impl<'m> Headers<'m> {
                 || (text.contains(char::is_alphabetic)
                     && (is_main_role || !matches!(self.tag(text), Ok(None)) || without_role()))
         };
-        row.texts().filter(is_known).map(key).collect::<HashSet<_>>().len()
+        row.texts().filter(is_known).map(normalised).collect::<HashSet<_>>().len()
     }
 
     /// Whether a row could be the header of a table of its own: it names a time, and a value or a tag.
@@ -127,12 +128,12 @@ impl<'m> Headers<'m> {
             let (mapped, shape) = (self.mapping(name).is_some(), time_shape(name, role, cells(sample, at)));
             columns.push(Column { header: name.to_owned(), role, tag, mapped, owner: None, shape });
         }
-        let is_long = columns.iter().any(|column| column.role == Role::Tag && column.tag.is_none())
+        let can_run_as_task = columns.iter().any(|column| column.role == Role::Tag && column.tag.is_none())
             && columns.iter().any(|column| column.role == Role::Value);
         let leading_times = 1 + usize::from(columns.first().is_some_and(|first| first.role == Role::Date));
         for (at, column) in columns.iter_mut().enumerate() {
             // After the leading time, a header such as `date` or `status` is the asset's tag if it has one.
-            if is_long || (at < leading_times && matches!(column.role, Role::Time | Role::Date)) {
+            if can_run_as_task || (at < leading_times && matches!(column.role, Role::Time | Role::Date)) {
                 column.tag = None;
             } else if column.tag.is_some()
                 || matches!(column.role, Role::Tag | Role::Value | Role::Unit | Role::Until)
@@ -140,12 +141,15 @@ impl<'m> Headers<'m> {
                 column.role = Role::Unknown;
             }
         }
-        if !is_long {
+        if !can_run_as_task {
             self.pair_with_owners(&mut columns);
         }
         vendors::assign_roles(&mut columns, sample);
-        let value_headers: HashSet<_> =
-            columns.iter().filter(|it| it.tag.is_some()).map(|it| key(split_unit(&it.header).0)).collect();
+        let value_headers: HashSet<_> = columns
+            .iter()
+            .filter(|it| it.tag.is_some())
+            .map(|it| normalised(split_unit(&it.header).0))
+            .collect();
         for (at, column) in columns.iter_mut().enumerate() {
             let is_fraction = column.role == Role::Time && column.shape == Some(TimeShape::DayFraction);
             ensure!(
@@ -154,11 +158,11 @@ impl<'m> Headers<'m> {
                 quoted(&column.header)
             );
             if column.tag.is_none() && !column.mapped {
-                let described = if is_long { None } else { Some(&value_headers) };
+                let described = if can_run_as_task { None } else { Some(&value_headers) };
                 self.check_content(column, cells(sample, at), described)?;
             }
         }
-        Ok((columns, is_long))
+        Ok((columns, can_run_as_task))
     }
 
     /// Recognises headers such as `Flow Value`, `Flow Quality` and `Flow Time`, and links each quality and time to its
@@ -170,7 +174,7 @@ impl<'m> Headers<'m> {
         let mut by_key: HashMap<String, usize> = HashMap::default();
         for (at, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.role == Role::Unknown)
         {
-            let name = key(split_unit(&column.header).0);
+            let name = normalised(split_unit(&column.header).0);
             if let Some((rest, _)) = roles::splits(&name).find(|(_, role)| *role == Role::Value) {
                 if is_unassigned(column) {
                     let tag = self.names.in_model(rest, self.asset);
@@ -181,7 +185,7 @@ impl<'m> Headers<'m> {
             by_key.entry(name).or_insert(at);
         }
         for column in columns.iter_mut().filter(|column| is_unassigned(column)) {
-            let name = key(&column.header);
+            let name = normalised(&column.header);
             let fits = |role: Role| {
                 matches!(role, Role::Quality(_)) || (role != Role::Value && column.shape.is_some())
             };
@@ -244,7 +248,7 @@ fn time_shape<'a>(
     if role == Role::Time && fractions > 0 && fractions == cells.clone().count() {
         return Some(TimeShape::DayFraction);
     }
-    let name = key(header);
+    let name = normalised(header);
     let suggests_time = matches!(role, Role::Time | Role::Date)
         || ["stamp", "epoch", "unix"].iter().any(|word| name.contains(word));
     let shape = |cell: &str| {

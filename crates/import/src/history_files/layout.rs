@@ -18,7 +18,7 @@ use super::roles::{self, Role};
 use super::time_columns::{self, TimeColumns};
 use super::vendors::Vendor;
 use super::zones::{self, StatedZone};
-use crate::sheet::{Row, Table, TimeShape, key, split_unit};
+use crate::sheet::{Row, Table, TimeShape, normalised, split_unit};
 
 /// How many rows are read ahead to see what the columns hold.
 const SAMPLE_ROWS: usize = 200;
@@ -99,11 +99,11 @@ impl<'m> Layout<'m> {
             Ok(if sample.len() < SAMPLE_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
         let units = sample.first().is_some_and(is_units_row).then(|| sample.remove(0));
-        let (mut columns, is_long) = headers.classify(table.header(), &sample)?;
-        if !is_long {
+        let (mut columns, can_run_as_task) = headers.classify(table.header(), &sample)?;
+        if !can_run_as_task {
             headers.mapped.values().try_for_each(|(typed, _)| table.header().require(typed))?;
         }
-        let mut times = time_columns::find(&columns, is_long)?;
+        let mut times = time_columns::find(&columns, can_run_as_task)?;
         let (titles, vendor) = (table.titles()?, Vendor::of(&columns));
         // The row that names the most columns is the header, so another table above it would be mistaken for title
         // lines.
@@ -122,7 +122,7 @@ impl<'m> Layout<'m> {
             time.zone = in_units.or_else(|| in_title.clone());
         }
         let asset = preferred_column(&columns, Role::Asset);
-        let tag = preferred_column(&columns, Role::Tag).filter(|_| is_long);
+        let tag = preferred_column(&columns, Role::Tag).filter(|_| can_run_as_task);
         // A second column of names, such as InfluxDB's measurement beside its field, may tell series apart.
         for at in columns_with_role(&columns, |role| matches!(role, Role::Tag | Role::Asset)) {
             if ![tag, asset].contains(&Some(at)) {
@@ -281,7 +281,8 @@ fn long_form(columns: &[Column], tag: usize) -> Result<Long> {
         values.retain(|at| columns[*at].mapped);
     }
     ensure!(
-        values.iter().map(|at| key(&columns[*at].header)).collect::<HashSet<_>>().len() == values.len(),
+        values.iter().map(|at| normalised(&columns[*at].header)).collect::<HashSet<_>>().len()
+            == values.len(),
         "it has several columns {}; put their rows below each other, or give each column its tag's name",
         quoted(&columns[values[0]].header)
     );

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use tagbridge_core::text::{self, quoted};
 use tagbridge_model::{Address, Asset, Identifier, Model, Node, Tag};
 
-use crate::sheet::key;
+use crate::sheet::normalised;
 
 pub fn find_asset<'m>(model: &'m Model, id: &str) -> Result<&'m Asset, String> {
     model.find_asset(id).ok_or_else(|| {
@@ -62,16 +62,15 @@ impl<'m> TagNames<'m> {
     pub fn in_model(&self, name: &str, asset: Option<&'m Asset>) -> Option<&'m Tag> {
         let of_asset = |asset: &Asset, name: &str| {
             self.model.find_tag(asset.ix, name).or_else(|| {
-                let wanted = key(name);
+                let wanted = normalised(name);
                 let is_alike = |tag: &&Tag| tag.name.chars().filter(|c| *c != '_').eq(wanted.chars());
                 let mut alike = self.model.tags_of(asset.ix).iter().filter(is_alike);
                 alike.next().filter(|_| alike.next().is_none())
             })
         };
         match asset {
-            Some(asset) => {
-                of_asset(asset, name).or_else(|| of_asset(asset, key(name).strip_prefix(&key(&asset.id))?))
-            }
+            Some(asset) => of_asset(asset, name)
+                .or_else(|| of_asset(asset, normalised(name).strip_prefix(&normalised(&asset.id))?)),
             None => name
                 .match_indices(['.', '/', ' ', ':'])
                 .find_map(|(at, _)| of_asset(self.model.find_asset(&name[..at])?, &name[at + 1..])),

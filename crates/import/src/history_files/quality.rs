@@ -5,7 +5,7 @@ use tagbridge_core::series::{Quality, Status};
 use tagbridge_core::text::quoted;
 
 use super::values;
-use crate::sheet::{Row, RowError, Table, key};
+use crate::sheet::{Row, RowError, Table, normalised};
 use crate::tag_models::snake_case;
 
 /// PI stores a digital state as the negative of 65,536 times its set's number plus its position in the set.
@@ -103,7 +103,7 @@ pub fn from_name(cell: &str) -> Option<Quality> {
         (Quality::Uncertain, "uncertain statusuncertain doubtful questionable unsicher"),
         (Quality::Bad, "bad statusbad error invalid schlecht"),
     ];
-    let word = key(cell);
+    let word = normalised(cell);
     let starts = |names: &str| names.split(' ').any(|name| word.starts_with(name));
     let from_name = NAMES.iter().find(|(_, names)| starts(names)).map(|(quality, _)| *quality);
     from_name.or(matches!(&*word, "ok" | "ok0x0" | "valid").then_some(Quality::Good))
@@ -118,7 +118,7 @@ pub fn is_suggested_by_header(header: &str, value_headers: Option<&HashSet<Strin
     const WORDS: &str = "good bad invalid stale suspect doubtful error q qc güte estado stato état";
     const WORDS_OF_LONG_FORM: &str =
         "status sts valid ok err fault flag flags uncertain questionable gute etat";
-    let name = key(header);
+    let name = normalised(header);
     let by_word = match value_headers {
         Some(headers) => WORDS.split(' ').filter_map(|word| name.strip_suffix(word)).any(|rest| {
             let rest = rest.strip_suffix("is").filter(|_| !headers.contains(rest)).unwrap_or(rest);
@@ -133,12 +133,15 @@ pub fn is_suggested_by_header(header: &str, value_headers: Option<&HashSet<Strin
 }
 
 /// Whether the cells of an unknown column are mostly the words of a quality, or all its OPC DA codes.
-pub fn is_suggested_by_cells<'a>(cells: impl Iterator<Item = &'a str> + Clone, is_long: bool) -> bool {
-    let has_word = |word: &str| cells.clone().any(|cell| key(cell).starts_with(word));
+pub fn is_suggested_by_cells<'a>(
+    cells: impl Iterator<Item = &'a str> + Clone,
+    can_run_as_task: bool,
+) -> bool {
+    let has_word = |word: &str| cells.clone().any(|cell| normalised(cell).starts_with(word));
     let mostly_named = cells.clone().filter_map(from_name).count() * 2 >= cells.clone().count().max(1);
     let is_code =
         |cell: &str| cell.parse::<u8>().is_ok_and(|code| code % 4 == 0 && !(92..192).contains(&code));
-    (mostly_named && (is_long || has_word("good") || has_word("bad")))
+    (mostly_named && (can_run_as_task || has_word("good") || has_word("bad")))
         || (has_word("192") && cells.clone().all(is_code))
 }
 

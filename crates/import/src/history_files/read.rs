@@ -51,7 +51,7 @@ pub struct HistoryFile<'m> {
 impl<'m> HistoryFile<'m> {
     pub fn open(path: &Path, model: &'m Model, request: &'m Request) -> Result<HistoryFile<'m>> {
         let headers = Headers::new(model, request.asset.as_deref(), &request.columns)?;
-        let table = Table::open(path, &request.spelling, &|row| headers.count_known(row))?;
+        let table = Table::open(path, &request.table_options, &|row| headers.count_known(row))?;
         Ok(HistoryFile { model, request, table })
     }
 

@@ -16,7 +16,7 @@ pub struct Request {
     /// The `--column` options. Each pairs a header, or a name in the tag column, with the tag or the role that it
     /// stands for.
     pub columns: Vec<(String, String)>,
-    pub spelling: sheet::Options,
+    pub table_options: sheet::Options,
     /// The zone of times with no offset. It overrides the zone that a header or title states.
     pub zone: Option<TimeZone>,
     pub repeated_hour: Option<Occurrence>,

@@ -1,7 +1,7 @@
 //! The headers that historians and loggers give to columns other than a tag's.
 
 use super::quality::QualityCodes;
-use crate::sheet::{key, split_unit};
+use crate::sheet::{normalised, split_unit};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -31,7 +31,7 @@ pub enum Role {
     Unknown,
 }
 
-/// The headers for each role, normalised with [`key`]. The first one is the name that `--column` documents.
+/// The headers for each role, in the form that [`normalised`] gives. The first one is the name that `--column` documents.
 const ROLES: [(Role, &str); 20] = [
     (
         Role::Time,
@@ -89,7 +89,7 @@ pub fn ranked_role(name: &str) -> (Role, usize) {
 
 /// Normalises a header and removes its unit, and the number that tells repeats apart: `Sts_00` becomes `sts`.
 pub fn stem(header: &str) -> String {
-    key(split_unit(header).0).trim_end_matches(|c: char| c.is_ascii_digit()).to_owned()
+    normalised(split_unit(header).0).trim_end_matches(|c: char| c.is_ascii_digit()).to_owned()
 }
 
 pub fn role(header: &str) -> Role {
@@ -100,7 +100,7 @@ pub fn role(header: &str) -> Role {
         (Role::Unknown, _) if matches!(&*name, "utc" | "gmt") => Role::Time,
         // `Value2` and `Signal 1` are more likely the names of tags.
         (Role::Value | Role::Tag | Role::Source | Role::Unit | Role::Asset, _)
-            if name != key(split_unit(header).0) =>
+            if name != normalised(split_unit(header).0) =>
         {
             Role::Unknown
         }

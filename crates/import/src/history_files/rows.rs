@@ -14,7 +14,7 @@ use super::roles::Role;
 use super::times::TimeReader;
 use super::values;
 use super::vendors::StateCodes;
-use crate::sheet::{NumberReader, Row, RowError, Table, key};
+use crate::sheet::{NumberReader, Row, RowError, Table, normalised};
 
 /// How many unknown names are remembered, so that a wrong file cannot fill the memory.
 const MAX_UNKNOWN_NAMES: usize = 200_000;
@@ -129,9 +129,11 @@ impl<'a> RowReader<'a> {
 
     /// A logger may leave its quality column empty for as long as the values are good.
     fn check_late_filled_columns(&mut self, row: &Row) -> Result<(), RowError> {
-        let is_long = matches!(self.layout.shape, Shape::Long(_));
+        let can_run_as_task = matches!(self.layout.shape, Shape::Long(_));
         let mut filled = self.empty_in_sample.extract_if(.., |at| !row.text(*at).is_empty());
-        match filled.find(|at| quality::is_suggested_by_cells(std::iter::once(row.text(*at)), is_long)) {
+        match filled
+            .find(|at| quality::is_suggested_by_cells(std::iter::once(row.text(*at)), can_run_as_task))
+        {
             Some(at) => Err(RowError::Ambiguous(self.layout.columns[at].quality_error())),
             None => Ok(()),
         }
@@ -175,8 +177,8 @@ impl<'a> RowReader<'a> {
     fn read_wide(&mut self, tags: &[WideColumn<'a>], row: &Row) -> Result<(), RowError> {
         if let (Some(column), Some(asset)) = (self.layout.asset, self.headers.asset)
             && !row.text(column).is_empty()
-            && key(row.text(column)) != key(&asset.id)
-            && key(row.text(column)) != key(&asset.name)
+            && normalised(row.text(column)) != normalised(&asset.id)
+            && normalised(row.text(column)) != normalised(&asset.name)
         {
             return Err(
                 format!("its asset is {}, and --asset is {}", quoted(row.text(column)), asset.id).into()
@@ -301,9 +303,9 @@ impl<'a> RowReader<'a> {
             None => self.headers.asset,
         };
         if let Some((_, target @ (Target::Tag(_) | Target::Role(Role::Ignored)))) =
-            self.headers.mapped.get(&key(name))
+            self.headers.mapped.get(&normalised(name))
         {
-            self.mapped_names_met.insert(key(name));
+            self.mapped_names_met.insert(normalised(name));
             let Target::Tag(tag) = *target else { return Ok(None) };
             return match asset.filter(|asset| self.layout.asset.is_some() && asset.ix != tag.asset) {
                 Some(asset) => {

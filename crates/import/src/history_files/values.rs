@@ -4,15 +4,15 @@ use tagbridge_core::series::Value;
 use tagbridge_core::text::quoted;
 use tagbridge_model::{Kind, Tag, Unit};
 
-use crate::sheet::{Cell, Number, NumberReader, Row, RowError, key};
+use crate::sheet::{Cell, Number, NumberReader, Row, RowError, normalised};
 
-/// The words that historians and spreadsheets write where there was no value, normalised with [`key`].
+/// The words that historians and spreadsheets write where there was no value, in the form that [`normalised`] gives.
 const NO_VALUE: &str = "nan inf infinity na null none bad badinput nodata iotimeout commfail shutdown scanoff \
     intfshut ptcreated notconnect calcfailed configure arcoffline unitdown outofserv overrange underrange \
     nosample noresult badoutput invaliddata scantimeout undefined div0 value ref name num nv wert zahl bezug";
 
 fn means_no_value(cell: &str) -> bool {
-    let word = key(cell);
+    let word = normalised(cell);
     // `#####` and `-` have no letters at all; `#VALUE!` is an error and `Value` is a stray header.
     let spreadsheet_error = ["value", "ref", "name", "num", "wert", "zahl", "bezug"].contains(&word.as_str());
     word.is_empty()
@@ -33,7 +33,7 @@ fn exact_value(number: Number) -> Value {
 }
 
 pub fn flag(cell: &str) -> Option<bool> {
-    match key(cell).as_str() {
+    match normalised(cell).as_str() {
         "true" | "wahr" | "vrai" | "verdadero" => Some(true),
         "false" | "falsch" | "faux" | "falso" => Some(false),
         _ => None,
@@ -98,8 +98,8 @@ fn state(tag: &Tag, row: &Row, column: usize, numbers: &mut NumberReader) -> Res
         return Ok(code);
     }
     let loosely = || {
-        let word = Some(key(cell)).filter(|word| !word.is_empty() && code.is_none())?;
-        tag.states.iter().find(|(_, name)| key(name) == word).map(|(code, _)| *code)
+        let word = Some(normalised(cell)).filter(|word| !word.is_empty() && code.is_none())?;
+        tag.states.iter().find(|(_, name)| normalised(name) == word).map(|(code, _)| *code)
     };
     match tag
         .state_code(cell)

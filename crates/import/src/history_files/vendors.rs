@@ -8,7 +8,7 @@ use super::column::{Column, cells};
 use super::quality::{PI_STATE_SET_SIZE, QualityCodes};
 use super::roles::Role;
 use super::values;
-use crate::sheet::{Row, Table, key};
+use crate::sheet::{Row, Table, normalised};
 
 /// The products whose exports need special handling of times or values.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Vendor {
 
 impl Vendor {
     pub fn of(columns: &[Column]) -> Option<Vendor> {
-        let has = |names: &[&str]| columns.iter().any(|column| names.contains(&&*key(&column.header)));
+        let has = |names: &[&str]| columns.iter().any(|column| names.contains(&&*normalised(&column.header)));
         if has(&["questionable", "substituted", "svalue"]) {
             Some(Vendor::Pi)
         } else if has(&["varname"]) && has(&["varvalue"]) {
@@ -38,13 +38,13 @@ impl Vendor {
 /// Assigns a role to each header whose meaning depends on the other columns of a vendor's layout.
 pub fn assign_roles(columns: &mut [Column], sample: &[Row]) {
     let vendor = Vendor::of(columns);
-    let keys: HashSet<_> = columns.iter().map(|column| key(&column.header)).collect();
+    let keys: HashSet<_> = columns.iter().map(|column| normalised(&column.header)).collect();
     let has = |names: &[&str]| names.iter().any(|name| keys.contains(*name));
     let times = columns.iter().filter(|column| column.role == Role::Time).count();
     for (at, column) in columns.iter_mut().enumerate().filter(|(_, it)| !it.mapped && it.tag.is_none()) {
         let all_below = |limit: f64| cells(sample, at).all(|cell| cell.parse().is_ok_and(|x: f64| x < limit));
         let all_flags = || cells(sample, at).all(|cell| values::flag(cell).is_some());
-        column.role = match (&*key(&column.header), vendor) {
+        column.role = match (&*normalised(&column.header), vendor) {
             ("timems", _) if has(&["timestring"]) => Role::WinCcTime,
             ("timems", _) if times > usize::from(column.role == Role::Time) && all_below(1000.0) => {
                 Role::Milliseconds

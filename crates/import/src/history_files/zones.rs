@@ -4,7 +4,7 @@ use jiff::tz::{Offset, TimeZone};
 use tagbridge_core::series::Time;
 use tagbridge_core::text::quoted;
 
-use crate::sheet::{key, split_unit};
+use crate::sheet::{normalised, split_unit};
 
 const ABBREVIATIONS: &str = "CET CEST MEZ MESZ WET WEST EET EEST BST IST MSK EST EDT CST CDT MST MDT PST PDT \
     AKST AKDT HST AST ADT BRT JST KST HKT SGT ICT WIB GST SAST AWST ACST ACDT AEST AEDT NZST NZDT";
@@ -15,7 +15,7 @@ const VAGUE_WORDS: &str =
 const NEUTRAL_WORDS: &str = "local lokal ortszeit plant time date datum zeit s sec seconds ms milliseconds us µs ns \
     unix epoch iso rfc excel serial am pm";
 
-/// Phrases that show that a title is about the time zone, in the form that [`key`] gives them.
+/// Phrases that show that a title is about the time zone, in the form that [`normalised`] gives them.
 const ZONE_PHRASES: &str =
     "timezone zeitzone fuseauhoraire zonahoraria timesin timesare timestampsin timestampsare";
 
@@ -105,7 +105,7 @@ pub fn is_zone(cell: &str) -> bool {
 
 /// The zone that a line above the header gives for the file's times.
 pub fn stated_in_title(title: &str) -> Option<StatedZone> {
-    let name = key(title);
+    let name = normalised(title);
     let is_about_zone = ZONE_PHRASES.split(' ').any(|phrase| name.contains(phrase));
     let unclear = || Some(StatedZone::Unclear(format!("the line {}", quoted(title))));
     match stated_in(title) {

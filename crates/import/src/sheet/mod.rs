@@ -21,6 +21,6 @@ pub use bad_rows::{BadRows, RowError};
 pub use dates::{DateReader, ParsedTime, TimeShape, from_day_fraction, time_with_abbreviation};
 pub use numbers::{Number, NumberReader};
 pub use options::{DateOrder, DecimalMark, Options};
-pub use row::{Cell, Row, key, split_unit};
+pub use row::{Cell, Row, normalised, split_unit};
 pub use table::Table;
 pub use write::{CsvWriter, Field, text_cell, write_workbook};

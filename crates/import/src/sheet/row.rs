@@ -85,9 +85,9 @@ impl Row {
         (0..self.width()).map(|column| self.text(column))
     }
 
-    /// The column of a header whose [`key`] is `name`.
+    /// The column of a header whose [`normalised`] form is `name`.
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.texts().position(|text| key(text) == name)
+        self.texts().position(|text| normalised(text) == name)
     }
 
     /// Describes a header for a message, as in `line 3 has "Zeit", "Wert"`.
@@ -98,7 +98,8 @@ impl Row {
 
     /// Fails unless this header has a column that the user named.
     pub fn require(&self, typed: &str) -> anyhow::Result<()> {
-        let found = self.texts().any(|name| [name, split_unit(name).0].map(key).contains(&key(typed)));
+        let found =
+            self.texts().any(|name| [name, split_unit(name).0].map(normalised).contains(&normalised(typed)));
         anyhow::ensure!(found, "--column names {}, but the header in {}", quoted(typed), self.described());
         Ok(())
     }
@@ -118,7 +119,7 @@ impl Row {
 
 /// Normalises a header or a keyword for comparison, by removing letter case, spacing and punctuation. `Asset ID`
 /// becomes `assetid`.
-pub fn key(words: &str) -> String {
+pub fn normalised(words: &str) -> String {
     words.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
@@ -138,7 +139,7 @@ mod tests {
     #[test]
     fn a_key_ignores_case_spacing_and_width() {
         for header in ["asset_id", "Asset ID ", "ASSET-ID", "ａｓｓｅｔ\u{a0}id."] {
-            assert_eq!(key(header), "assetid");
+            assert_eq!(normalised(header), "assetid");
         }
     }
 

@@ -16,7 +16,7 @@ use super::merged::{MergedCells, MergedRange};
 use super::options::Options;
 use super::uncalculated::Uncalculated;
 use super::workbook::{self, Workbook};
-use super::{Row, key};
+use super::{Row, normalised};
 
 /// The header is searched for in this many non-empty rows, and in this many bytes.
 const MAX_HEADER_SEARCH_ROWS: usize = 200;
@@ -336,7 +336,7 @@ fn find_in_workbook(file: &File, options: &Options, count_known: &CountKnown) ->
     let sheets = book.sheets();
     let mut candidates = Vec::new();
     for (name, visible) in &sheets {
-        if options.sheet.as_ref().map_or(*visible, |wanted| key(wanted) == key(name)) {
+        if options.sheet.as_ref().map_or(*visible, |wanted| normalised(wanted) == normalised(name)) {
             let mut candidate = HeaderCandidate::default();
             book.rows(name, &mut |row| candidate.consider(row, count_known))?;
             candidates.push((name.clone(), candidate));

@@ -8,7 +8,7 @@ use tagbridge_model::{Identifier, Namespace, Node};
 use tagbridge_opcua::status_name;
 
 use super::selection::Selection;
-use super::space::{Class, Facts, Field, Item, Space};
+use super::space::{AddressSpace, Class, Field, NodeAttributes, SpaceNode};
 use super::tree;
 
 /// How much of a server to read.
@@ -50,9 +50,9 @@ fn field(StructureField { field, data_type, value, states }: StructureField) -> 
     Field { field, data_type, value: value.map(|value| value.to_string()), states }
 }
 
-fn facts(description: Description) -> Facts {
+fn facts(description: Description) -> NodeAttributes {
     let is_variable = description.kind.is_some_and(|kind| class(kind) != Class::Object);
-    Facts {
+    NodeAttributes {
         unreadable: (is_variable && !description.readable)
             .then(|| status_name(description.status).to_string()),
         description: description.description,
@@ -67,7 +67,10 @@ fn facts(description: Description) -> Facts {
 }
 
 /// Describes each node. The result has `None` for a node that the server does not have.
-pub async fn look_up(explorer: &Explorer, nodes: &[Node]) -> Result<Vec<Option<(Class, Facts)>>, Problem> {
+pub async fn look_up(
+    explorer: &Explorer,
+    nodes: &[Node],
+) -> Result<Vec<Option<(Class, NodeAttributes)>>, Problem> {
     let found = explorer.describe(nodes).await?.into_iter();
     Ok(found.map(|description| Some((class(description.kind?), facts(description)))).collect())
 }
@@ -91,7 +94,7 @@ pub async fn crawl(
     explorer: &Explorer,
     from: Option<Node>,
     options: &CrawlOptions,
-) -> Result<Option<Space>, Problem> {
+) -> Result<Option<AddressSpace>, Problem> {
     let diagnostics = Node { namespace: Namespace::Index(0), identifier: Identifier::Numeric(2253) };
     let mut found: Vec<(Child, Option<usize>)> = Vec::new();
     if let Some(node) = from.clone() {
@@ -158,20 +161,20 @@ pub async fn crawl(
     for parent in Vec::from_iter(items.iter().filter_map(|item| item.parent)) {
         items[parent].facts.fields = Vec::new();
     }
-    Ok(Some(Space { namespaces: explorer.namespaces().to_vec(), items, cut_short }))
+    Ok(Some(AddressSpace { namespaces: explorer.namespaces().to_vec(), items, cut_short }))
 }
 
 fn items(
     found: &[(Child, Option<usize>)],
     mut described: HashMap<Node, Description>,
     is_from_root: bool,
-) -> Vec<Item> {
+) -> Vec<SpaceNode> {
     let parents: Vec<_> = found.iter().map(|(_, parent)| *parent).collect();
     let (mut items, mut placed) = (Vec::with_capacity(found.len()), vec![0; found.len()]);
     for at in tree::depth_first(&parents) {
         let (child, parent) = (&found[at].0, parents[at].map(|parent| placed[parent]));
         placed[at] = items.len();
-        items.push(Item {
+        items.push(SpaceNode {
             node: child.node.to_string(),
             name: child.browse_name.clone(),
             class: class(child.kind),

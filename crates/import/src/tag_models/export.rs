@@ -11,10 +11,10 @@ use super::keys::{self, Key, Keys};
 use crate::sheet::{CsvWriter, Field, write_workbook};
 
 /// An instrument list. It has a row for each tag, and for each asset that has no tags.
-pub struct List(Vec<Vec<Field>>);
+pub struct InstrumentList(Vec<Vec<Field>>);
 
-impl List {
-    pub fn of(model: &Model) -> List {
+impl InstrumentList {
+    pub fn of(model: &Model) -> InstrumentList {
         let mut plant = Some(keys::entries(&keys::of_calendar(model.calendar())));
         let mut rows = Vec::with_capacity(model.tags().len());
         for asset in model.assets() {
@@ -59,7 +59,7 @@ impl List {
                 about.retain(|key, _| matches!(key, Key::Parent | Key::Name | Key::Type));
             }
         }
-        List(rows)
+        InstrumentList(rows)
     }
 
     pub fn rows(&self) -> usize {

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use tagbridge_model::{MatchRule, Model};
 
 use super::draft::{Draft, DraftAsset};
-use super::formats::{self, FileRead, Hints};
+use super::formats::{self, FileRead, ImportOptions};
 use super::keys::{self, Key};
 use super::names::UniqueNames;
 use super::notes::{Note, Topic};
 use super::outline::Outline;
 use super::selection::Selection;
-use super::space::Space;
+use super::space::AddressSpace;
 use super::{join, merge, types, write};
 
 /// The file that records what earlier imports added. A later import uses it to tell a hand edit from a change in the
@@ -57,17 +57,17 @@ pub struct Imported {
 /// With `listed_only`, an export's tags that no list has are left out.
 pub fn import_files(
     paths: &[PathBuf],
-    hints: &Hints,
+    options: &ImportOptions,
     listed_only: bool,
     to: &Destination,
 ) -> Result<Imported> {
     let mut outline = Outline::default();
-    let read = formats::read(paths, hints, &mut outline)?;
-    join::join(&mut outline, hints.node_prefix.as_deref(), listed_only);
+    let read = formats::read(paths, options, &mut outline)?;
+    join::join(&mut outline, options.node_prefix.as_deref(), listed_only);
     Ok(Imported { read, ..import(outline, to)? })
 }
 
-pub fn import_space(space: &Space, to: &Destination) -> Result<Imported> {
+pub fn import_space(space: &AddressSpace, to: &Destination) -> Result<Imported> {
     let mut outline = Outline::default();
     space.outline(&mut outline)?;
     import(outline, to)

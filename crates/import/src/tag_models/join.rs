@@ -7,7 +7,7 @@ use tagbridge_model::{Identifier, Kind, Namespace, Node, Unit};
 use super::keys::{self, Key};
 use super::notes::Topic;
 use super::outline::{Outline, Point, ValueType};
-use crate::sheet::key;
+use crate::sheet::normalised;
 
 /// How many folders of an export's path a list's name may include.
 const MAX_PATH_FOLDERS: usize = 6;
@@ -36,9 +36,9 @@ fn add_candidate(points: &mut Vec<usize>, at: usize) {
 impl Index {
     fn of(outline: &Outline) -> Index {
         let mut index = Index::default();
-        let folders: Vec<_> = outline.folders.iter().map(|folder| key(&folder.name)).collect();
+        let folders: Vec<_> = outline.folders.iter().map(|folder| normalised(&folder.name)).collect();
         for (at, point) in outline.points.iter().enumerate().filter(|(_, point)| point.listed.is_none()) {
-            let mut names = vec![key(&point.name)];
+            let mut names = vec![normalised(&point.name)];
             for folder in outline.ancestors(point.folder).take(MAX_PATH_FOLDERS) {
                 names.push(format!("{}{}", folders[folder], names[names.len() - 1]));
             }
@@ -50,7 +50,7 @@ impl Index {
             }
             if let Some(Node { namespace, identifier }) = node_of(point) {
                 if let (Identifier::Text(text), false) = (&identifier, point.keys.contains_key(&Key::Index)) {
-                    names.push(key(text));
+                    names.push(normalised(text));
                 }
                 index.by_identifier.entry(identifier).or_default().push((namespace, at));
             }
@@ -82,12 +82,12 @@ impl Index {
             let by_path = by_path.into_iter().flatten().copied().filter(|at| same_element(*at));
             return if found.is_empty() { by_path.take(3).collect() } else { found };
         }
-        let asset = row.folder.map_or(String::new(), |folder| key(&outline.folders[folder].name));
-        let references = row.listed.iter().flat_map(|listed| &listed.references).map(|name| key(name));
+        let asset = row.folder.map_or(String::new(), |folder| normalised(&outline.folders[folder].name));
+        let references = row.listed.iter().flat_map(|listed| &listed.references).map(|name| normalised(name));
         // A general name such as `flow` matches only within the row's asset. An instrument tag matches anywhere.
         let stands_alone = |name: &String| {
             asset.is_empty()
-                || *name != key(&row.name)
+                || *name != normalised(&row.name)
                 || name.contains(|c: char| c.is_ascii_digit())
                 || self.is_flat(outline, name)
         };
@@ -103,10 +103,10 @@ impl Index {
     /// Searches more loosely, for a row that has no node and no exact match. It ignores the folders between the row's
     /// asset and its tag, and a channel and device before its name.
     fn loose_candidates(&self, outline: &Outline, row: &Point) -> Vec<usize> {
-        let asset = row.folder.map(|folder| key(&outline.folders[folder].name));
+        let asset = row.folder.map(|folder| normalised(&outline.folders[folder].name));
         let fitting = |name: &String| {
             let by_owner =
-                asset.as_ref().and_then(|asset| self.by_owner.get(&format!("{asset}{}", key(name))));
+                asset.as_ref().and_then(|asset| self.by_owner.get(&format!("{asset}{}", normalised(name))));
             by_owner.or_else(|| self.by_path.get(&name.splitn(3, '.').nth(2)?.to_lowercase()))
         };
         let found = row.listed.iter().flat_map(|listed| &listed.references).find_map(fitting);

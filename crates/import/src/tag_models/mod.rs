@@ -36,12 +36,12 @@ mod write;
 
 pub use crawl::{CrawlOptions, crawl, look_up};
 pub use diff::{Change, TagSummary, diff, summarise};
-pub use export::List;
-pub use formats::{Hints, read_node_set};
+pub use export::InstrumentList;
+pub use formats::{ImportOptions, read_node_set};
 pub use import::{Destination, Imported, import_files, import_space};
 pub(crate) use names::snake_case;
 pub use notes::{Note, Topic};
 pub use selection::Selection;
-pub use space::{Class, Facts, Field, Item, Space};
+pub use space::{AddressSpace, Class, Field, NodeAttributes, SpaceNode};
 pub use verify::{Verified, verify, verify_located};
 pub use write::REVIEW;

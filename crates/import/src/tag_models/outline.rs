@@ -8,7 +8,7 @@ use tagbridge_model::{Kind, id_key};
 use super::keys::{Key, Keys};
 use super::names::UniqueNames;
 use super::notes::Notes;
-use crate::sheet::key;
+use crate::sheet::normalised;
 
 /// The most tags that a model may have.
 pub const MAX_POINTS: usize = tagbridge_model::MAX_TAGS;
@@ -66,7 +66,7 @@ impl ValueType {
     pub fn of(data_type: &str) -> ValueType {
         const INTEGERS: &str = "sbyte byte short word long dword llong qword lword int uint sint usint dint udint lint \
             ulint integer uinteger bcd lbcd";
-        let name = key(data_type);
+        let name = normalised(data_type);
         match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
             name if INTEGERS.split_whitespace().any(|known| known == name) => ValueType::Integer,
             "" | "default" => ValueType::Unknown,
@@ -210,7 +210,7 @@ pub fn kind_of_type(data_type: &str) -> Option<Kind> {
             "text string wstring localizedtext qualifiedname date datetime guid nodeid expandednodeid xmlelement bytestring",
         ),
     ];
-    let name = key(data_type);
+    let name = normalised(data_type);
     let name = name.trim_end_matches(|c: char| c.is_ascii_digit());
     KINDS.iter().find(|(_, names)| names.split(' ').any(|known| known == name)).map(|(kind, _)| *kind)
 }

@@ -18,7 +18,7 @@ pub enum Class {
 
 /// The attributes and properties of a node.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Facts {
+pub struct NodeAttributes {
     pub description: Option<String>,
     /// A built-in type, `Enumeration` or `Structure`.
     pub data_type: Option<String>,
@@ -48,31 +48,31 @@ pub struct Field {
 
 /// One node of the address space.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Item {
+pub struct SpaceNode {
     pub node: String,
     pub name: String,
     pub class: Class,
-    /// The parent's position in [`Space::items`]. A parent comes before its children.
+    /// The parent's position in [`AddressSpace::items`]. A parent comes before its children.
     pub parent: Option<usize>,
     /// For an item with no parent, the browse names between the Objects folder and it, if they are known.
     pub above: Option<Vec<String>>,
     pub type_id: Option<String>,
     pub type_name: Option<String>,
     #[serde(flatten)]
-    pub facts: Facts,
+    pub facts: NodeAttributes,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Space {
+pub struct AddressSpace {
     /// The namespace URIs, by their index.
     pub namespaces: Vec<String>,
     /// The nodes, in depth-first order.
-    pub items: Vec<Item>,
+    pub items: Vec<SpaceNode>,
     /// Whether nodes were left out because of the limit on their number.
     pub cut_short: bool,
 }
 
-impl Space {
+impl AddressSpace {
     /// The names from the top down to an item.
     pub fn path(&self, at: usize) -> Vec<&str> {
         let mut names: Vec<_> = std::iter::successors(Some(at), |at| self.items[*at].parent)

@@ -8,7 +8,7 @@ use super::keys::{self, Key, Keys};
 use super::names::snake_case;
 use super::notes::Topic;
 use super::outline::{MAX_ELEMENTS, MAX_POINTS, Outline, Point, Role, ValueType, kind_of_type};
-use super::space::{Class, Item, MAX_FIELDS, Space};
+use super::space::{AddressSpace, Class, MAX_FIELDS, SpaceNode};
 
 const MAX_DEPTH: usize = 60;
 /// The groups in which OPC UA for Devices and its companions keep one machine's variables.
@@ -29,7 +29,7 @@ const UNDEFINED_STRUCTURES: &str = "structures with no definition, and long or e
 const PACKTAGS_GROUPS: [&str; 3] = ["Admin", "Command", "Status"];
 const FILE_TYPE: &str = "i=11575";
 
-impl Item {
+impl SpaceNode {
     fn is_current_state(&self) -> bool {
         self.name == CURRENT_STATE
             && matches!(self.facts.data_type.as_deref(), Some("LocalizedText" | "String"))
@@ -55,9 +55,9 @@ impl Item {
     }
 }
 
-impl Space {
+impl AddressSpace {
     /// KEPServerEX starts the names of its own folders with `_`. Of those, only Advanced Tags hold plant data.
-    fn is_servers_own(&self, item: &Item) -> bool {
+    fn is_servers_own(&self, item: &SpaceNode) -> bool {
         let is_kepware = || self.namespaces.iter().any(|uri| uri.to_lowercase().contains("kep"));
         STANDARD_OBJECTS.contains(&item.node.as_str())
             || (item.class == Class::Object
@@ -161,7 +161,7 @@ impl Space {
     }
 }
 
-fn role(item: &Item, parent: Option<&Item>, parents_role: Option<Role>, repeats: bool) -> Role {
+fn role(item: &SpaceNode, parent: Option<&SpaceNode>, parents_role: Option<Role>, repeats: bool) -> Role {
     let Some(parent) = parent else { return Role::Equipment };
     let is_equipment = match item.class {
         Class::Object => {
@@ -183,8 +183,8 @@ fn role(item: &Item, parent: Option<&Item>, parents_role: Option<Role>, repeats:
 }
 
 /// Adds a variable to the outline. `point` already has its folder and name.
-fn add_variable(item: &Item, point: Point, has_members: bool, outline: &mut Outline) {
-    let (Item { facts, name, .. }, folder) = (item, point.folder);
+fn add_variable(item: &SpaceNode, point: Point, has_members: bool, outline: &mut Outline) {
+    let (SpaceNode { facts, name, .. }, folder) = (item, point.folder);
     let is_structure = facts.data_type.as_deref() == Some("Structure");
     // The only structure that has a value as text is a Siemens date and time.
     let is_date = is_structure && facts.value.is_some();
@@ -239,7 +239,7 @@ fn add_variable(item: &Item, point: Point, has_members: bool, outline: &mut Outl
 }
 
 /// Adds a point for each field of a structure whose fields are not nodes of their own.
-fn add_fields(item: &Item, whole: &Point, outline: &mut Outline) {
+fn add_fields(item: &SpaceNode, whole: &Point, outline: &mut Outline) {
     let mut parts: HashMap<(Option<usize>, String), usize> = HashMap::default();
     let last_element = format!("[{}]", MAX_ELEMENTS - 1);
     let fields = &item.facts.fields;

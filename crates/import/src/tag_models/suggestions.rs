@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use tagbridge_core::text::shortened;
 use tagbridge_model::{Identifier, Node, Tag};
 
-use super::space::{Class, Space};
-use crate::sheet::key;
+use super::space::{AddressSpace, Class};
+use crate::sheet::normalised;
 
 /// A missing name is compared with this many neighbours on each side, in each of the two sort orders. This keeps the
 /// search linear.
@@ -27,7 +27,7 @@ fn orderings(name: &str) -> [String; 2] {
 }
 
 fn last_name(text: &str) -> String {
-    key(text.rsplit(['.', '/', ':']).next().unwrap_or(text))
+    normalised(text.rsplit(['.', '/', ':']).next().unwrap_or(text))
 }
 
 /// Scores how likely `new` is a renamed `old`. A rename changes one part of a name, and seldom its numbers, so
@@ -41,7 +41,7 @@ fn likeness(old: &str, new: &str) -> f64 {
 }
 
 impl<'a> UnusedNodes<'a> {
-    pub fn of(space: &'a Space, is_used: impl Fn(&Node) -> bool) -> UnusedNodes<'a> {
+    pub fn of(space: &'a AddressSpace, is_used: impl Fn(&Node) -> bool) -> UnusedNodes<'a> {
         let mut unused =
             UnusedNodes { nodes: Vec::new(), orders: Default::default(), by_last_name: HashMap::default() };
         for (at, item) in space.items.iter().enumerate().filter(|(_, item)| item.class == Class::Variable) {
@@ -49,14 +49,14 @@ impl<'a> UnusedNodes<'a> {
                 continue;
             };
             let name = match &identifier {
-                Identifier::Text(text) => key(text),
-                _ => key(&space.path(at).concat()),
+                Identifier::Text(text) => normalised(text),
+                _ => normalised(&space.path(at).concat()),
             };
             let position = unused.nodes.len();
             for (order, name) in unused.orders.iter_mut().zip(orderings(&name)) {
                 order.push((name, position));
             }
-            unused.by_last_name.entry(key(&item.name)).or_default().push(position);
+            unused.by_last_name.entry(normalised(&item.name)).or_default().push(position);
             unused.nodes.push((&item.node, identifier, name));
         }
         unused.orders.iter_mut().for_each(|order| order.sort_unstable());
@@ -66,8 +66,8 @@ impl<'a> UnusedNodes<'a> {
     pub fn likely(&self, tag: &Tag) -> Vec<String> {
         // A numeric id cannot be compared, but the tag was probably named after its node.
         let (name, last) = match tag.node().map(|node| &node.identifier) {
-            Some(Identifier::Text(text)) => (key(text), last_name(text)),
-            _ => (key(&format!("{}{}", tag.asset_id, tag.name)), key(&tag.name)),
+            Some(Identifier::Text(text)) => (normalised(text), last_name(text)),
+            _ => (normalised(&format!("{}{}", tag.asset_id, tag.name)), normalised(&tag.name)),
         };
         let same_name = self.by_last_name.get(&last).map_or(&[][..], Vec::as_slice);
         let mut near: Vec<_> = same_name.iter().copied().take(NEIGHBOURS).collect();

@@ -9,7 +9,7 @@ use tagbridge_model::{
 };
 
 use super::outline::kind_of_type;
-use super::space::{Class, Facts, Space};
+use super::space::{AddressSpace, Class, NodeAttributes};
 use super::suggestions::UnusedNodes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,7 +49,7 @@ impl Verified {
     }
 
     /// Adds the likely new names of missing nodes, from among the variables of `space` that `tags` do not read.
-    pub fn suggest(&mut self, tags: &[&Tag], space: &Space) {
+    pub fn suggest(&mut self, tags: &[&Tag], space: &AddressSpace) {
         let by_name: HashMap<_, _> = tags.iter().map(|tag| ((&*tag.asset_id, &*tag.name), *tag)).collect();
         let missing: Vec<_> =
             self.problems.iter_mut().filter(|mismatch| mismatch.problem == MismatchKind::Missing).collect();
@@ -67,9 +67,9 @@ impl Verified {
     }
 }
 
-impl Space {
+impl AddressSpace {
     /// Finds each tag's node in this address space.
-    pub fn look_up(&self, tags: &[&Tag]) -> Vec<Option<(Class, Facts)>> {
+    pub fn look_up(&self, tags: &[&Tag]) -> Vec<Option<(Class, NodeAttributes)>> {
         let mut by_identifier: HashMap<Identifier, Vec<_>> = HashMap::default();
         for (item, node) in self.items.iter().filter_map(|item| Some((item, item.node.parse::<Node>().ok()?)))
         {
@@ -105,7 +105,7 @@ impl Space {
 }
 
 /// Compares each tag with its node. `found` has an entry for each tag, which is `None` if the node is missing.
-pub fn verify(tags: &[&Tag], found: &[Option<(Class, Facts)>]) -> Verified {
+pub fn verify(tags: &[&Tag], found: &[Option<(Class, NodeAttributes)>]) -> Verified {
     verify_located(tags, found, |_| None)
 }
 
@@ -113,7 +113,7 @@ pub fn verify(tags: &[&Tag], found: &[Option<(Class, Facts)>]) -> Verified {
 /// node id, if anything.
 pub fn verify_located(
     tags: &[&Tag],
-    found: &[Option<(Class, Facts)>],
+    found: &[Option<(Class, NodeAttributes)>],
     address_problem: impl Fn(&Tag) -> Option<String>,
 ) -> Verified {
     let mut problems = Vec::new();
@@ -126,7 +126,7 @@ pub fn verify_located(
             Some((Class::Object, _)) => {
                 vec![(MismatchKind::WrongType, "its node is no variable; browse below it".to_owned())]
             }
-            Some((_, Facts { unreadable: Some(why), .. })) => {
+            Some((_, NodeAttributes { unreadable: Some(why), .. })) => {
                 vec![(MismatchKind::Unreadable, format!("its node is unreadable: {why}"))]
             }
             Some((_, facts)) => wrong_type(tag, facts)
@@ -151,7 +151,7 @@ pub fn verify_located(
     Verified { tags: tags.len(), problems }
 }
 
-fn wrong_type(tag: &Tag, facts: &Facts) -> Option<String> {
+fn wrong_type(tag: &Tag, facts: &NodeAttributes) -> Option<String> {
     let data_type = facts.data_type.as_deref()?;
     let bits: Option<u8> = if data_type.ends_with("Byte") {
         Some(8)

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use tagbridge_core::text::{backticked, meant, nearest};
+use tagbridge_core::text::{backticked, closest_match, nearest};
 
 use crate::TagIx;
 
@@ -44,7 +44,7 @@ pub(super) fn error_at(
 pub(super) fn suggest_among<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 12;
     let choices: indexmap::IndexSet<&str> = choices.into_iter().collect();
-    match meant(typed, choices.iter().copied()) {
+    match closest_match(typed, choices.iter().copied()) {
         Some(choice) => format!("did you mean {}?", backticked(choice)),
         None if choices.is_empty() => "there are none to choose from".to_owned(),
         None => format!("the nearest are: {}", nearest(typed, choices, LISTED).join(", ")),

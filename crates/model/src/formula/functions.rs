@@ -1,6 +1,6 @@
 //! Checking calls of the functions that work on a series moment by moment.
 
-use tagbridge_core::text::{backticked, meant};
+use tagbridge_core::text::{backticked, closest_match};
 
 use super::error::{Checked, FormulaError, Span};
 use super::operators::are_differences;
@@ -90,7 +90,7 @@ impl Checker<'_> {
         }
         let names = || examples().map(|example| name_in(example));
         let synonym = SYNONYMS.iter().find(|(names, _)| names.contains(&name)).map(|(_, example)| example);
-        let suggestion = match synonym.or_else(|| example_of(meant(name, names())?)) {
+        let suggestion = match synonym.or_else(|| example_of(closest_match(name, names())?)) {
             Some(example) => format!("did you mean {example}?"),
             None => format!("the functions are: {}", names().collect::<Vec<_>>().join(", ")),
         };

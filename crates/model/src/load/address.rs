@@ -102,7 +102,7 @@ pub fn resolve(
             for name in names.into_iter().filter(|_| !orphaned) {
                 let remedy = std::fmt::from_fn(|f| {
                     let known = scopes.clone().flat_map(|vars| vars.values()).map(|var| var.value.0.as_str());
-                    match tagbridge_core::text::meant(name, known.take(1000)) {
+                    match tagbridge_core::text::closest_match(name, known.take(1000)) {
                         Some(meant) => write!(f, "did you mean {{{meant}}}?"),
                         None => write!(
                             f,

@@ -220,7 +220,7 @@ impl<'a> Builder<'a> {
             let merged = own.merged_over(None, &mut self.problems);
             if merged.source.is_none() {
                 let remedy = std::fmt::from_fn(|f| {
-                    match tagbridge_core::text::meant(key, type_tag_names().take(1000)) {
+                    match tagbridge_core::text::closest_match(key, type_tag_names().take(1000)) {
                         Some(meant) => write!(f, "did you mean to override `{meant}`?"),
                         None => f.write_str("add it, like node = 'ns=2;s=Line2.Flow'"),
                     }

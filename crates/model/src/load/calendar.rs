@@ -20,7 +20,7 @@ pub fn zone(item: Item<'_>) -> Option<TimeZone> {
             all.iter().find(|known| known.rsplit('/').next().is_some_and(|c| c.eq_ignore_ascii_case(&city)));
         let remedy = match same_city
             .map(String::as_str)
-            .or_else(|| tagbridge_core::text::meant(name, all.iter().map(String::as_str)))
+            .or_else(|| tagbridge_core::text::closest_match(name, all.iter().map(String::as_str)))
         {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "use a name from the IANA database, such as Europe/Berlin or America/Chicago".into(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tagbridge_core::diagnostic::{Diagnostic, Severity};
-use tagbridge_core::text::{counted, meant, nearest, printable, shortened};
+use tagbridge_core::text::{closest_match, counted, nearest, printable, shortened};
 
 /// Past this many, problems are only counted: a longer list would not be read, and each suggestion needs a search.
 const MAX_LISTED: usize = 1000;
@@ -147,7 +147,7 @@ pub fn suggest<'a>(typed: &'a str, choices: impl Iterator<Item = &'a str> + Clon
             choices.select_nth_unstable_by_key(COMPARED, |choice| std::cmp::Reverse(shared(choice)));
             choices.truncate(COMPARED);
         }
-        match meant(typed, choices.iter().copied()) {
+        match closest_match(typed, choices.iter().copied()) {
             Some(choice) => write!(f, "did you mean `{choice}`?"),
             None if all == 0 => f.write_str("none is defined: define it, or remove this"),
             None if all <= SHOWN => write!(f, "use one of: {}", choices.join(", ")),

@@ -85,7 +85,7 @@ impl<'a> Context<'a> {
     pub(crate) fn id_filter(&self) -> impl Fn(&str) -> bool {
         let renames = Renames::of(self.model);
         move |id| {
-            let asset = self.model.find_asset(id).or_else(|| renames.get(id));
+            let asset = renames.find_asset(id);
             asset.map_or(self.sees_everything(), |asset| self.sees(asset.ix))
         }
     }

@@ -7,7 +7,7 @@ use tagbridge_history::{ReadOnlyHistory, Reader};
 use tagbridge_model::Tag;
 
 use super::{Context, MAX_THREADS, Scope};
-use crate::{Longest, ToolError};
+use crate::{MaxWindow, ToolError};
 
 impl<'a> Context<'a> {
     /// Returns these tags, and the visible tags that their limits, reasons and formulas refer to.
@@ -25,7 +25,7 @@ impl<'a> Context<'a> {
         &self,
         start: &str,
         end: &str,
-        longest: Longest,
+        longest: MaxWindow,
         tags: &[&'a Tag],
     ) -> Result<Window, ToolError> {
         self.window(start, end, longest, &self.with_references(tags))

@@ -5,7 +5,7 @@ use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
 use super::Context;
-use crate::{Longest, ToolError, parse_time};
+use crate::{MaxWindow, ToolError, parse_time};
 
 impl Context<'_> {
     /// Parses a time argument. `argument` is the argument's name, for the error message.
@@ -19,7 +19,7 @@ impl Context<'_> {
         &self,
         start: &str,
         end: &str,
-        longest: Longest,
+        longest: MaxWindow,
         tags: &[&Tag],
     ) -> Result<Window, ToolError> {
         self.named_window(("start", start), ("end", end), longest, tags)
@@ -31,7 +31,7 @@ impl Context<'_> {
         &self,
         (start_name, start): (&str, &str),
         (end_name, end): (&str, &str),
-        longest: Longest,
+        longest: MaxWindow,
         tags: &[&Tag],
     ) -> Result<Window, ToolError> {
         let (start, end) = (self.time(start_name, start)?, self.time(end_name, end)?);
@@ -43,7 +43,7 @@ impl Context<'_> {
         &self,
         (start_name, start): (&str, Time),
         (end_name, end): (&str, Time),
-        longest: Longest,
+        longest: MaxWindow,
         tags: &[&Tag],
     ) -> Result<Window, ToolError> {
         let asked = Window::new(start, end);
@@ -54,7 +54,7 @@ impl Context<'_> {
             )));
         }
         if !longest.allows(asked, self.model.zone()) {
-            let other = if longest == Longest::Week {
+            let other = if longest == MaxWindow::Week {
                 " get_tag_statistics takes up to 366 days, and get_trends 10 years."
             } else {
                 ""

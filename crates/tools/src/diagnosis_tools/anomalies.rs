@@ -15,7 +15,7 @@ use super::{duration_text, level_unit, note_on_tags, rounded_score, tags_in, to_
 use crate::error::query_error;
 use crate::history_tools::{Seconds, SharedGap, SharedGaps};
 use crate::output::Rows;
-use crate::{Completeness, Context, Longest, Number, Scope, Tool, ToolError, page};
+use crate::{Completeness, Context, MaxWindow, Number, Scope, Tool, ToolError, page};
 
 const MAX_ANOMALIES: usize = 20;
 /// Where a scope must be split, neighbouring assets are modelled together up to this many tags.
@@ -83,7 +83,7 @@ impl Tool for FindAnomalies {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let tags = modelled_tags(&context.scope(arguments.asset_id.as_deref())?)?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Week, &tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Week, &tags)?;
         let ends = [arguments.baseline_start.as_deref(), arguments.baseline_end.as_deref()];
         let found =
             search(context, &tags, given_baseline(context, ends, window, &tags)?, window, &|| Ok(()))?;

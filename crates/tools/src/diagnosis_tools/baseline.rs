@@ -5,7 +5,7 @@ use tagbridge_core::series::Window;
 use tagbridge_model::{AssetIx, Tag};
 
 use super::note_on_tags;
-use crate::{Context, Longest, ToolError};
+use crate::{Context, MaxWindow, ToolError};
 
 /// Parses `baseline_start` and `baseline_end`, and returns `None` if neither is given. If only one is given, the
 /// baseline is as long as the window, except that a baseline which starts before the window ends at the window's start
@@ -30,7 +30,7 @@ pub(super) fn given_baseline(
         }
     };
 
-    context.named_window(("baseline_start", &start), ("baseline_end", &end), Longest::Week, tags).map(Some)
+    context.named_window(("baseline_start", &start), ("baseline_end", &end), MaxWindow::Week, tags).map(Some)
 }
 
 /// Finds the main state tag of a tag's asset, or else of the nearest asset above it that the caller may see.

@@ -15,7 +15,7 @@ use super::{duration_text, frozen, level_unit, note_on_tags, rounded_score, to_s
 use crate::error::query_error;
 use crate::history_tools::{SharedGap, SharedGaps};
 use crate::output::{Rows, full_name};
-use crate::{Completeness, Context, Longest, Number, Tool, ToolError, page};
+use crate::{Completeness, Context, MaxWindow, Number, Tool, ToolError, page};
 
 const MAX_CHANGES: usize = 25;
 /// How many tags a note describes one by one.
@@ -94,7 +94,7 @@ impl Tool for FindChanges {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let tags = context.scope(arguments.asset_id.as_deref())?.tags;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Week, &tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Week, &tags)?;
         let ends = [arguments.baseline_start.as_deref(), arguments.baseline_end.as_deref()];
         let given = given_baseline(context, ends, window, &tags)?;
         let (mut search, mut gaps) = (ChangeSearch::new(given, window), SharedGaps::default());

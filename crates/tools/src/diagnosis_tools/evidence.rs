@@ -9,7 +9,7 @@ use tagbridge_model::Asset;
 use super::anomalies::{self, AnomalyOutput};
 use super::signals::{self, FindingOutput};
 use crate::output::Rows;
-use crate::{Completeness, Context, Longest, Scope, ToolError};
+use crate::{Completeness, Context, MaxWindow, Scope, ToolError};
 
 /// A scope with more tags is not diagnosed, so that a report on a whole area stays quick.
 const MAX_TAGS: usize = 300;
@@ -45,7 +45,7 @@ impl Diagnosis {
             return Ok((diagnosis, notes));
         }
         if let Ok(tags) = anomalies::modelled_tags(scope)
-            && Longest::Week.allows(window, context.zone())
+            && MaxWindow::Week.allows(window, context.zone())
         {
             let mut found = anomalies::search(context, &tags, None, window, check_cancelled)?;
             found.anomalies.sort_by(|a, b| b.score.total_cmp(&a.score));

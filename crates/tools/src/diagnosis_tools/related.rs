@@ -13,7 +13,7 @@ use crate::error::query_error;
 use crate::history_tools::{Seconds, gap_outputs};
 use crate::output::Rows;
 use crate::times::parse_millis;
-use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
+use crate::{Completeness, Context, GapOutput, MaxWindow, Tool, ToolError};
 
 const MAX_CANDIDATES: usize = 5000;
 
@@ -73,7 +73,7 @@ impl Tool for FindRelated {
         let asset = context.asset(&arguments.asset_id)?;
         let series = context.numeric_series(asset, "tag", &arguments.tag)?;
         let inputs = context.inputs(&series);
-        let asked = context.window(&arguments.start, &arguments.end, Longest::Year, &inputs)?;
+        let asked = context.window(&arguments.start, &arguments.end, MaxWindow::Year, &inputs)?;
         let most = max_tags_over(asked, MAX_CANDIDATES);
         let (mut candidates, mut notes) = candidates(context, asset, arguments.under.as_deref(), most)?;
         notes.extend(context.notes_on_calculated_tags(&inputs));
@@ -88,7 +88,7 @@ impl Tool for FindRelated {
             }
         }
         let all = Vec::from_iter(candidates.iter().chain(&inputs).copied());
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &all)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Year, &all)?;
         let max_lag = max_lag(arguments.max_lag.as_deref(), window)?;
         let mut found =
             context.query(&all).related(&series, &candidates, window, max_lag).map_err(query_error)?;

@@ -16,7 +16,7 @@ use super::{
 use crate::error::query_error;
 use crate::history_tools::{SharedGap, SharedGaps};
 use crate::output::{Rows, unit_of};
-use crate::{Completeness, Context, Longest, Scope, Tool, ToolError, page};
+use crate::{Completeness, Context, MaxWindow, Scope, Tool, ToolError, page};
 
 const MAX_FINDINGS: usize = 50;
 
@@ -93,7 +93,7 @@ impl Tool for CheckSignals {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let tags = checked_tags(&context.scope(arguments.asset_id.as_deref())?)?;
-        let window = context.window_for(&arguments.start, &arguments.end, Longest::Year, &tags)?;
+        let window = context.window_for(&arguments.start, &arguments.end, MaxWindow::Year, &tags)?;
         let most = max_tags_over(window, tags.len());
         if tags.len() > most {
             return Err(ToolError::invalid(format!(

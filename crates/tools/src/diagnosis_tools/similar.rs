@@ -10,7 +10,7 @@ use super::{duration_text, to_decimals, to_significant_digits};
 use crate::error::query_error;
 use crate::history_tools::{Seconds, gap_outputs};
 use crate::output::Rows;
-use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
+use crate::{Completeness, Context, GapOutput, MaxWindow, Tool, ToolError};
 
 pub struct FindSimilar;
 
@@ -67,8 +67,8 @@ impl Tool for FindSimilar {
         let series = series.collect::<Result<Vec<_>, _>>()?;
         let tags = Vec::from_iter(series.iter().flat_map(|formula| context.inputs(formula)));
         let ends = (("pattern_start", &*arguments.pattern_start), ("pattern_end", &*arguments.pattern_end));
-        let pattern = context.named_window(ends.0, ends.1, Longest::Year, &tags)?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &tags)?;
+        let pattern = context.named_window(ends.0, ends.1, MaxWindow::Year, &tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Year, &tags)?;
         if window.millis() < pattern.millis() {
             return Err(ToolError::invalid(
                 "The pattern is longer than the time from `start` to `end`, in which it is sought.",

@@ -16,7 +16,7 @@ use super::ranking::{Ranking, shorten_to_fit};
 use crate::error::query_error;
 use crate::history_tools::Seconds;
 use crate::history_tools::summary::{FROM_HOURLY_SUMMARIES, rounded_coverage};
-use crate::{Completeness, Context, Longest, Tool, ToolError, page};
+use crate::{Completeness, Context, MaxWindow, Tool, ToolError, page};
 
 const PAGE: usize = 200;
 /// A ranking is read from the top, so its pages are shorter.
@@ -100,7 +100,7 @@ impl Tool for Calculate {
         };
         let mut checked = given.check(context)?;
         let sort_key = checked.sort_key(arguments.sort_by.as_deref())?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::TenYears, &checked.tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::TenYears, &checked.tags)?;
         let periods = context.periods(window, arguments.by);
         let windows: Vec<Window> = periods.iter().map(|period| period.window).collect();
 

@@ -15,7 +15,7 @@ use crate::error::query_error;
 use crate::history_tools::Seconds;
 use crate::history_tools::summary::rounded_coverage;
 use crate::times::parse_millis;
-use crate::{Completeness, Context, Longest, Tool, ToolError};
+use crate::{Completeness, Context, MaxWindow, Tool, ToolError};
 
 const PAGE: usize = 40;
 /// The most periods of one asset that are measured in order to sort them by a measure.
@@ -105,7 +105,7 @@ impl Tool for FindPeriods {
         let millis = |argument, text: Option<&str>| text.map_or(Ok(0), |text| parse_millis(argument, text));
         let merge_millis = millis("merge_within", arguments.merge_within.as_deref())?;
         let min_millis = millis("min_duration", arguments.min_duration.as_deref())?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &checked.tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Year, &checked.tags)?;
 
         let mut ranking = Ranking::new(sort_key, arguments.ascending, arguments.cursor.as_deref(), PAGE)?;
         let sorts_by_measure = matches!(sort_key, Some(SortKey::Measure(_)));

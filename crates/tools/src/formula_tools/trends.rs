@@ -16,7 +16,7 @@ use crate::error::query_error;
 use crate::history_tools::Seconds;
 use crate::history_tools::summary::{FROM_HOURLY_SUMMARIES, SummaryOutput, min_mean_max};
 use crate::output::{Rows, json_size};
-use crate::{Completeness, Context, GapOutput, LimitsOutput, Longest, Reading, Tool, ToolError};
+use crate::{Completeness, Context, GapOutput, LimitsOutput, MaxWindow, Reading, Tool, ToolError};
 
 /// The most series in a result, counting each overlay of each formula.
 const MAX_SERIES: usize = 32;
@@ -99,7 +99,7 @@ impl Tool for GetTrends {
             formulas.map(|(at, text)| context.numeric_series(asset, &format!("series[{at}]"), text));
         let formulas = formulas.collect::<Result<Vec<_>, _>>()?;
         let tags: Vec<&Tag> = formulas.iter().flat_map(|formula| context.inputs(formula)).collect();
-        let window = context.window(&arguments.start, &arguments.end, Longest::TenYears, &tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::TenYears, &tags)?;
         let mut starts = vec![window.start()];
         for text in arguments.overlay_starts.iter().flatten() {
             let start = context.time("overlay_starts", text)?;

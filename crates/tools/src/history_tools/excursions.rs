@@ -12,7 +12,7 @@ use super::{Seconds, SharedGap, SharedGaps};
 use crate::error::query_error;
 use crate::listing::time_cursor;
 use crate::output::unit_of;
-use crate::{Completeness, Context, Longest, Reading, Tool, ToolError};
+use crate::{Completeness, Context, MaxWindow, Reading, Tool, ToolError};
 
 const MAX_EXCURSIONS: usize = 200;
 
@@ -104,7 +104,7 @@ impl Tool for GetLimitExcursions {
         let mut scope = context.scope(arguments.asset_id.as_deref())?;
         scope.keep_tags(arguments.tags.as_deref())?;
         let watched: Vec<&Tag> = scope.tags.iter().copied().filter(|tag| is_watched(tag)).collect();
-        let window = context.window_for(&arguments.start, &arguments.end, Longest::Week, &watched)?;
+        let window = context.window_for(&arguments.start, &arguments.end, MaxWindow::Week, &watched)?;
         let from = arguments.cursor.as_deref().map_or(Ok((i64::MIN, 0)), time_cursor)?;
 
         // Negating the start time reverses the order of the list and of its cursors.

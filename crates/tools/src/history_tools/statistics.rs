@@ -13,7 +13,7 @@ use super::summary::{FROM_HOURLY_SUMMARIES, SummaryOutput};
 use super::{Seconds, has_states, state_named};
 use crate::error::query_error;
 use crate::output::{tag_list, unit_of};
-use crate::{Completeness, Context, Longest, Number, Tool, ToolError, ToolErrorKind, page};
+use crate::{Completeness, Context, MaxWindow, Number, Tool, ToolError, ToolErrorKind, page};
 
 const MAX_ROWS: usize = 200;
 
@@ -122,7 +122,7 @@ impl Tool for GetTagStatistics {
         let conditions =
             subjects.iter().filter_map(|(_, condition)| context.visible_tag(condition.as_ref()?.tag));
         let needed: Vec<&Tag> = scope.tags.iter().copied().chain(conditions).collect();
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &needed)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Year, &needed)?;
         let periods = context.periods(window, arguments.by);
 
         // Only the rows of this page are worked out.

@@ -11,7 +11,7 @@ use tagbridge_model::{Asset, Tag, same_state};
 use super::gaps::gap_outputs;
 use super::{Seconds, StateTotals, has_states, state_named};
 use crate::listing::bad_cursor;
-use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError, ToolErrorKind};
+use crate::{Completeness, Context, GapOutput, MaxWindow, Tool, ToolError, ToolErrorKind};
 
 const DEFAULT_SEGMENTS: usize = 200;
 
@@ -75,7 +75,7 @@ impl Tool for GetStateTimeline {
         let asset = context.asset(&arguments.asset_id)?;
         let tag = chosen_tag(context, asset, arguments.tag.as_deref())?;
         let state = arguments.state.map(|state| state_named(tag, &state)).transpose()?;
-        let window = context.window_for(&arguments.start, &arguments.end, Longest::Week, &[tag])?;
+        let window = context.window_for(&arguments.start, &arguments.end, MaxWindow::Week, &[tag])?;
         // The cursor is a time and not a count, so that no segment is skipped or repeated when `start` is relative,
         // such as `-8h`.
         let from = arguments.cursor.map(|cursor| cursor.parse().map(Time::from_millis));

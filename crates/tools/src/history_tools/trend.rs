@@ -14,7 +14,7 @@ use super::summary::{SummaryOutput, min_mean_max};
 use crate::chart::{Chart, Panel};
 use crate::error::query_error;
 use crate::output::unit_of;
-use crate::{Completeness, Context, GapOutput, LimitsOutput, Longest, Reading, Tool, ToolError};
+use crate::{Completeness, Context, GapOutput, LimitsOutput, MaxWindow, Reading, Tool, ToolError};
 
 const DEFAULT_POINTS: usize = 200;
 /// The most values that are listed for a held limit, which is a limit that is read from another tag.
@@ -78,7 +78,7 @@ impl Tool for GetTagTrend {
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let asset = context.asset(&arguments.asset_id)?;
         let tag = context.tag(asset, &arguments.tag)?;
-        let window = context.window_for(&arguments.start, &arguments.end, Longest::Week, &[tag])?;
+        let window = context.window_for(&arguments.start, &arguments.end, MaxWindow::Week, &[tag])?;
         let (output, panel) = trend(context, tag, window, arguments.max_points.unwrap_or(DEFAULT_POINTS))?;
         let chart = || Chart { zone: context.zone().clone(), window, panels: vec![panel] };
         context.chart = (arguments.chart == Some(true)).then(chart);

@@ -6,7 +6,7 @@ use tagbridge_core::series::Time;
 use tagbridge_history::alarms::{AlarmChange, AlarmQuery, StandingAlarm};
 
 use crate::listing::time_cursor;
-use crate::{Completeness, Context, GapOutput, Longest, Tool, ToolError};
+use crate::{Completeness, Context, GapOutput, MaxWindow, Tool, ToolError};
 
 const MAX_EVENTS: usize = 100;
 pub const MAX_STANDING: usize = 50;
@@ -103,7 +103,7 @@ impl Tool for GetAlarmEvents {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let scope = context.scope(arguments.asset_id.as_deref())?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Week, &scope.tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Week, &scope.tags)?;
         let after = arguments.cursor.as_deref().map(time_cursor).transpose()?;
         let after = after.map(|(millis, id)| (Time::from_millis(millis), id));
         let newest_first = arguments.newest_first == Some(true);

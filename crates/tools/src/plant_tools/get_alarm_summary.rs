@@ -14,7 +14,7 @@ use tagbridge_history::alarms::AlarmEvent;
 use super::get_alarm_events::{ServerGap, StandingRow};
 use crate::history_tools::summary::rounded_coverage;
 use crate::output::Rows;
-use crate::{Completeness, Context, Longest, Tool, ToolError};
+use crate::{Completeness, Context, MaxWindow, Tool, ToolError};
 
 /// The length of each list. ISA-18.2 looks at the ten most frequent alarms.
 const LISTED: usize = 10;
@@ -100,7 +100,7 @@ impl Tool for GetAlarmSummary {
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
         let scope = context.scope(arguments.asset_id.as_deref())?;
-        let window = context.window(&arguments.start, &arguments.end, Longest::Year, &scope.tags)?;
+        let window = context.window(&arguments.start, &arguments.end, MaxWindow::Year, &scope.tags)?;
 
         let (mut gaps, mut received_millis) = (Vec::new(), Vec::new());
         let (mut raised, standing) =

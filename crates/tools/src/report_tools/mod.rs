@@ -11,7 +11,7 @@ use tagbridge_analysis::calendar::{DAY, recent_shifts};
 use tagbridge_core::series::{Time, Window};
 
 use self::report::{AreaReport, ReportPlan};
-use super::{Context, Entry, Longest, Scope, Tool, ToolError, ToolErrorKind, arguments};
+use super::{Context, Entry, MaxWindow, Scope, Tool, ToolError, ToolErrorKind, arguments};
 
 pub(super) fn tools() -> Vec<Entry> {
     vec![Entry::of::<BuildShiftReport>(), Entry::of::<BuildConditionReport>()]
@@ -71,7 +71,7 @@ fn report_window<'a>(
     end: Time,
 ) -> Result<Window, ToolError> {
     let tags = context.with_references(&scope.tags);
-    context.checked_window(("start", start), ("end", end), Longest::Week, &tags)
+    context.checked_window(("start", start), ("end", end), MaxWindow::Week, &tags)
 }
 
 fn finished_shift(context: &Context, name: Option<&str>) -> Result<(String, Window), ToolError> {
@@ -129,7 +129,7 @@ impl ConditionArguments {
 }
 
 /// Whether this tool can run as a task.
-pub fn is_long(tool: &str) -> bool {
+pub fn can_run_as_task(tool: &str) -> bool {
     [BuildShiftReport::NAME, BuildConditionReport::NAME].contains(&tool)
 }
 

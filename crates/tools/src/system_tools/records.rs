@@ -11,7 +11,7 @@ use tagbridge_model::config::RecordKind;
 use crate::listing::bad_cursor;
 use crate::outbox::{Queue, RecordsAnswer, RecordsQuery};
 use crate::output::json_size;
-use crate::{Completeness, Context, Longest, Tool, ToolError};
+use crate::{Completeness, Context, MaxWindow, Tool, ToolError};
 
 const MAX_RECORDS: usize = 50;
 /// A page ends early once its records take this many bytes.
@@ -88,7 +88,7 @@ impl Tool for GetProductionOrders {
             text.map_or(Ok(context.now.plus_millis(days * DAY)), |text| context.time(name, &text))
         };
         let window = Window::new(time("start", arguments.start, -1)?, time("end", arguments.end, 7)?);
-        if window.is_empty() || !Longest::Year.allows(window, context.zone()) {
+        if window.is_empty() || !MaxWindow::Year.allows(window, context.zone()) {
             return Err(ToolError::invalid("`start` must be before `end`, by at most 366 days."));
         }
         read(context, RecordKind::ProductionOrders, &arguments.asset_id, Some(window), arguments.cursor)

@@ -13,7 +13,7 @@ impl Toolbox {
     /// The report covers the last 60 days, or `[drafts] keep` if that is less. It needs the permission `audit`, and
     /// counts only the drafts for the assets on which that permission is granted.
     pub fn draft_report(&self, origin: &Origin) -> Result<DraftReport, ToolError> {
-        self.governed(origin, "drafts/report", "audit", &json!({}), |context| {
+        self.run_authorized(origin, "drafts/report", "audit", &json!({}), |context| {
             let outbox = context.outbox();
             let keep = outbox.draft_settings().unwrap_or_default().keep;
             let start = context.now.plus_millis(-DAYS * DAY).max(context.now - keep);

@@ -151,7 +151,7 @@ impl Toolbox {
             let error = ToolError::with_choices(ToolErrorKind::UnknownTool, problem, name, granted);
             return Err(self.refuse(origin, name, &arguments, error));
         };
-        self.governed(origin, name, name, &arguments, |context| {
+        self.run_authorized(origin, name, name, &arguments, |context| {
             let result = entry.run(context, &arguments)?;
             let text = serde_json::to_string(&result).unwrap_or_default();
             let chart = context.chart.take();
@@ -164,7 +164,7 @@ impl Toolbox {
 
     /// Runs `work` if a rule grants `permission` to the caller, and writes an audit record with `action` as its tool.
     /// `work` returns its result and the size in bytes of what the caller will receive.
-    pub fn governed<T>(
+    pub fn run_authorized<T>(
         &self,
         origin: &Origin,
         action: &str,

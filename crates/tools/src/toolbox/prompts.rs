@@ -7,7 +7,7 @@ use tagbridge_core::text::backticked;
 
 use super::Toolbox;
 use crate::access::Caller;
-use crate::{Context, Longest, Origin, ToolError, ToolErrorKind};
+use crate::{Context, MaxWindow, Origin, ToolError, ToolErrorKind};
 
 /// MCP allows at most this many values in one completion.
 const MAX_COMPLETIONS: usize = 100;
@@ -16,7 +16,6 @@ const MAX_COMPLETIONS: usize = 100;
 pub struct PromptArgument {
     pub name: &'static str,
     pub description: &'static str,
-    pub required: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,22 +32,13 @@ pub struct Prompt {
 }
 
 const ARGUMENTS: &[PromptArgument] = &[
-    PromptArgument {
-        name: "asset_id",
-        description: "The line, area or machine. Left out: the whole plant",
-        required: false,
-    },
+    PromptArgument { name: "asset_id", description: "The line, area or machine. Left out: the whole plant" },
     PromptArgument {
         name: "shift",
         description: "A shift's name, for the latest one. Left out: the last that ended",
-        required: false,
     },
-    PromptArgument {
-        name: "start",
-        description: "In place of a shift: RFC 3339, plant time, or -8h",
-        required: false,
-    },
-    PromptArgument { name: "end", description: "Goes with start. Left out: now", required: false },
+    PromptArgument { name: "start", description: "In place of a shift: RFC 3339, plant time, or -8h" },
+    PromptArgument { name: "end", description: "Goes with start. Left out: now" },
 ];
 
 const WEEKLY_ARGUMENTS: &[PromptArgument] = &[
@@ -56,9 +46,8 @@ const WEEKLY_ARGUMENTS: &[PromptArgument] = &[
     PromptArgument {
         name: "start",
         description: "RFC 3339, plant time, or -30d. Left out: a week before end",
-        required: false,
     },
-    PromptArgument { name: "end", description: "Left out: now", required: false },
+    PromptArgument { name: "end", description: "Left out: now" },
 ];
 
 const PROMPTS: [Prompt; 4] = [
@@ -137,7 +126,7 @@ impl Toolbox {
     ) -> Result<String, ToolError> {
         let recorded = json!({ "name": name, "arguments": arguments });
         let prompt = named(name).map_err(|error| self.refuse(origin, "prompts/get", &recorded, error))?;
-        self.governed(origin, "prompts/get", prompt.permission, &recorded, |context| {
+        self.run_authorized(origin, "prompts/get", prompt.permission, &recorded, |context| {
             let names = prompt.arguments.iter().map(|argument| argument.name);
             if let Some(unknown) = arguments.keys().find(|given| !names.clone().any(|name| name == *given)) {
                 let problem = format!("There is no argument {}", backticked(unknown));
@@ -152,10 +141,10 @@ impl Toolbox {
                 (start, _) if prompt.is_weekly => {
                     let end = given("end").unwrap_or("now");
                     let week_before = context.stamp(context.time("end", end)?.plus_millis(-7 * DAY));
-                    context.window(start.unwrap_or(&week_before), end, Longest::Year, &[])?
+                    context.window(start.unwrap_or(&week_before), end, MaxWindow::Year, &[])?
                 }
                 (Some(start), _) => {
-                    context.window(start, given("end").unwrap_or("now"), Longest::Week, &[])?
+                    context.window(start, given("end").unwrap_or("now"), MaxWindow::Week, &[])?
                 }
                 (None, shift) => shift_window(context, shift)?,
             };

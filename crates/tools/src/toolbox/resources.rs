@@ -140,7 +140,7 @@ impl Toolbox {
             GRAMMAR_URI => self.formula_permission(origin).unwrap_or("calculate"),
             _ => "describe_asset",
         };
-        self.governed(origin, "resources/read", permission, &json!({ "uri": uri }), |context| {
+        self.run_authorized(origin, "resources/read", permission, &json!({ "uri": uri }), |context| {
             let content = read(context, uri)?;
             let bytes = content.text.len();
             Ok((content, bytes))
@@ -158,14 +158,20 @@ impl Toolbox {
 
     /// The content of `tagbridge://plant`, recorded as a read of that resource.
     pub fn hierarchy(&self, origin: &Origin) -> Result<Hierarchy, ToolError> {
-        self.governed(origin, "resources/read", "find_assets", &json!({ "uri": HIERARCHY }), |context| {
-            let hierarchy = hierarchy(context);
-            let bytes = json_size(&hierarchy);
-            Ok((hierarchy, bytes))
-        })
+        self.run_authorized(
+            origin,
+            "resources/read",
+            "find_assets",
+            &json!({ "uri": HIERARCHY }),
+            |context| {
+                let hierarchy = hierarchy(context);
+                let bytes = json_size(&hierarchy);
+                Ok((hierarchy, bytes))
+            },
+        )
     }
 
-    /// Like [`Toolbox::governed`], for a list. A caller without `permission` gets an empty list instead of an error,
+    /// Like [`Toolbox::run_authorized`], for a list. A caller without `permission` gets an empty list instead of an error,
     /// and no audit record is written for it.
     pub(super) fn governed_list<T: Default>(
         &self,
@@ -176,7 +182,7 @@ impl Toolbox {
         work: impl FnOnce(&mut Context<'_>) -> Result<(T, usize), ToolError>,
     ) -> Result<T, ToolError> {
         match self.grants(&origin.caller, permission) {
-            true => self.governed(origin, action, permission, arguments, work),
+            true => self.run_authorized(origin, action, permission, arguments, work),
             false => Ok(T::default()),
         }
     }

@@ -66,7 +66,7 @@ impl Toolbox {
         tool: &str,
         arguments: Value,
     ) -> Result<(Task, Job), ToolError> {
-        let created = self.governed(origin, tool, tool, &arguments, |context| {
+        let created = self.run_authorized(origin, tool, tool, &arguments, |context| {
             report_tools::plan(context, tool, &arguments)?;
             self.make_room_for_task(origin)?;
             Ok((context.now, 0))

@@ -21,7 +21,9 @@ pub struct RecordedRepeats(Mutex<HashMap<(String, &'static str, String), Instant
 impl Toolbox {
     /// The same call as [`Toolbox::call`], with the same rules and audit record.
     pub fn call_typed<T: Tool>(&self, origin: &Origin, arguments: &Value) -> Result<T::Output, ToolError> {
-        self.governed(origin, T::NAME, T::NAME, arguments, |context| run_and_measure::<T>(context, arguments))
+        self.run_authorized(origin, T::NAME, T::NAME, arguments, |context| {
+            run_and_measure::<T>(context, arguments)
+        })
     }
 
     /// Use this for a call that a console page repeats every few seconds. The first call is recorded with
@@ -46,8 +48,9 @@ impl Toolbox {
         if let Some(named) = shown.as_object_mut() {
             named.insert("repeated_for_seconds".into(), REPEAT_PERIOD.as_secs().into());
         }
-        let output = self
-            .governed(origin, T::NAME, T::NAME, &shown, |context| run_and_measure::<T>(context, arguments))?;
+        let output = self.run_authorized(origin, T::NAME, T::NAME, &shown, |context| {
+            run_and_measure::<T>(context, arguments)
+        })?;
         let mut recorded = recorded.0.lock();
         recorded.retain(|_, at| at.elapsed() < REPEAT_PERIOD);
         recorded.insert(key, started);

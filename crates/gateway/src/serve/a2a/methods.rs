@@ -185,26 +185,27 @@ impl A2aCall {
 /// asset's report.
 fn intent_of_text(toolbox: &Toolbox, origin: &Origin, text: &str) -> Result<Intent, ToolError> {
     let mut listed = Value::Null;
-    let found = toolbox.governed(origin, "a2a/message", REPORT_TOOL, &json!({ "text": text }), |context| {
-        let words = text
-            .split_whitespace()
-            .flat_map(|word| [word, word.trim_matches(|c: char| !c.is_alphanumeric())]);
-        let mut words = words.chain([text]);
-        let named_assets: indexmap::IndexSet<_> =
-            words.clone().filter_map(|word| Some(&context.visible_asset(word)?.id)).collect();
-        if let [only] = Vec::from_iter(named_assets)[..] {
-            return Ok((Some(json!({ "asset_id": only })), 0));
-        }
-        let assets =
-            context.visible_assets().map(|asset| json!({ "asset_id": asset.id, "name": asset.name }));
-        let mut assets: Vec<_> = assets.take(MAX_NAMED_ASSETS + 1).collect();
-        let complete = assets.len() <= MAX_NAMED_ASSETS;
-        assets.truncate(MAX_NAMED_ASSETS);
-        listed = json!({ "assets": assets, "complete": complete });
-        // Looking up a hidden asset fails, which makes the audit record a denial. The partner gets the same guidance either way.
-        words.find(|word| context.is_hidden(word)).map(|word| context.asset(word)).transpose()?;
-        Ok((None, listed.to_string().len()))
-    });
+    let found =
+        toolbox.run_authorized(origin, "a2a/message", REPORT_TOOL, &json!({ "text": text }), |context| {
+            let words = text
+                .split_whitespace()
+                .flat_map(|word| [word, word.trim_matches(|c: char| !c.is_alphanumeric())]);
+            let mut words = words.chain([text]);
+            let named_assets: indexmap::IndexSet<_> =
+                words.clone().filter_map(|word| Some(&context.visible_asset(word)?.id)).collect();
+            if let [only] = Vec::from_iter(named_assets)[..] {
+                return Ok((Some(json!({ "asset_id": only })), 0));
+            }
+            let assets =
+                context.visible_assets().map(|asset| json!({ "asset_id": asset.id, "name": asset.name }));
+            let mut assets: Vec<_> = assets.take(MAX_NAMED_ASSETS + 1).collect();
+            let complete = assets.len() <= MAX_NAMED_ASSETS;
+            assets.truncate(MAX_NAMED_ASSETS);
+            listed = json!({ "assets": assets, "complete": complete });
+            // Looking up a hidden asset fails, which makes the audit record a denial. The partner gets the same guidance either way.
+            words.find(|word| context.is_hidden(word)).map(|word| context.asset(word)).transpose()?;
+            Ok((None, listed.to_string().len()))
+        });
     let arguments =
         found.or_else(|error| if error.kind == ToolErrorKind::NotFound { Ok(None) } else { Err(error) })?;
     Ok(arguments.map_or(Intent::Unclear { assets: listed }, Intent::Report))

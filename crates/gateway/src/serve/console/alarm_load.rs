@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use tagbridge_tools::Longest;
+use tagbridge_tools::MaxWindow;
 use tagbridge_tools::plant_tools::get_alarm_summary::{AlarmRow, GetAlarmSummary, Output};
 
 use super::format::{duration, figure, percent, time, unix_millis, words};
@@ -12,7 +12,7 @@ use super::{Rendered, alarms, paths, scope};
 
 pub fn page(request: &PageRequest) -> Rendered {
     scope::page(request, "Alarm load", |window| {
-        window.too_long_for(Longest::Year, "The alarm load").unwrap_or_else(|| {
+        window.too_long_for(MaxWindow::Year, "The alarm load").unwrap_or_else(|| {
             let arguments = window.arguments(json!({ "asset_id": request.parameter("id") }));
             request
                 .call::<GetAlarmSummary>(arguments)

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use tagbridge_tools::Longest;
+use tagbridge_tools::MaxWindow;
 use tagbridge_tools::plant_tools::get_alarm_events::{
     GetAlarmEvents, MAX_STANDING, Output, ServerGap, StandingRow,
 };
@@ -115,7 +115,7 @@ pub fn preview(request: &PageRequest, asset_id: Option<&str>, found: &Output) ->
 
 pub fn page(request: &PageRequest) -> Rendered {
     scope::page(request, "Alarms", |window| {
-        if let Some(message) = window.too_long_for(Longest::Week, "Alarm events") {
+        if let Some(message) = window.too_long_for(MaxWindow::Week, "Alarm events") {
             return message;
         }
         let asset_id = request.parameter("id");

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use maud::{Markup, html};
 use serde_json::json;
-use tagbridge_tools::Longest;
+use tagbridge_tools::MaxWindow;
 use tagbridge_tools::diagnosis_tools::anomalies::{AnomalyOutput, FindAnomalies, Output};
 
 use super::chart::{self, Mark, Source};
@@ -20,7 +20,7 @@ const MAX_CHARTED_TAGS: usize = 4;
 
 pub fn page(request: &PageRequest) -> Rendered {
     scope::asset_page(request, "Anomalies", |asset, window| {
-        if let Some(message) = window.too_long_for(Longest::Week, "Anomalies") {
+        if let Some(message) = window.too_long_for(MaxWindow::Week, "Anomalies") {
             return message;
         }
         let [from, until, cursor] =

@@ -9,7 +9,7 @@ use tagbridge_tools::history_tools::statistics::GetTagStatistics;
 use tagbridge_tools::plant_tools::describe_asset::{Output as Asset, Row as Tag};
 use tagbridge_tools::plant_tools::get_alarm_events::GetAlarmEvents;
 use tagbridge_tools::plant_tools::get_current_values::{GetCurrentValues, Output as Values};
-use tagbridge_tools::{Longest, ToolError};
+use tagbridge_tools::{MaxWindow, ToolError};
 
 use super::chart::{self, Source};
 use super::format::{figure, percent, words};
@@ -81,7 +81,7 @@ fn history(request: &PageRequest, asset: &Asset, chosen: Option<&str>, window: &
     let described =
         asset.tags.iter().find(|tag| chosen.is_some_and(|name| tag.tag.eq_ignore_ascii_case(name)));
     let state_tag = scope::state_tag(asset, chosen);
-    let too_long = window.too_long_for(Longest::Week, "Lists of states, excursions and alarms");
+    let too_long = window.too_long_for(MaxWindow::Week, "Lists of states, excursions and alarms");
     // A tag that is not on this page of the asset's tags is still asked for. If it does not exist, the chart says so.
     let trend = chosen
         .filter(|_| described.is_none_or(|tag| tag.kind.is_numeric()))
@@ -95,7 +95,7 @@ fn history(request: &PageRequest, asset: &Asset, chosen: Option<&str>, window: &
     html! {
         (chart::card(request, window, sources.into_iter().flatten()))
         @if let Some(tag) = described.filter(|tag| tag.kind == Kind::Counter || tag.total_unit.is_some()) {
-            (window.too_long_for(Longest::Year, "A total").unwrap_or_else(|| total(request, id, tag, window)))
+            (window.too_long_for(MaxWindow::Year, "A total").unwrap_or_else(|| total(request, id, tag, window)))
         }
         @if let Some(message) = too_long { (message) } @else {
             @if let Some(tag) = state_tag { (states::preview(request, id, tag, window)) }

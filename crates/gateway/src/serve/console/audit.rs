@@ -35,7 +35,7 @@ pub fn page(request: &PageRequest) -> Rendered {
         Ok(((markup, stamps), bytes))
     };
     let (results, stamps) =
-        request.toolbox().governed(&request.origin, "audit/search", "audit", &asked, search)?;
+        request.toolbox().run_authorized(&request.origin, "audit/search", "audit", &asked, search)?;
     let content = html! {
         h1 { "Audit log" }
         form.fields action=(paths::AUDIT) autocomplete="off" {

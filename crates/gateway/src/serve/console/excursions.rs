@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use tagbridge_tools::Longest;
+use tagbridge_tools::MaxWindow;
 use tagbridge_tools::history_tools::excursions::{ExcursionOutput, GetLimitExcursions, Output};
 
 use super::format::{duration, reading, time};
@@ -59,7 +59,7 @@ pub fn preview(request: &PageRequest, asset_id: Option<&str>, found: &Output) ->
 
 pub fn page(request: &PageRequest) -> Rendered {
     scope::page(request, "Excursions", |window| {
-        window.too_long_for(Longest::Week, "Excursions").unwrap_or_else(|| {
+        window.too_long_for(MaxWindow::Week, "Excursions").unwrap_or_else(|| {
             let arguments = json!({ "asset_id": request.parameter("id"), "newest_first": true, "cursor": request.parameter("cursor") });
             card("Excursions", Some(request.call::<GetLimitExcursions>(window.arguments(arguments))), |found| {
                 html! {

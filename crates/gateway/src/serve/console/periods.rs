@@ -1,7 +1,7 @@
 //! The periods in which a condition held, or each batch, with measures for each.
 
 use maud::{Markup, html};
-use tagbridge_tools::Longest;
+use tagbridge_tools::MaxWindow;
 use tagbridge_tools::formula_tools::periods::{FindPeriods, Output};
 use tagbridge_tools::plant_tools::describe_asset::{Output as Asset, Row as Tag};
 
@@ -32,7 +32,7 @@ pub fn page(request: &PageRequest) -> Rendered {
         let is_asked = request.parameter("where").or(request.parameter("per")).is_some();
         html! {
             (form(request, "Find periods", fields))
-            @if is_asked { (window.too_long_for(Longest::Year, "Periods").unwrap_or_else(|| results(request, asset, window))) }
+            @if is_asked { (window.too_long_for(MaxWindow::Year, "Periods").unwrap_or_else(|| results(request, asset, window))) }
             @else { p.note { "Give a condition, or choose a tag such as the batch number to get one period for each of its values." } }
         }
     })

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use serde_json::json;
-use tagbridge_tools::Longest;
+use tagbridge_tools::MaxWindow;
 use tagbridge_tools::history_tools::timeline::{GetStateTimeline, Output};
 use tagbridge_tools::plant_tools::describe_asset::Row as Tag;
 
@@ -79,7 +79,7 @@ pub fn page(request: &PageRequest) -> Rendered {
         let Some(tag) = scope::state_tag(asset, request.parameter("tag")) else {
             return html! { p.note { "This asset has no state." } };
         };
-        if let Some(message) = window.too_long_for(Longest::Week, "States") {
+        if let Some(message) = window.too_long_for(MaxWindow::Week, "States") {
             return message;
         }
         let [state, cursor] = ["state", "cursor"].map(|name| request.parameter(name));

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 use tagbridge_core::series::{Time, Window};
 use tagbridge_core::text::excerpt;
-use tagbridge_tools::{Longest, Toolbox, parse_time};
+use tagbridge_tools::{MaxWindow, Toolbox, parse_time};
 
 const MAX_DAYS: i64 = 3653;
 
@@ -58,7 +58,7 @@ impl PageWindow {
     }
 
     /// The message to show in place of `what`, if the window is longer than their tool allows.
-    pub fn too_long_for(&self, longest: Longest, what: &str) -> Option<Markup> {
+    pub fn too_long_for(&self, longest: MaxWindow, what: &str) -> Option<Markup> {
         let message = html! { p.note { (what) " can be shown for up to " (longest.days()) " days. Choose a shorter window." } };
         (!longest.allows(self.resolved, &self.zone)).then_some(message)
     }

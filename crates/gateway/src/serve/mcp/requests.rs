@@ -14,7 +14,7 @@ use rmcp::model::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tagbridge_tools::report_tools::is_long;
+use tagbridge_tools::report_tools::can_run_as_task;
 use tagbridge_tools::{Origin, Risk, Spec, ToolError, ToolErrorKind, Toolbox};
 
 use super::arguments::{CALL, NAMELESS};
@@ -64,7 +64,7 @@ impl McpRequest {
                 );
                 return Err(protocol_error(toolbox.refuse(origin, CALL, &arguments, error)));
             }
-            McpRequest::Call { name, arguments, takes_task: true } if is_long(&name) => {
+            McpRequest::Call { name, arguments, takes_task: true } if can_run_as_task(&name) => {
                 match toolbox.start_task(origin, &name, arguments) {
                     Ok(task) => McpResponse::Started(tasks::created(&task)),
                     Err(error) => McpResponse::Called(failure(error.message)),
@@ -171,7 +171,7 @@ fn call_result(outcome: Result<tagbridge_tools::Answer, ToolError>) -> CallToolR
 
 fn prompt(prompt: tagbridge_tools::Prompt) -> Prompt {
     let argument = |it: &tagbridge_tools::PromptArgument| {
-        PromptArgument::new(it.name).with_description(it.description).with_required(it.required)
+        PromptArgument::new(it.name).with_description(it.description).with_required(false)
     };
     let arguments = prompt.arguments.iter().map(argument).collect();
     Prompt::new(prompt.name, Some(prompt.description), Some(arguments)).with_title(prompt.title)

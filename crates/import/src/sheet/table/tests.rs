@@ -6,7 +6,7 @@ pub fn try_table(bytes: impl AsRef<[u8]>, options: &Options) -> Result<Table> {
     let file = tempfile::tempfile()?;
     file.write_all_at(bytes.as_ref(), 0)?;
     let known =
-        |row: &Row| row.texts().filter(|name| ["time", "value"].contains(&key(name).as_str())).count();
+        |row: &Row| row.texts().filter(|name| ["time", "value"].contains(&normalised(name).as_str())).count();
     Table::in_file(file, options, &known)
 }
 

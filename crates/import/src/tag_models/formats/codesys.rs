@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::hints::Hints;
+use super::options::ImportOptions;
 use super::plc::{Addressing, DataType, Program, Scope, Variable};
 use super::xml::{self, Element};
 use crate::tag_models::notes::Notes;
@@ -12,9 +12,9 @@ pub const ROOT: &str = "Symbolconfiguration";
 const NAMESPACE: &str = "CODESYSSPV3/3S/IecVarAccess";
 const SYSTEM_LISTS: [&str; 2] = ["Constants", "IoConfig_Globals"];
 
-pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
+pub fn read(text: &str, options: &ImportOptions, outline: &mut Outline) -> Result<Program> {
     let file = xml::document(text, ROOT, &[])?;
-    let prefix = hints.node_prefix.clone().unwrap_or_else(|| {
+    let prefix = options.node_prefix.clone().unwrap_or_else(|| {
         let device = file.find("ProjectInfo").and_then(|info| info.attribute("devicename")).unwrap_or("Device");
         let review = "after |var| put the controller's name as `tagbridge browse` shows it, such as CODESYS Control Win V3";
         outline.add_var("controller", &format!("|var|{device}"), Some(review));

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
 use tagbridge_core::text::quoted;
 
-use crate::sheet::{Row, key, split_unit};
+use crate::sheet::{Row, normalised, split_unit};
 use crate::tag_models::keys::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -185,7 +185,7 @@ impl Column {
             };
             find(bare).filter(|(column, _)| matches!(column, OfTag(key) if key.is_limit()))
         };
-        let (whole, bare) = (key(header), key(split_unit(header).0));
+        let (whole, bare) = (normalised(header), normalised(split_unit(header).0));
         find(&whole).or_else(|| as_level(&whole)).or_else(|| find(&bare)).or_else(|| as_level(&bare))
     }
 }
@@ -212,7 +212,7 @@ impl HeaderNames {
                     let names: Vec<_> = COLUMNS.iter().map(|(_, name, _)| *name).collect();
                     anyhow!("--column: {} is not one of {}", quoted(right), names.join(", "))
                 })?;
-            Ok((key(header), (header.clone(), column)))
+            Ok((normalised(header), (header.clone(), column)))
         };
         Ok(HeaderNames(mapped.iter().map(entry).collect::<Result<_>>()?))
     }
@@ -222,7 +222,7 @@ impl HeaderNames {
     fn column(&self, header: &str) -> Option<(Column, Option<usize>)> {
         let stated = [header, split_unit(header).0]
             .iter()
-            .find_map(|name| self.0.get(&key(name)))
+            .find_map(|name| self.0.get(&normalised(name)))
             .map(|(_, column)| (*column, None));
         stated.or_else(|| Column::named(header).map(|(column, rank)| (column, Some(rank))))
     }
@@ -250,14 +250,14 @@ impl HeaderNames {
             .filter_map(|(at, name)| self.column(name).map(|(column, rank)| (rank, at, column)))
             .collect();
         // Beside `Eng. units`, a column `Unit` is the process unit.
-        found.sort_by_key(|(rank, at, _)| (rank.is_some() && key(names[*at]) == "unit", *rank, *at));
+        found.sort_by_key(|(rank, at, _)| (rank.is_some() && normalised(names[*at]) == "unit", *rank, *at));
         let mut places = HashMap::default();
         for (_, at, column) in found {
             // Beside `Measurement`, a column `Tag` holds the instrument's tag. `Signal` may be `4-20 mA`.
             if column == Tag
                 && places.contains_key(&Tag)
                 && !places.contains_key(&Instrument)
-                && !["name", "signal"].contains(&key(names[at]).as_str())
+                && !["name", "signal"].contains(&normalised(names[at]).as_str())
             {
                 places.insert(Instrument, places[&Tag]);
                 places.insert(Tag, at);
@@ -276,7 +276,7 @@ impl HeaderNames {
         levels.sort_by_key(|at| level_rank(names[*at]));
         // A column `Parent` names the one asset above. A `Unit` alone, beside `Eng. units`, may mean anything.
         let is_lone_unit =
-            matches!(levels[..], [only] if key(names[only]) == "unit") && places.contains_key(&Asset);
+            matches!(levels[..], [only] if normalised(names[only]) == "unit") && places.contains_key(&Asset);
         if is_lone_unit || places.get(&OfAsset(Key::Parent)).is_some_and(|at| !levels.contains(at)) {
             levels.clear();
         } else {
@@ -302,7 +302,7 @@ impl HeaderNames {
 }
 
 fn level_rank(header: &str) -> Option<usize> {
-    PLANT_LEVELS.split_whitespace().position(|level| level == key(header))
+    PLANT_LEVELS.split_whitespace().position(|level| level == normalised(header))
 }
 
 impl ListLayout {

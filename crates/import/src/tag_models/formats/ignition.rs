@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use self::properties::{Layers, Parameters};
 use self::tag::Place;
-use super::hints::Hints;
 use super::json::{field, items, text};
+use super::options::ImportOptions;
 use crate::tag_models::keys::{self, Key, Keys};
 use crate::tag_models::names::snake_case;
 use crate::tag_models::notes::Topic;
@@ -49,16 +49,16 @@ pub fn defines_types(document: &Value) -> bool {
 }
 
 /// `all` are the exports of the import, any of which may define this one's types.
-pub fn read(document: &Value, all: &[&Value], hints: &Hints, outline: &mut Outline) -> Result<()> {
+pub fn read(document: &Value, all: &[&Value], options: &ImportOptions, outline: &mut Outline) -> Result<()> {
     let tops = top_level(document);
     let provider =
         format!("[{}]", text(document, "name").filter(|_| is_provider(document)).unwrap_or("default"));
-    let prefix = hints.node_prefix.clone().unwrap_or_else(|| format!("nsu={TAGS_NAMESPACE};s={provider}"));
+    let prefix = options.node_prefix.clone().unwrap_or_else(|| format!("nsu={TAGS_NAMESPACE};s={provider}"));
     let mut types = HashMap::default();
     all.iter().chain([&document]).for_each(|export| find_types(top_level(export), "", &mut types));
     let first = outline.points.len();
     let mut walk =
-        Walk { types, outline, prefix: &prefix, through_ignition: hints.through_ignition, visits: 0 };
+        Walk { types, outline, prefix: &prefix, through_ignition: options.through_ignition, visits: 0 };
     let parameters = &Parameters::default();
     let root = Place { folder: None, path: String::new(), parameters, in_instance: false, depth: 0 };
     for top in tops {
@@ -71,7 +71,7 @@ pub fn read(document: &Value, all: &[&Value], hints: &Hints, outline: &mut Outli
             point.keys.entry(Key::Server).or_insert_with(|| "ignition".into());
         }
     }
-    if hints.node_prefix.is_none()
+    if options.node_prefix.is_none()
         && points
             .iter()
             .any(|point| keys::text(&point.keys, Key::Node).is_some_and(|node| node.starts_with(&prefix)))

@@ -5,10 +5,10 @@ use serde_json::Value;
 use tagbridge_core::text::quoted;
 use tagbridge_model::{Published, Unit};
 
-use super::hints::Hints;
 use super::json::{field, items, number, text};
+use super::options::ImportOptions;
 use super::table_rows;
-use crate::sheet::{NumberReader, Row, Table, key};
+use crate::sheet::{NumberReader, Row, Table, normalised};
 use crate::tag_models::keys::{self, Key};
 use crate::tag_models::outline::{Outline, Point, ValueType, kind_of_type};
 
@@ -79,8 +79,8 @@ pub fn is_table(header: &Row) -> bool {
 }
 
 /// The export names neither channel nor device, so the file's name stands in for the device.
-pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outline) -> Result<()> {
-    let prefix = hints.node_prefix.clone().unwrap_or_else(|| {
+pub fn read_table(table: &Table, device: &str, options: &ImportOptions, outline: &mut Outline) -> Result<()> {
+    let prefix = options.node_prefix.clone().unwrap_or_else(|| {
         let review = "the export does not name its channel and device; put them here as KEPServerEX has them";
         outline.add_var("device", &format!("Channel1.{device}"), Some(review));
         format!("ns=2;s=Channel1.{device}.")
@@ -89,7 +89,7 @@ pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outl
         .trim_end_matches('.')
         .rsplit(['.', '='])
         .next()
-        .filter(|name| hints.node_prefix.is_some() && !name.is_empty());
+        .filter(|name| options.node_prefix.is_some() && !name.is_empty());
     let top = outline.equipment(None, stated_device.unwrap_or(device));
 
     let column = |name| table_rows::column(table, name);
@@ -104,7 +104,7 @@ pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outl
         if path.is_empty() || address.is_empty() {
             return Err(format!("the tag {} lacks a name or an address", quoted(path)).into());
         }
-        let is_scaled = !["", "none"].contains(&key(row.text(scaling)).as_str());
+        let is_scaled = !["", "none"].contains(&normalised(row.text(scaling)).as_str());
         let ends = numbers.read(row.cell(low))?.zip(numbers.read(row.cell(high))?).filter(|_| is_scaled);
         let (scaled_ends, is_negated) =
             (ends.map(|(low, high)| (low.real(), high.real())), row.text(negate) == "1");
@@ -115,7 +115,7 @@ pub fn read_table(table: &Table, device: &str, hints: &Hints, outline: &mut Outl
         Ok(())
     })?;
     ensure!(rows > 0, "it has no rows below the header in line {}", table.header().line);
-    table_rows::report_bad_rows(bad_rows, device, hints, outline)
+    table_rows::report_bad_rows(bad_rows, device, options, outline)
 }
 
 pub fn is_project(document: &Value) -> bool {
@@ -127,7 +127,7 @@ fn children<'a>(parent: &'a Value, name: &str) -> impl Iterator<Item = (&'a str,
     all.iter().map(|child| (text(child, NAME).unwrap_or_default(), child))
 }
 
-pub fn read_project(document: &Value, hints: &Hints, outline: &mut Outline) {
+pub fn read_project(document: &Value, options: &ImportOptions, outline: &mut Outline) {
     let project = field(document, "project").unwrap_or(document);
     for (channel_name, channel) in children(project, "channels") {
         for (device_name, device) in children(channel, "devices") {
@@ -140,7 +140,7 @@ pub fn read_project(document: &Value, hints: &Hints, outline: &mut Outline) {
                 outline.notes.left_out("channels and devices without a name", path);
                 continue;
             }
-            let prefix = format!("{}{path}.", hints.node_prefix.as_deref().unwrap_or("ns=2;s="));
+            let prefix = format!("{}{path}.", options.node_prefix.as_deref().unwrap_or("ns=2;s="));
             let channel = outline.equipment(None, channel_name);
             let folder = outline.equipment(Some(channel), device_name);
             add_group(device, "", &prefix, folder, outline);

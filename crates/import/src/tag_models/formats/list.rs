@@ -7,11 +7,11 @@ use tagbridge_model::{Identifier, id_key, is_asset_id};
 use toml::Value;
 
 use super::columns::{Column, HeaderNames, ListLayout};
-use super::hints::Hints;
 use super::list_cells::RowCells;
 use super::list_hierarchy::{self, Hierarchy, Level};
+use super::options::ImportOptions;
 use super::{list_header, table_rows, tia};
-use crate::sheet::{NumberReader, Row, RowError, Table, key};
+use crate::sheet::{NumberReader, Row, RowError, Table, normalised};
 use crate::tag_models::keys::{self, Key, Keys};
 use crate::tag_models::names::{clean_name, place_name};
 use crate::tag_models::notes::Topic;
@@ -21,7 +21,7 @@ pub fn read(
     table: &Table,
     headers: &HeaderNames,
     file: &str,
-    hints: &Hints,
+    options: &ImportOptions,
     outline: &mut Outline,
 ) -> Result<()> {
     let header = &list_header::header(table, headers)?;
@@ -31,7 +31,8 @@ pub fn read(
     if signal_column_has_wiring(table, header, &layout)? {
         layout.reassign(Column::Tag, None, header);
     }
-    let is_bare_unit = |at: &usize| key(header.text(*at)) == "unit" && !headers.is_mapped(header.text(*at));
+    let is_bare_unit =
+        |at: &usize| normalised(header.text(*at)) == "unit" && !headers.is_mapped(header.text(*at));
     if layout.place(Column::OfTag(Key::Unit)).filter(is_bare_unit).is_some()
         && list_hierarchy::has_process_units(table, header, &layout)?
     {
@@ -80,16 +81,16 @@ pub fn read(
         let subject = format!("{} ({file}, line {line})", quoted(words));
         reader.outline.notes.left_out("headings and footers", subject);
     }
-    table_rows::report_bad_rows(bad_rows, file, hints, outline)
+    table_rows::report_bad_rows(bad_rows, file, options, outline)
 }
 
 /// Returns whether the column `Signal` says how an instrument is wired, such as `4-20 mA`. Otherwise it names what is
 /// measured.
 fn signal_column_has_wiring(table: &Table, header: &Row, layout: &ListLayout) -> Result<bool> {
-    let signal = layout.place(Column::Tag).filter(|at| key(header.text(*at)) == "signal");
+    let signal = layout.place(Column::Tag).filter(|at| normalised(header.text(*at)) == "signal");
     let Some(at) = signal.filter(|_| layout.place(Column::Instrument).is_some()) else { return Ok(false) };
     let wiring = table.find_map(|row| {
-        let word = key(row.text(at));
+        let word = normalised(row.text(at));
         ["420ma", "020ma", "010v", "24vdc"].into_iter().find(|kind| word.starts_with(kind))
     })?;
     Ok(wiring.is_some())
@@ -106,8 +107,9 @@ fn meaning_of_type(table: &Table, layout: &ListLayout) -> Result<Option<Column>>
         let cells = RowCells { layout, header: table.header(), row };
         if let Some(word) = cells.text(Column::AnyType) {
             data_types &= kind_of_type(word).is_some();
-            let first = of_asset.entry(cells.text(Column::Asset).map(id_key)).or_insert_with(|| key(word));
-            one_for_each_asset &= *first == key(word);
+            let first =
+                of_asset.entry(cells.text(Column::Asset).map(id_key)).or_insert_with(|| normalised(word));
+            one_for_each_asset &= *first == normalised(word);
         }
     })?;
     Ok(data_types.then_some(Column::DataType).or(one_for_each_asset.then_some(Column::OfAsset(Key::Type))))

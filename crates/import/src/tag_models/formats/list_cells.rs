@@ -10,7 +10,7 @@ use toml::Value;
 use super::columns::{Column, ListLayout};
 use super::curly_quotes;
 use super::unit_words::{is_unit, without_reference};
-use crate::sheet::{Cell, NumberReader, Row, RowError, key, split_unit};
+use crate::sheet::{Cell, NumberReader, Row, RowError, normalised, split_unit};
 use crate::tag_models::keys::{self, Key, Keys};
 use crate::tag_models::outline::kind_of_type;
 
@@ -240,7 +240,7 @@ impl<'a> RowCells<'a> {
 }
 
 fn starts_with_namespace(text: &str) -> bool {
-    text.split_once('=').is_some_and(|(start, _)| ["ns", "nsu"].contains(&key(start).as_str()))
+    text.split_once('=').is_some_and(|(start, _)| ["ns", "nsu"].contains(&normalised(start).as_str()))
 }
 
 /// Converts UaExpert's form of a node id, such as `NS2|String|Line.Speed`, to the standard form.

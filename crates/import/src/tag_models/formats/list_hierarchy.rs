@@ -7,7 +7,7 @@ use tagbridge_model::id_key;
 use super::columns::{Column, ListLayout};
 use super::list_cells::RowCells;
 use super::unit_words::is_unit;
-use crate::sheet::{Row, Table, key};
+use crate::sheet::{Row, Table, normalised};
 use crate::tag_models::keys::Key;
 use crate::tag_models::names::{clean_name, place_name};
 
@@ -34,8 +34,9 @@ pub fn has_process_units(table: &Table, header: &Row, layout: &ListLayout) -> Re
     let has_assets = layout.place(Column::Asset).is_some();
     let groups_tags = units_by_asset.values().all(|(units, _)| units.len() == 1 || !has_assets)
         && units_by_asset.values().map(|(_, rows)| rows).sum::<usize>() > all.len();
-    let is_long = |unit: &&str| unit.chars().count() >= 5;
-    let is_label = |unit: &&str| is_numbered(unit) || (is_name(unit) && (groups_tags || is_long(unit)));
+    let can_run_as_task = |unit: &&str| unit.chars().count() >= 5;
+    let is_label =
+        |unit: &&str| is_numbered(unit) || (is_name(unit) && (groups_tags || can_run_as_task(unit)));
     Ok(is_lettered || (!all.is_empty() && all.iter().all(|unit| is_label(unit) && !is_unit(unit))))
 }
 
@@ -84,7 +85,9 @@ impl Hierarchy {
     /// Moves to the next row. Returns true if it is in another place than the row above.
     pub fn advance(&mut self, cells: &RowCells) -> bool {
         let cell = |at: &usize| {
-            Some(place_name(cells.row.text(*at))).filter(|name| !key(name).is_empty()).unwrap_or_default()
+            Some(place_name(cells.row.text(*at)))
+                .filter(|name| !normalised(name).is_empty())
+                .unwrap_or_default()
         };
         let mut levels: Vec<_> = cells.layout.levels.iter().map(cell).collect();
         // In a list with several levels, empty cells on the left are those of cells merged down a column.

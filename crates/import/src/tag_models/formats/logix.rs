@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tagbridge_model::{Published, Unit};
 
-use super::hints::Hints;
+use super::options::ImportOptions;
 use super::plc::{Addressing, DataType, Program, Scope, Variable};
 use super::xml::{self, Element};
 use crate::tag_models::outline::Outline;
@@ -12,13 +12,13 @@ pub const ROOT: &str = "RSLogix5000Content";
 /// The first firmware with an OPC UA server in the controller.
 const FIRST_REVISION_WITH_SERVER: u32 = 36;
 
-pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
+pub fn read(text: &str, options: &ImportOptions, outline: &mut Outline) -> Result<Program> {
     let project = xml::document(text, ROOT, &["Data", "DefaultData", "Routines", "Modules"])?;
     let controller = project.child("Controller").context("it has no controller")?;
     let name = controller.attribute("Name").unwrap_or("Controller");
     let revision = controller.attribute("MajorRev").or(project.attribute("SoftwareRevision"));
     let revision = revision.and_then(|revision| revision.split('.').next()?.parse::<u32>().ok());
-    let (prefix, addressing) = match &hints.node_prefix {
+    let (prefix, addressing) = match &options.node_prefix {
         Some(prefix) if prefix == "ns=6;s=" => (prefix.clone(), Addressing::Dotted),
         Some(prefix) => (prefix.clone(), Addressing::Gateway),
         None if revision >= Some(FIRST_REVISION_WITH_SERVER) => ("ns=6;s=".to_owned(), Addressing::Dotted),

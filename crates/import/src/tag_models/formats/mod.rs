@@ -4,7 +4,6 @@
 mod codesys;
 mod columns;
 mod curly_quotes;
-mod hints;
 mod ignition;
 mod json;
 mod kepware;
@@ -15,6 +14,7 @@ mod list_hierarchy;
 mod logix;
 mod node_list;
 mod nodeset;
+mod options;
 mod plc;
 mod publisher;
 mod table_rows;
@@ -32,13 +32,13 @@ use serde::Serialize;
 use tagbridge_model::encoding::decoded;
 
 pub use self::columns::{Column, HEADER};
-pub use self::hints::Hints;
 pub use self::list_cells::NAME_SEPARATORS;
 use self::nodeset::NodeSet;
+pub use self::options::ImportOptions;
 use self::plc::Program;
 use super::notes::Topic;
 use super::outline::{MAX_POINTS, Outline};
-use super::space::Space;
+use super::space::AddressSpace;
 use crate::sheet::{self, Table};
 
 /// Files other than tables are held in memory while they are read.
@@ -66,13 +66,13 @@ enum Pending {
     Program(Program),
 }
 
-fn syntax(path: &Path, hints: &Hints) -> Result<Syntax> {
+fn syntax(path: &Path, options: &ImportOptions) -> Result<Syntax> {
     if path == Path::new("-") || !path.metadata()?.is_file() {
         return Ok(Syntax::Table);
     }
     let mut head = Vec::new();
     // The characters that identify a format are the same in every encoding that has no byte-order mark.
-    decoded(path, hints.spelling.encoding.or(Some(encoding_rs::UTF_8)))?
+    decoded(path, options.table_options.encoding.or(Some(encoding_rs::UTF_8)))?
         .take(1 << 20)
         .read_to_end(&mut head)?;
     let head = String::from_utf8_lossy(&head).replace('\r', "\n");
@@ -91,12 +91,12 @@ fn syntax(path: &Path, hints: &Hints) -> Result<Syntax> {
     })
 }
 
-fn document(path: &Path, spelling: &sheet::Options) -> Result<String> {
+fn document(path: &Path, table_options: &sheet::Options) -> Result<String> {
     let limit = MAX_DOCUMENT_BYTES >> 20;
     let too_large = format!("it is larger than the limit of {limit} MiB; export the plant in parts");
     ensure!(path.metadata()?.len() <= MAX_DOCUMENT_BYTES, too_large);
     let mut text = String::new();
-    decoded(path, spelling.encoding)?
+    decoded(path, table_options.encoding)?
         .take(4 * MAX_DOCUMENT_BYTES)
         .read_to_string(&mut text)
         .context("if it is not in UTF-8, name its encoding with --encoding")?;
@@ -104,12 +104,12 @@ fn document(path: &Path, spelling: &sheet::Options) -> Result<String> {
     Ok(text)
 }
 
-pub fn read_node_set(path: &Path) -> Result<Space> {
+pub fn read_node_set(path: &Path) -> Result<AddressSpace> {
     let space = || NodeSet::parse(&document(path, &sheet::Options::default())?)?.space(&[]);
     space().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn read(paths: &[PathBuf], hints: &Hints, outline: &mut Outline) -> Result<Vec<FileRead>> {
+pub fn read(paths: &[PathBuf], options: &ImportOptions, outline: &mut Outline) -> Result<Vec<FileRead>> {
     let cannot_import = |path: &Path| format!("cannot import {}", path.display());
     let added_since = |before: usize, outline: &Outline| {
         ensure!(outline.points.len() <= MAX_POINTS, "there are more than the limit of {MAX_POINTS} tags");
@@ -118,7 +118,7 @@ pub fn read(paths: &[PathBuf], hints: &Hints, outline: &mut Outline) -> Result<V
     let (mut reads, mut pending) = (Vec::new(), Vec::new());
     for path in paths {
         let before = outline.points.len();
-        let (format, rest) = read_file(path, hints, outline).with_context(|| cannot_import(path))?;
+        let (format, rest) = read_file(path, options, outline).with_context(|| cannot_import(path))?;
         pending.extend(rest.map(|rest| (reads.len(), rest)));
         reads.push(FileRead {
             file: path.display().to_string(),
@@ -140,7 +140,7 @@ pub fn read(paths: &[PathBuf], hints: &Hints, outline: &mut Outline) -> Result<V
         let before = outline.points.len();
         match file {
             Pending::NodeSet(node_set) => node_set.space(&node_sets).and_then(|space| space.outline(outline)),
-            Pending::Ignition(export) => ignition::read(export, &ignition_exports, hints, outline),
+            Pending::Ignition(export) => ignition::read(export, &ignition_exports, options, outline),
             Pending::Program(program) => program.outline(&data_types, &mut variables, outline),
         }
         .with_context(|| cannot_import(&paths[*at]))?;
@@ -168,18 +168,22 @@ impl Pending {
 }
 
 /// Returns the name of the file's format, and what is left to expand.
-fn read_file(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'static str, Option<Pending>)> {
-    let text = || document(path, &hints.spelling);
+fn read_file(
+    path: &Path,
+    options: &ImportOptions,
+    outline: &mut Outline,
+) -> Result<(&'static str, Option<Pending>)> {
+    let text = || document(path, &options.table_options);
     let program = |format, program| (format, Some(Pending::Program(program)));
-    Ok(match syntax(path, hints)? {
+    Ok(match syntax(path, options)? {
         Syntax::Xml => {
             let text = text()?;
             match xml::root_name(&text).as_deref() {
-                Some(logix::ROOT) => program("Logix L5X", logix::read(&text, hints, outline)?),
-                Some(twincat::ROOT) => program("TwinCAT", twincat::read(&text, hints, outline)?),
-                Some(codesys::ROOT) => program("CODESYS", codesys::read(&text, hints, outline)?),
+                Some(logix::ROOT) => program("Logix L5X", logix::read(&text, options, outline)?),
+                Some(twincat::ROOT) => program("TwinCAT", twincat::read(&text, options, outline)?),
+                Some(codesys::ROOT) => program("CODESYS", codesys::read(&text, options, outline)?),
                 Some(tia::ROOT) => {
-                    program("TIA Portal tag table", tia::read_xml_table(&text, hints, outline)?)
+                    program("TIA Portal tag table", tia::read_xml_table(&text, options, outline)?)
                 }
                 Some("UANodeSet") | None => ("NodeSet", Some(Pending::NodeSet(NodeSet::parse(&text)?))),
                 Some(other) => bail!(
@@ -197,7 +201,7 @@ fn read_file(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'sta
                 ("OPC Publisher", None)
             }
             document if kepware::is_project(&document) => {
-                kepware::read_project(&document, hints, outline);
+                kepware::read_project(&document, options, outline);
                 ("KEPServerEX project", None)
             }
             document if ignition::is_export(&document) => ("Ignition", Some(Pending::Ignition(document))),
@@ -207,30 +211,38 @@ fn read_file(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'sta
             ),
         },
         Syntax::Toml => telegraf::read(&text()?, outline).map(|()| ("Telegraf", None))?,
-        Syntax::TiaSource => program("TIA Portal source", tia::read_source(&text()?, hints, outline)?),
-        Syntax::Table => read_table(path, hints, outline)?,
+        Syntax::TiaSource => program("TIA Portal source", tia::read_source(&text()?, options, outline)?),
+        Syntax::Table => read_table(path, options, outline)?,
     })
 }
 
-fn read_table(path: &Path, hints: &Hints, outline: &mut Outline) -> Result<(&'static str, Option<Pending>)> {
-    let headers = columns::HeaderNames::new(&hints.columns)?;
+fn read_table(
+    path: &Path,
+    options: &ImportOptions,
+    outline: &mut Outline,
+) -> Result<(&'static str, Option<Pending>)> {
+    let headers = columns::HeaderNames::new(&options.columns)?;
     let known = |row: &sheet::Row| headers.count_known(row);
-    let mut table = Table::open(path, &hints.spelling, &known)?;
+    let mut table = Table::open(path, &options.table_options, &known)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     table.notes().iter().for_each(|note| outline.notes.add(Topic::Note, note, &*name));
     // A tag table to which somebody has added columns such as `Unit` is an instrument list.
     let is_tias_own = |header: &str| {
-        matches!(&*sheet::key(header), "name" | "datatype" | "comment") || headers.meaning(header).is_none()
+        matches!(&*sheet::normalised(header), "name" | "datatype" | "comment")
+            || headers.meaning(header).is_none()
     };
     if kepware::is_table(table.header()) {
         let device = path.file_stem().unwrap_or_default().to_string_lossy();
-        kepware::read_table(&table, &device, hints, outline)?;
+        kepware::read_table(&table, &device, options, outline)?;
         Ok(("KEPServerEX", None))
     } else if tia::is_table(table.header()) && table.header().texts().all(is_tias_own) {
-        Ok(("TIA Portal tag table", Some(Pending::Program(tia::read_table(&table, &name, hints, outline)?))))
+        Ok((
+            "TIA Portal tag table",
+            Some(Pending::Program(tia::read_table(&table, &name, options, outline)?)),
+        ))
     } else {
         table.fill_merged_cells()?;
-        list::read(&table, &headers, &name, hints, outline)?;
+        list::read(&table, &headers, &name, options, outline)?;
         Ok(("instrument list", None))
     }
 }

@@ -12,7 +12,7 @@ use tagbridge_model::{Identifier, Namespace, Node, Published};
 use self::values::Content;
 use super::xml::{self, Element};
 use crate::tag_models::outline::MAX_POINTS;
-use crate::tag_models::space::{Class, Facts, Item, Space};
+use crate::tag_models::space::{AddressSpace, Class, NodeAttributes, SpaceNode};
 use crate::tag_models::tree;
 
 /// The limit allows for a few property nodes for each tag.
@@ -181,7 +181,7 @@ impl NodeSet {
     }
 
     /// The instances of this file. `all` are the files that may define their types, this one among them.
-    pub fn space(&self, all: &[&NodeSet]) -> Result<Space> {
+    pub fn space(&self, all: &[&NodeSet]) -> Result<AddressSpace> {
         let types = Types { own: self, all };
         let mut parents: Vec<Option<(usize, bool)>> = vec![None; self.entries.len()];
         for (at, entry) in self.entries.values().enumerate() {
@@ -209,9 +209,9 @@ impl NodeSet {
             holder.iter().for_each(|holder| children[*holder].push(child));
         }
 
-        let mut space = Space {
+        let mut space = AddressSpace {
             namespaces: std::iter::once(&Namespace::Index(0)).chain(&self.namespaces).map(uri).collect(),
-            ..Space::default()
+            ..AddressSpace::default()
         };
         let mut placed = vec![None; holders.len()];
         for at in tree::depth_first(&holders) {
@@ -237,7 +237,7 @@ impl NodeSet {
             let properties = children[at].iter().map(|child| &self.entries[*child]);
             let has_members =
                 children[at].iter().any(|child| parents[*child].is_some_and(|(_, property)| !property));
-            space.items.push(Item {
+            space.items.push(SpaceNode {
                 node: node.to_string(),
                 name: entry.name.clone(),
                 class,
@@ -247,7 +247,7 @@ impl NodeSet {
                 type_name: definition
                     .and_then(|definition| types.entry(definition))
                     .map(|definition| definition.name.clone()),
-                facts: Facts {
+                facts: NodeAttributes {
                     fields: if has_members { Vec::new() } else { types.fields(entry) },
                     ..types.facts(entry, properties)
                 },
@@ -285,7 +285,7 @@ impl<'a> Types<'a> {
         self.with_supertypes(data_type).find_map(|node| values::built_in(standard(node)?))
     }
 
-    fn facts(&self, entry: &'a Entry, properties: impl Iterator<Item = &'a Entry>) -> Facts {
+    fn facts(&self, entry: &'a Entry, properties: impl Iterator<Item = &'a Entry>) -> NodeAttributes {
         let (mut published, mut undefined_type) = (Published::default(), None);
         let mut data_type = entry.content.built_in_type().map(str::to_owned);
         if let Some((node, alias)) = &entry.data_type {
@@ -312,7 +312,7 @@ impl<'a> Types<'a> {
             }
         }
         properties.for_each(|property| property.content.add_to(&property.name, &mut published));
-        Facts {
+        NodeAttributes {
             description: entry.description.clone(),
             data_type,
             is_array: entry.elements.is_some(),

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 
-use super::hints::Hints;
+use super::options::ImportOptions;
 use crate::sheet::{BadRows, Row, RowError, Table};
 use crate::tag_models::outline::{MAX_POINTS, Outline};
 
@@ -38,10 +38,15 @@ pub fn read(
 }
 
 /// Fails if there are bad rows. With `--skip-bad-rows`, it lists them in the report instead.
-pub fn report_bad_rows(bad_rows: BadRows, file: &str, hints: &Hints, outline: &mut Outline) -> Result<()> {
+pub fn report_bad_rows(
+    bad_rows: BadRows,
+    file: &str,
+    options: &ImportOptions,
+    outline: &mut Outline,
+) -> Result<()> {
     let rows = if bad_rows.count == 1 { "row" } else { "rows" };
     ensure!(
-        bad_rows.count == 0 || hints.skip_bad_rows,
+        bad_rows.count == 0 || options.skip_bad_rows,
         "{} {rows} cannot be read; correct the file, or give --skip-bad-rows{bad_rows}",
         bad_rows.count
     );

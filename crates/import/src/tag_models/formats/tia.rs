@@ -7,18 +7,18 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use tagbridge_core::text::quoted;
 
-use super::hints::Hints;
+use super::options::ImportOptions;
 use super::plc::{Addressing, DataType, Program, Scope, Variable};
 use super::{table_rows, xml};
-use crate::sheet::{Row, Table, key};
+use crate::sheet::{Row, Table, normalised};
 use crate::tag_models::names::place_name;
 use crate::tag_models::outline::Outline;
 
 pub const ROOT: &str = "Tagtable";
 const NODE_PREFIX: &str = "nsu=http://www.siemens.com/simatic-s7-opcua;s=";
 
-fn node_prefix(hints: &Hints) -> String {
-    hints.node_prefix.clone().unwrap_or_else(|| NODE_PREFIX.to_owned())
+fn node_prefix(options: &ImportOptions) -> String {
+    options.node_prefix.clone().unwrap_or_else(|| NODE_PREFIX.to_owned())
 }
 
 pub fn is_table(header: &Row) -> bool {
@@ -35,8 +35,8 @@ pub fn is_source(head: &str) -> bool {
     head.lines().any(opens_block)
 }
 
-pub fn read_source(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
-    source::parse(text, &node_prefix(hints), &mut outline.notes)
+pub fn read_source(text: &str, options: &ImportOptions, outline: &mut Outline) -> Result<Program> {
+    source::parse(text, &node_prefix(options), &mut outline.notes)
 }
 
 fn tag(name: &str, data_type: &str, comment: &str, accessible: &str) -> Variable {
@@ -45,23 +45,28 @@ fn tag(name: &str, data_type: &str, comment: &str, accessible: &str) -> Variable
         name: name.trim_matches('"').replace('\u{a0}', " "),
         data_type: DataType::Named(data_type.trim_matches('"').to_owned()),
         description: Some(comment.to_owned()),
-        is_served: matches!(&*key(accessible), "false" | "falsch" | "faux" | "0").then_some(false),
+        is_served: matches!(&*normalised(accessible), "false" | "falsch" | "faux" | "0").then_some(false),
         ..Variable::default()
     }
 }
 
 /// A tag's node id is its name alone, whichever table it is in.
-fn program(tables: IndexMap<String, Vec<Variable>>, hints: &Hints) -> Program {
+fn program(tables: IndexMap<String, Vec<Variable>>, options: &ImportOptions) -> Program {
     let scope = |(path, tags): (String, Vec<Variable>)| Scope {
         path: path.split('\\').take(32).map(str::to_owned).collect(),
-        node_prefix: node_prefix(hints),
+        node_prefix: node_prefix(options),
         data_type: DataType::Structure(tags),
         is_served: true,
     };
     Program { scopes: tables.into_iter().map(scope).collect(), ..Program::new(Addressing::Siemens) }
 }
 
-pub fn read_table(table: &Table, file: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
+pub fn read_table(
+    table: &Table,
+    file: &str,
+    options: &ImportOptions,
+    outline: &mut Outline,
+) -> Result<Program> {
     let [name, path, data_type, comment, accessible] =
         ["name", "path", "datatype", "comment", "hmiaccessible"].map(|name| table_rows::column(table, name));
     let mut tables = IndexMap::<_, Vec<_>>::new();
@@ -74,11 +79,11 @@ pub fn read_table(table: &Table, file: &str, hints: &Hints, outline: &mut Outlin
         tables.entry(place_name(table)).or_default().push(tag);
         Ok(())
     })?;
-    table_rows::report_bad_rows(bad_rows, file, hints, outline)?;
-    Ok(program(tables, hints))
+    table_rows::report_bad_rows(bad_rows, file, options, outline)?;
+    Ok(program(tables, options))
 }
 
-pub fn read_xml_table(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
+pub fn read_xml_table(text: &str, options: &ImportOptions, outline: &mut Outline) -> Result<Program> {
     let table = xml::document(text, ROOT, &[])?;
     for constant in table.named("Constant") {
         outline.notes.left_out("constants, which the server does not show", constant.content());
@@ -87,5 +92,5 @@ pub fn read_xml_table(text: &str, hints: &Hints, outline: &mut Outline) -> Resul
         let attribute = |name| element.attribute(name).unwrap_or_default();
         tag(element.content(), attribute("type"), attribute("remark"), attribute("hmiAccessible"))
     });
-    Ok(program([(table.attribute("name").unwrap_or("PLC tags").to_owned(), tags.collect())].into(), hints))
+    Ok(program([(table.attribute("name").unwrap_or("PLC tags").to_owned(), tags.collect())].into(), options))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use tagbridge_model::{Published, Unit};
 
-use super::hints::Hints;
+use super::options::ImportOptions;
 use super::plc::{Addressing, DataType, Program, Scope, Variable};
 use super::xml::{self, Element};
 use crate::tag_models::notes::Topic;
@@ -16,9 +16,9 @@ const NAMESPACE: &str = "urn:BeckhoffAutomation:Ua:PLC1";
 const SERVED: &str = "OPC.UA.DA";
 const SYSTEM_LISTS: [&str; 3] = ["TwinCAT_SystemInfoVarList", "Constants", "Global_Version"];
 
-pub fn read(text: &str, hints: &Hints, outline: &mut Outline) -> Result<Program> {
+pub fn read(text: &str, options: &ImportOptions, outline: &mut Outline) -> Result<Program> {
     let file = xml::document(text, ROOT, &["Default", "Method"])?;
-    let prefix = hints.node_prefix.clone().unwrap_or_else(|| {
+    let prefix = options.node_prefix.clone().unwrap_or_else(|| {
         let review = "the last part is the name that the OPC UA server's configuration gives this PLC";
         outline.add_var("plc", NAMESPACE, Some(review));
         format!("nsu={NAMESPACE};s=")

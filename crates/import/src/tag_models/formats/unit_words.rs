@@ -2,7 +2,7 @@
 
 use tagbridge_model::Unit;
 
-use crate::sheet::key;
+use crate::sheet::normalised;
 
 const WITHOUT_CODE: &str = "ntu fnu ftu ppm ppb ph lel brix bx cp cst mmwc mmwg mmws mmh2o inh2o inwc mwc mh2o nm3 \
     sm3 scfm scfh slpm mmscfd bpd mgd gpm gpd tph cpm bpm upm pcs pieces parts units counts count cycles strokes \
@@ -24,7 +24,7 @@ pub fn is_unit(text: &str) -> bool {
     let is_simple = |text: &str| {
         Unit::new(text).code().is_some()
             || without_reference(text).is_some()
-            || WITHOUT_CODE.split_whitespace().any(|known| known == key(text))
+            || WITHOUT_CODE.split_whitespace().any(|known| known == normalised(text))
     };
     is_simple(text) || text.split_once('/').is_some_and(|(amount, per)| is_simple(amount) || is_simple(per))
 }

@@ -152,10 +152,16 @@ impl Toolbox {
             };
             let bytes = Bytes::from(prepared.batch.encode().map_err(unavailable)?);
             let permission = ARCHIVE_PERMISSION;
-            self.governed(context.origin, permission, permission, &prepared.audit_arguments, |audited| {
-                audited.record_ids(prepared.assets);
-                Ok(((), bytes.len()))
-            })?;
+            self.run_authorized(
+                context.origin,
+                permission,
+                permission,
+                &prepared.audit_arguments,
+                |audited| {
+                    audited.record_ids(prepared.assets);
+                    Ok(((), bytes.len()))
+                },
+            )?;
             let id = rand::random();
             let offer = Offer::Batch { lease: id, bytes: bytes.len() };
             state.lease =

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tagbridge_model::Kind;
 
 use super::properties::{Layers, Parameters};
-use crate::sheet::key;
+use crate::sheet::normalised;
 use crate::tag_models::formats::json::{self, field, items};
 use crate::tag_models::keys::{self, Key, Keys};
 
@@ -99,7 +99,7 @@ fn alarm<'a>(
     }
     let is_boolean = kind == Kind::State;
     let outside = |a: f64, b: f64| vec![Condition::Below(a.min(b)), Condition::Above(a.max(b))];
-    let conditions = match (&*key(alarm.text("mode").unwrap_or("Equality")), amount("setpointA")) {
+    let conditions = match (&*normalised(alarm.text("mode").unwrap_or("Equality")), amount("setpointA")) {
         _ if kind == Kind::Text => return Err("alarms on texts"),
         ("whentrue", _) if is_boolean => vec![Condition::Equal(1)],
         ("whenfalse", _) if is_boolean => vec![Condition::Equal(0)],
@@ -115,7 +115,7 @@ fn alarm<'a>(
         ("outofengrange" | "outofrange", _) if !is_boolean => outside(range[0], range[1]),
         _ => return Err("alarms whose mode the model has no equivalent for"),
     };
-    let deadband = match &*key(alarm.text("deadbandMode").unwrap_or_default()) {
+    let deadband = match &*normalised(alarm.text("deadbandMode").unwrap_or_default()) {
         "off" => 0.0,
         "percent" => amount("deadband")? / 100.0 * (range[1] - range[0]).abs(),
         _ => amount("deadband")?,

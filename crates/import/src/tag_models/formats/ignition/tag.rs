@@ -4,7 +4,7 @@ use tagbridge_model::{Kind, Node, Published, Unit};
 
 use super::alarms;
 use super::properties::{Layers, Parameters};
-use crate::sheet::key;
+use crate::sheet::normalised;
 use crate::tag_models::formats::json::number;
 use crate::tag_models::keys::{self, Key};
 use crate::tag_models::names::snake_case;
@@ -27,7 +27,7 @@ fn source(tag: Layers, parameters: &Parameters) -> Option<(Node, Option<String>)
     let item = tag.filled("opcItemPath", parameters).filter(|item| !item.contains('{'))?;
     let server = tag
         .filled("opcServer", parameters)
-        .filter(|name| !name.is_empty() && key(name) != "ignitionopcuaserver");
+        .filter(|name| !name.is_empty() && normalised(name) != "ignitionopcuaserver");
     let on_device =
         || format!("ns=1;s={item}").parse().ok().filter(|_| item.starts_with('[') && server.is_none());
     Some((item.parse().ok().or_else(on_device)?, server.map(|name| snake_case(&name))))
@@ -85,7 +85,8 @@ pub fn add(
     for (alarm, why) in alarms.left_out {
         outline.notes.left_out(why, format!("{path}, alarm {alarm}"));
     }
-    if tag.get("deadband").is_some() && tag.text("deadbandMode").is_none_or(|mode| key(mode) != "off") {
+    if tag.get("deadband").is_some() && tag.text("deadbandMode").is_none_or(|mode| normalised(mode) != "off")
+    {
         outline.notes.left_out(DEADBANDS, &path);
     }
     let review = (!alarms.keys.is_empty())

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use tagbridge_model::Kind;
 
 use super::tokens::{Token, tokens};
-use crate::sheet::key;
+use crate::sheet::normalised;
 use crate::tag_models::formats::plc::{Addressing, DataType, Program, Scope, Variable, elementary_kind};
 use crate::tag_models::notes::Notes;
 
@@ -36,7 +36,7 @@ pub fn parse(text: &str, node_prefix: &str, notes: &mut Notes) -> Result<Program
 /// Whether attributes such as `ExternalAccessible := 'False'` close a block or a member to OPC UA.
 fn is_closed(attributes: &str) -> bool {
     let closing = ["externalaccessiblefalse", "s7hmiaccessiblefalse", "dbaccessiblefromopcuafalse"];
-    attributes.split(';').any(|attribute| closing.contains(&&*key(attribute)))
+    attributes.split(';').any(|attribute| closing.contains(&&*normalised(attribute)))
 }
 
 /// An instance stores an in-out parameter that is a number or a Boolean, and only a pointer to any other.

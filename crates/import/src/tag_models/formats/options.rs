@@ -3,8 +3,8 @@
 use crate::sheet;
 
 #[derive(Clone, Debug, Default)]
-pub struct Hints {
-    pub spelling: sheet::Options,
+pub struct ImportOptions {
+    pub table_options: sheet::Options,
     /// The `--column` options. Each pairs a header with the column of an instrument list that it stands for.
     pub columns: Vec<(String, String)>,
     /// What goes before a name to make it a node id, where a file does not say.
