@@ -128,12 +128,12 @@ impl<'m> Headers<'m> {
             let (mapped, shape) = (self.mapping(name).is_some(), time_shape(name, role, cells(sample, at)));
             columns.push(Column { header: name.to_owned(), role, tag, mapped, owner: None, shape });
         }
-        let can_run_as_task = columns.iter().any(|column| column.role == Role::Tag && column.tag.is_none())
+        let is_long_form = columns.iter().any(|column| column.role == Role::Tag && column.tag.is_none())
             && columns.iter().any(|column| column.role == Role::Value);
         let leading_times = 1 + usize::from(columns.first().is_some_and(|first| first.role == Role::Date));
         for (at, column) in columns.iter_mut().enumerate() {
             // After the leading time, a header such as `date` or `status` is the asset's tag if it has one.
-            if can_run_as_task || (at < leading_times && matches!(column.role, Role::Time | Role::Date)) {
+            if is_long_form || (at < leading_times && matches!(column.role, Role::Time | Role::Date)) {
                 column.tag = None;
             } else if column.tag.is_some()
                 || matches!(column.role, Role::Tag | Role::Value | Role::Unit | Role::Until)
@@ -141,7 +141,7 @@ impl<'m> Headers<'m> {
                 column.role = Role::Unknown;
             }
         }
-        if !can_run_as_task {
+        if !is_long_form {
             self.pair_with_owners(&mut columns);
         }
         vendors::assign_roles(&mut columns, sample);
@@ -158,11 +158,11 @@ impl<'m> Headers<'m> {
                 quoted(&column.header)
             );
             if column.tag.is_none() && !column.mapped {
-                let described = if can_run_as_task { None } else { Some(&value_headers) };
+                let described = if is_long_form { None } else { Some(&value_headers) };
                 self.check_content(column, cells(sample, at), described)?;
             }
         }
-        Ok((columns, can_run_as_task))
+        Ok((columns, is_long_form))
     }
 
     /// Recognises headers such as `Flow Value`, `Flow Quality` and `Flow Time`, and links each quality and time to its

@@ -99,11 +99,11 @@ impl<'m> Layout<'m> {
             Ok(if sample.len() < SAMPLE_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
         let units = sample.first().is_some_and(is_units_row).then(|| sample.remove(0));
-        let (mut columns, can_run_as_task) = headers.classify(table.header(), &sample)?;
-        if !can_run_as_task {
+        let (mut columns, is_long_form) = headers.classify(table.header(), &sample)?;
+        if !is_long_form {
             headers.mapped.values().try_for_each(|(typed, _)| table.header().require(typed))?;
         }
-        let mut times = time_columns::find(&columns, can_run_as_task)?;
+        let mut times = time_columns::find(&columns, is_long_form)?;
         let (titles, vendor) = (table.titles()?, Vendor::of(&columns));
         // The row that names the most columns is the header, so another table above it would be mistaken for title
         // lines.
@@ -122,7 +122,7 @@ impl<'m> Layout<'m> {
             time.zone = in_units.or_else(|| in_title.clone());
         }
         let asset = preferred_column(&columns, Role::Asset);
-        let tag = preferred_column(&columns, Role::Tag).filter(|_| can_run_as_task);
+        let tag = preferred_column(&columns, Role::Tag).filter(|_| is_long_form);
         // A second column of names, such as InfluxDB's measurement beside its field, may tell series apart.
         for at in columns_with_role(&columns, |role| matches!(role, Role::Tag | Role::Asset)) {
             if ![tag, asset].contains(&Some(at)) {

@@ -133,15 +133,12 @@ pub fn is_suggested_by_header(header: &str, value_headers: Option<&HashSet<Strin
 }
 
 /// Whether the cells of an unknown column are mostly the words of a quality, or all its OPC DA codes.
-pub fn is_suggested_by_cells<'a>(
-    cells: impl Iterator<Item = &'a str> + Clone,
-    can_run_as_task: bool,
-) -> bool {
+pub fn is_suggested_by_cells<'a>(cells: impl Iterator<Item = &'a str> + Clone, is_long_form: bool) -> bool {
     let has_word = |word: &str| cells.clone().any(|cell| normalised(cell).starts_with(word));
     let mostly_named = cells.clone().filter_map(from_name).count() * 2 >= cells.clone().count().max(1);
     let is_code =
         |cell: &str| cell.parse::<u8>().is_ok_and(|code| code % 4 == 0 && !(92..192).contains(&code));
-    (mostly_named && (can_run_as_task || has_word("good") || has_word("bad")))
+    (mostly_named && (is_long_form || has_word("good") || has_word("bad")))
         || (has_word("192") && cells.clone().all(is_code))
 }
 

@@ -129,11 +129,9 @@ impl<'a> RowReader<'a> {
 
     /// A logger may leave its quality column empty for as long as the values are good.
     fn check_late_filled_columns(&mut self, row: &Row) -> Result<(), RowError> {
-        let can_run_as_task = matches!(self.layout.shape, Shape::Long(_));
+        let is_long_form = matches!(self.layout.shape, Shape::Long(_));
         let mut filled = self.empty_in_sample.extract_if(.., |at| !row.text(*at).is_empty());
-        match filled
-            .find(|at| quality::is_suggested_by_cells(std::iter::once(row.text(*at)), can_run_as_task))
-        {
+        match filled.find(|at| quality::is_suggested_by_cells(std::iter::once(row.text(*at)), is_long_form)) {
             Some(at) => Err(RowError::Ambiguous(self.layout.columns[at].quality_error())),
             None => Ok(()),
         }

@@ -39,7 +39,7 @@ impl TimeColumns {
 }
 
 /// Finds the file's times. There are several only if each value column has its own.
-pub fn find(columns: &[Column], can_run_as_task: bool) -> Result<Vec<TimeColumns>> {
+pub fn find(columns: &[Column], is_long_form: bool) -> Result<Vec<TimeColumns>> {
     let mut times = pair_dates_with_times(columns)?;
     let is_mapped = |time: &TimeColumns| time.all().any(|at| columns[at].mapped);
     if times.iter().any(is_mapped) {
@@ -48,7 +48,7 @@ pub fn find(columns: &[Column], can_run_as_task: bool) -> Result<Vec<TimeColumns
     for time in &mut times {
         time.zone = [time.main(), time.date].iter().find_map(|at| zones::stated_in(&columns[*at].header));
     }
-    if times.len() > 1 && (can_run_as_task || !is_one_for_each_value(&times, columns)) {
+    if times.len() > 1 && (is_long_form || !is_one_for_each_value(&times, columns)) {
         // A local time and a UTC time in one row are the same instant. UTC is used, because it has no repeated hour.
         let is_utc = |time: &TimeColumns| time.zone == Some(StatedZone::Known(TimeZone::UTC));
         let has_time_header = |time: &TimeColumns| roles::role(&columns[time.main()].header) == Role::Time;

@@ -34,9 +34,8 @@ pub fn has_process_units(table: &Table, header: &Row, layout: &ListLayout) -> Re
     let has_assets = layout.place(Column::Asset).is_some();
     let groups_tags = units_by_asset.values().all(|(units, _)| units.len() == 1 || !has_assets)
         && units_by_asset.values().map(|(_, rows)| rows).sum::<usize>() > all.len();
-    let can_run_as_task = |unit: &&str| unit.chars().count() >= 5;
-    let is_label =
-        |unit: &&str| is_numbered(unit) || (is_name(unit) && (groups_tags || can_run_as_task(unit)));
+    let is_long = |unit: &&str| unit.chars().count() >= 5;
+    let is_label = |unit: &&str| is_numbered(unit) || (is_name(unit) && (groups_tags || is_long(unit)));
     Ok(is_lettered || (!all.is_empty() && all.iter().all(|unit| is_label(unit) && !is_unit(unit))))
 }
 
