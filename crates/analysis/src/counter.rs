@@ -16,8 +16,11 @@ const GLITCH_FLOOR: f64 = 100.0;
 /// Imported values have no scale, so the scale can seem to change where it did not. Next to such values, a rescaled
 /// reading is believed only if it fits this many times better.
 const CLEARLY_NEARER: f64 = 100.0;
-/// How far back to look for the readings before a window. The second is for a counter that seldom moves.
-const LOOK_BACK: [i64; 2] = [DAY, 400 * DAY];
+/// A counter that stays below its highest reading for longer than this was set to a lower value, and counts from there.
+const MAX_JITTER_MILLIS: i64 = DAY;
+/// How far back to look for the readings before a window. The first finds the start of any jitter that is still going
+/// on. The second is for a counter that seldom moves.
+const LOOK_BACK: [i64; 2] = [MAX_JITTER_MILLIS, 400 * DAY];
 /// This many readings are needed from before a window: the previous one, one that gives the increase before it, and one
 /// that tells whether that was a glitch.
 const READINGS_BEFORE: u64 = 3;
@@ -43,10 +46,11 @@ impl Count {
 
     /// Returns the number as a tool's result shows it. A whole number is exact.
     pub fn json(self, digits: Digits) -> serde_json::Value {
-        match u64::try_from(self.whole) {
+        match (u64::try_from(self.whole), i64::try_from(self.whole)) {
             _ if self.rest != 0.0 => digits.json(Some(self.number())),
-            Ok(whole) => Value::UInt(whole).to_json(),
-            Err(_) => self.whole.to_string().into(),
+            (Ok(whole), _) => Value::UInt(whole).to_json(),
+            (_, Ok(negative)) => Value::Int(negative).to_json(),
+            _ => self.whole.to_string().into(),
         }
     }
 }
@@ -138,6 +142,8 @@ struct Counter<'a> {
     previous: Option<Reading>,
     /// The highest reading so far. It is above `previous` during jitter.
     high: Count,
+    /// During jitter, the time of the first reading below `high`.
+    jitter_since: Option<Time>,
     last_increase: f64,
     /// A drop that is a reset, unless the next reading is back at the old value. It is not yet `previous`.
     fall: Option<Reading>,
@@ -171,6 +177,7 @@ impl<'a> Counter<'a> {
             zero,
             previous: None,
             high: Count::default(),
+            jitter_since: None,
             last_increase: 0.0,
             fall: None,
             in_gap: false,
@@ -190,7 +197,7 @@ impl<'a> Counter<'a> {
     /// Makes the reading the new `high`, adds its increase to the total of its period, and returns that total.
     fn add_increase(&mut self, reading: Reading, increase: Count) -> Option<&mut CounterTotal> {
         (self.previous, self.high, self.last_increase) = (Some(reading), reading.count, increase.number());
-        self.rescaled = None;
+        (self.rescaled, self.jitter_since) = (None, None);
         let next = Part::ending_after(self.parts, reading.time).first();
         let part = next.filter(|part| part.window.contains(reading.time))?;
         let sums = &mut self.totals[part.period];
@@ -244,6 +251,10 @@ impl<'a> Counter<'a> {
             (self.previous, self.high) = (Some(reading), reading.count);
             return;
         };
+        if self.jitter_since.take_if(|since| reading.time.millis_since(*since) > MAX_JITTER_MILLIS).is_some()
+        {
+            self.high = previous.count;
+        }
         let (before, now) = ((previous.count - self.zero).number(), (reading.count - self.zero).number());
         let dropped = (reading.count - previous.count).number() < 0.0;
         if (reading.count - self.high).number() >= 0.0 {
@@ -254,6 +265,7 @@ impl<'a> Counter<'a> {
             }
         } else if !(dropped && before > 0.0 && now < before / 2.0) {
             (self.previous, self.last_increase) = (Some(reading), 0.0);
+            self.jitter_since.get_or_insert(reading.time);
         } else if before > GLITCH_FLOOR {
             self.fall = Some(reading);
         } else {
@@ -286,8 +298,9 @@ impl Walker for Counter<'_> {
             return false;
         };
         let next = Part::ending_after(self.parts, block.window.start()).first();
-        let only_rises =
-            self.fall.is_none() && (self.previous.is_none() || (first - self.high).number() >= 0.0);
+        let only_rises = self.fall.is_none()
+            && self.jitter_since.is_none()
+            && (self.previous.is_none() || (first - self.high).number() >= 0.0);
         if next.is_some_and(|part| part.window.cuts(block.window)) || !only_rises {
             return false;
         }
@@ -310,7 +323,7 @@ impl Walker for Counter<'_> {
         let part = Part::ending_after(self.parts, hour.window.start()).first();
         // An hour's total needs no earlier reading, and the samples that follow need only its last one.
         self.readings_before = READINGS_BEFORE;
-        (self.fall, self.rescaled, self.in_gap) = (None, None, false);
+        (self.fall, self.rescaled, self.jitter_since, self.in_gap) = (None, None, None, false);
         if let Some(part) = part.filter(|part| part.window.start() < hour.window.end()) {
             if !part.window.covers(hour.window) {
                 // Any samples that are left of this hour are counted from the first of them.

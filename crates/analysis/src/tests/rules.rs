@@ -1,9 +1,9 @@
 //! The rules' edge cases, each by a worked example.
 
-use tagbridge_core::series::{Sample, Scale, Status, Time, Value};
+use tagbridge_core::series::{Sample, Scale, Status, Time, Value, Window};
 
 use super::{MemoryHistory, at, between, series};
-use crate::{HistoryQuery, LimitState, Part};
+use crate::{Count, Digits, HistoryQuery, LimitState, Part};
 
 fn history(keys: &str, points: &[(f64, f64)]) -> MemoryHistory {
     let mut history = MemoryHistory::new(&[("x", keys)]);
@@ -76,6 +76,25 @@ fn a_counter_is_read_across_its_windows_edges() {
     };
     assert_eq!((total(10.0, 20.0).total.number(), total(10.0, 20.0).resets), (20.0, 0));
     assert_eq!(total(20.0, 30.0).total.number(), 1.0);
+}
+
+#[test]
+fn a_counter_that_was_set_back_counts_again_after_a_day_however_long_the_window_is() {
+    // It rises by 1 in each hour. At hour 10 it is set back by 300,000, which is less than half.
+    let reading = |hour: f64| (hour * 3600.0, hour + if hour < 10.0 { 1_000_000.0 } else { 700_000.0 });
+    let history = history("kind = 'counter'", &Vec::from_iter((0..96).map(f64::from).map(reading)));
+    let days = [0.0, 1.0, 2.0, 3.0].map(|day| between(day * 86_400.0, (day + 1.0) * 86_400.0));
+    let totals = |days: &[Window]| {
+        let counted = history.query().counted(history.tag("x"), &Part::whole(days.to_vec()), days.len());
+        Vec::from_iter(counted.unwrap().iter().map(|sums| sums.total.number()))
+    };
+    assert_eq!(totals(&days), [9.0, 13.0, 24.0, 24.0]);
+    assert_eq!(days.map(|day| totals(&[day])[0]), [9.0, 13.0, 24.0, 24.0]);
+}
+
+#[test]
+fn a_negative_total_of_a_difference_of_counters_is_a_number() {
+    assert_eq!(Count::from(-5.0).json(Digits::default()), -5);
 }
 
 #[test]
