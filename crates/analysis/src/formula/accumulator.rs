@@ -153,11 +153,13 @@ impl Accumulator {
         self.transitions = transitions;
     }
 
-    /// Returns the statistic, or NaN if there was no good time.
+    /// Returns the statistic, or NaN if there was no good time or a sum has overflowed.
     pub fn number(&mut self, statistic: Statistic) -> f64 {
         let millis = self.good_millis as f64;
         let result = match statistic {
             _ if self.good_millis == 0 => UNDEFINED,
+            // Clamping would turn a sum that has overflowed into one of the extremes.
+            Statistic::Mean if !self.sum.is_finite() => UNDEFINED,
             Statistic::Mean => (self.first + self.sum / millis).clamp(self.min, self.max),
             Statistic::Min => self.min,
             Statistic::Max => self.max,

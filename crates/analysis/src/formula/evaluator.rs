@@ -195,7 +195,8 @@ impl<'q, 'a> Evaluator<'q, 'a> {
         wanted: Wanted,
     ) -> Evaluated<Column> {
         if let (Binary::Compare(comparison), Expr::Number(constant)) = (operator, b) {
-            let threshold = Threshold::new(comparison, *constant);
+            let is_stored = matches!(a, Expr::Tag(tag) if self.query.model.tag(*tag).formula().is_none());
+            let threshold = Threshold::new(comparison, *constant, is_stored);
             let a = self.operand(a, ColumnUse::ComparedWith(threshold), window, wanted)?;
             return Ok(threshold.apply(&a));
         }

@@ -8,7 +8,7 @@ use tagbridge_model::formula::Expr;
 
 use super::column::{Column, UNDEFINED, window_of};
 use super::column_reader::MAX_ROWS;
-use super::evaluator::{Evaluated, Evaluator, Interruption};
+use super::evaluator::{Evaluated, Evaluator, Interruption, STEPS_PER_READ};
 use super::trailing_sum::TrailingSum;
 use crate::calendar::SECOND;
 
@@ -27,10 +27,10 @@ impl Evaluator<'_, '_> {
         let start = last_step_by(window.start().millis());
         let entering = self.column(x, window_of(start, end), None)?;
         let leaving = self.lag(x, length, window_of(start, end))?;
-        let mut trailing = self.trailing_sums.get(&(x, start)).copied().unwrap_or(TrailingSum::EMPTY);
-        if !self.trailing_sums.contains_key(&(x, start)) {
-            self.query.walk_numbers(x, window_of(start - length, start), &mut trailing)?;
-        }
+        let mut trailing = match self.trailing_sums.get(&(x, start)) {
+            Some(carried) => *carried,
+            None => self.sum_over(x, window_of(start - length, start))?,
+        };
 
         // The next chunk goes on from the last step at or before this one's end.
         let carry_at = last_step_by(end);
@@ -45,8 +45,14 @@ impl Evaluator<'_, '_> {
             }
             let is_on_step = now == last_step_by(now);
             if is_on_step {
+                let mut mean = trailing.mean(now - length);
+                if trailing.is_imprecise() {
+                    self.query.work.spend(STEPS_PER_READ)?;
+                    trailing = self.sum_over(x, window_of(now - length, now))?;
+                    mean = trailing.mean(now - length);
+                }
                 times.push(now);
-                means.push(trailing.mean(now - length));
+                means.push(mean);
                 if means.len() > MAX_ROWS {
                     return Err(Interruption::TooManyRows);
                 }
@@ -73,5 +79,11 @@ impl Evaluator<'_, '_> {
         };
         let means = Column::new(times, means, end);
         Ok(entering.zip(&means, result).without_repeats().starting_at(window.start().millis()))
+    }
+
+    fn sum_over(&mut self, x: &Expr, window: Window) -> Evaluated<TrailingSum> {
+        let mut sum = TrailingSum::EMPTY;
+        self.query.walk_numbers(x, window, &mut sum)?;
+        Ok(sum)
     }
 }

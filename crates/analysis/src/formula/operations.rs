@@ -38,6 +38,13 @@ pub(super) fn without_float_error(x: f64) -> f64 {
     }
 }
 
+/// How far the error of binary arithmetic may move a result from `x`. A comparison takes such a result as equal to `x`,
+/// so that 20.1 - 15.1 is not above 5. It covers what [`without_float_error`] removes, and never joins whole numbers.
+#[inline(always)]
+fn float_error(x: f64) -> f64 {
+    (x.abs() * 5e-14).min(0.25)
+}
+
 pub(super) fn unary(operator: Unary, x: &Column) -> Column {
     #[inline(always)]
     fn each(x: &Column, operation: impl Fn(f64) -> f64) -> Column {
@@ -85,7 +92,12 @@ pub(super) fn binary(operator: Binary, a: &Column, b: &Column) -> Column {
         Binary::Greatest => each(a, b, f64::max),
         Binary::And => logic(a, b, 0.0),
         Binary::Or => logic(a, b, 1.0),
-        Binary::Compare(comparison) => each(a, b, |a, b| truth(holds(comparison, a, b))).with_few_repeats(),
+        Binary::Compare(comparison) => {
+            let compare = |a: f64, b: f64| {
+                truth(holds(comparison, select_unpredictable((a - b).abs() <= float_error(b), b, a), b))
+            };
+            each(a, b, compare).with_few_repeats()
+        }
     }
 }
 
@@ -116,16 +128,21 @@ pub(super) struct Threshold {
     constant: f64,
     /// The 32-bit float that is shown as the constant. It counts as equal, or a reading of 2.1 would be under 2.1.
     as_single: f64,
+    /// A value that is this near to the constant counts as equal too.
+    tolerance: f64,
 }
 
 impl Threshold {
-    pub fn new(comparison: Comparison, constant: f64) -> Threshold {
+    /// `is_stored` says that the values to compare are a tag's own, and so have no error from arithmetic.
+    pub fn new(comparison: Comparison, constant: f64, is_stored: bool) -> Threshold {
         let single = constant as f32;
         let is_shown_alike = constant.fract() != 0.0 && Value::F32(single).decimal() == Some(constant);
-        Threshold { comparison, constant, as_single: if is_shown_alike { single.into() } else { constant } }
+        let as_single = if is_shown_alike { single.into() } else { constant };
+        let tolerance = if is_stored { 0.0 } else { float_error(constant) };
+        Threshold { comparison, constant, as_single, tolerance }
     }
 
-    /// Whether all values from `min` to `max` give the same answer.
+    /// Whether all stored values from `min` to `max` give the same answer.
     pub fn is_settled_by(self, min: f64, max: f64) -> bool {
         max < self.constant.min(self.as_single) || min > self.constant.max(self.as_single)
     }
@@ -133,10 +150,11 @@ impl Threshold {
     pub fn apply(self, x: &Column) -> Column {
         // Choosing among three ready answers needs no branch, which noise would have mispredicted.
         let [below, equal, above] = [-1.0, 0.0, 1.0].map(|side| truth(holds(self.comparison, side, 0.0)));
-        let Threshold { constant, as_single, .. } = self;
+        let Threshold { constant, as_single, tolerance, .. } = self;
         let compared = x.map(|x| {
             let unequal = select_unpredictable(x < constant, below, above);
-            let answer = select_unpredictable((x == constant) | (x == as_single), equal, unequal);
+            let is_equal = ((x - constant).abs() <= tolerance) | (x == as_single);
+            let answer = select_unpredictable(is_equal, equal, unequal);
             select_unpredictable(x.is_nan(), x, answer)
         });
         compared.with_few_repeats()

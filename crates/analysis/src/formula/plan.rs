@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tagbridge_core::series::{Time, Value};
 use tagbridge_model::TagIx;
-use tagbridge_model::formula::{Aggregate, Expr, Measure, Statistic, ValueKind};
+use tagbridge_model::formula::{Aggregate, Binary, Expr, Measure, Statistic, ValueKind};
 
 use super::accumulator::{Accumulator, Needs};
 use super::column::{Column, UNDEFINED, window_of};
-use super::operations;
+use super::operations::{self, Threshold};
 use crate::calendar::SECOND;
 use crate::{Digits, HistoryQuery};
 
@@ -193,7 +193,12 @@ impl<'m> Plan<'m> {
         match expr {
             Expr::Number(x) => single(*x),
             Expr::Unary(operator, x) => operations::unary(*operator, &number(x)),
-            Expr::Binary(operator, a, b) => operations::binary(*operator, &number(a), &number(b)),
+            Expr::Binary(operator, a, b) => match (*operator, &**b) {
+                (Binary::Compare(comparison), Expr::Number(constant)) => {
+                    Threshold::new(comparison, *constant, false).apply(&number(a))
+                }
+                _ => operations::binary(*operator, &number(a), &number(b)),
+            },
             Expr::If(parts) => operations::choice(&number(&parts[0]), &number(&parts[1]), &number(&parts[2])),
             Expr::Aggregate(aggregate) => single(self.aggregate(aggregate, row, digits)),
             // The checker allows nothing else outside an aggregate.

@@ -4,12 +4,20 @@ use tagbridge_core::series::{BlockSummary, Gap, Sample, Walker, Window};
 
 use super::column::UNDEFINED;
 
+/// Time is counted in units of 2^40 milliseconds, which is longer than any window, so that no sum overflows.
+const UNITS_PER_MILLI: f64 = 1.0 / (1u64 << 40) as f64;
+/// A sum that was once this many times larger has rounding errors that could show in the mean.
+const MAX_SHRINKAGE: f64 = 1e6;
+
 /// The integral and the good time of a trailing window.
 #[derive(Clone, Copy)]
 pub(super) struct TrailingSum {
     sum: f64,
-    /// What rounding has dropped from `sum` (Neumaier's summation), so that a spike leaves no trace once it is out.
+    /// What rounding has dropped from `sum` (Neumaier's summation).
     correction: f64,
+    /// The integral of the absolute values, and the largest that it has been since `sum` was last exact.
+    magnitude: f64,
+    peak_magnitude: f64,
     good_millis: i64,
     /// The latest good value, and the time since which there has been no other.
     latest: f64,
@@ -20,6 +28,8 @@ impl TrailingSum {
     pub const EMPTY: TrailingSum = TrailingSum {
         sum: 0.0,
         correction: 0.0,
+        magnitude: 0.0,
+        peak_magnitude: 0.0,
         good_millis: 0,
         latest: UNDEFINED,
         unchanged_since: i64::MIN,
@@ -30,10 +40,12 @@ impl TrailingSum {
         if x.is_nan() {
             return;
         }
-        let (term, before) = (x * millis as f64, self.sum);
+        let (term, before) = (x * units(millis), self.sum);
         self.sum += term;
         self.correction +=
             if before.abs() >= term.abs() { (before - self.sum) + term } else { (term - self.sum) + before };
+        self.magnitude += x.abs() * units(millis);
+        self.peak_magnitude = self.peak_magnitude.max(self.magnitude);
         self.good_millis += millis;
     }
 
@@ -46,16 +58,24 @@ impl TrailingSum {
 
     /// The mean of the window that began at `start`. A constant gives itself exactly, and clears any rounding error.
     pub fn mean(&mut self, start: i64) -> f64 {
-        if self.good_millis == 0 {
-            (self.sum, self.correction) = (0.0, 0.0);
-            return UNDEFINED;
+        if self.good_millis > 0 && self.unchanged_since > start {
+            return (self.sum + self.correction) / units(self.good_millis);
         }
-        if self.unchanged_since <= start {
-            (self.sum, self.correction) = (self.latest * self.good_millis as f64, 0.0);
-            return self.latest;
-        }
-        (self.sum + self.correction) / self.good_millis as f64
+        let TrailingSum { good_millis, latest, unchanged_since, .. } = *self;
+        *self = TrailingSum { latest, unchanged_since, ..TrailingSum::EMPTY };
+        self.add(latest, good_millis);
+        if good_millis == 0 { UNDEFINED } else { latest }
     }
+
+    /// Whether much larger values have left the window, such as the 9.9e37 with which an instrument reports an
+    /// overload. Their rounding errors stay in the sum, so the window must be summed again.
+    pub fn is_imprecise(&self) -> bool {
+        self.magnitude < self.peak_magnitude / MAX_SHRINKAGE
+    }
+}
+
+fn units(millis: i64) -> f64 {
+    millis as f64 * UNITS_PER_MILLI
 }
 
 /// Sums the first trailing window, from summaries where there are any.

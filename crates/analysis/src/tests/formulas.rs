@@ -408,6 +408,57 @@ fn a_single_precision_reading_equals_the_decimal_that_it_shows_and_a_division_by
 }
 
 #[test]
+fn a_moving_mean_keeps_no_trace_of_a_huge_value_that_has_left_its_window() {
+    for huge in [9.91e37, -1e17, 1.7e308] {
+        let mut history = MemoryHistory::new(&[("x", "")]);
+        let point = |n: i32| {
+            (f64::from(n * 60) + f64::from(n % 7) * 0.137, if n == 10 { huge } else { f64::from(20 + n % 3) })
+        };
+        history.samples.insert("x", series((0..120).map(point)));
+        let (before, after) = (between(0.0, 3600.0), between(3600.0, 7200.0));
+        let texts = ["mean(moving_mean(x, '10min'))", "max(abs(moving_mean(x, '10min')))"];
+        let rows = measured(&history, &texts, &[before, after], [None, None]);
+        assert_close(&rows[0].values[1], Some(huge.abs() / 600.0 * 60.137), "while it is in the window");
+        assert_eq!(rows[1].values, measured(&history, &texts, &[after], [None, None])[0].values, "{huge}");
+    }
+}
+
+#[test]
+fn a_mean_whose_sum_overflows_is_unknown() {
+    let mut history = MemoryHistory::new(&[("x", "")]);
+    history.samples.insert("x", series([(0.0, 5.0), (10.0, 1.7e308), (20.0, 5.0)]));
+    let rows = measured(&history, &["mean(x * 1)"], &[between(0.0, 60.0)], [None, None]);
+    assert_eq!(rows[0].values, [MeasureValue::Unknown]);
+}
+
+#[test]
+fn a_calculated_value_equals_the_number_that_it_is_shown_as() {
+    let mut history = MemoryHistory::new(&[
+        ("x", ""),
+        ("y", ""),
+        ("rise", "formula = 'x - y'"),
+        ("single", ""),
+        ("id", ""),
+    ]);
+    for (name, x) in [("x", 20.1), ("y", 15.1), ("id", 401_234_567_890_123.0)] {
+        history.samples.insert(name, series([(0.0, x)]));
+    }
+    history.samples.insert("single", vec![Sample::good(at(0.0), Value::F32(2.2))]);
+    for text in [
+        "seconds(rise > 5) == 0",
+        "seconds(x - y == 5) == 60",
+        "seconds(x - 5 == y) == 60",
+        "seconds(rise > 4.999999999999) == 60",
+        "seconds(id + 1 > id) == 60",
+        "max(rise) <= 5",
+        "max(single) <= 2.2",
+    ] {
+        let rows = measured(&history, &[text], &[between(0.0, 60.0)], [None, None]);
+        assert_eq!(rows[0].values, [MeasureValue::Condition(true)], "{text}");
+    }
+}
+
+#[test]
 fn oee_leaves_out_the_pieces_of_an_outage_and_is_zero_for_planned_time_with_none() {
     let model = "timezone = 'UTC'\n[assets.A]\noee = { planned = 'state > 0', running = 'state == 1', good = 'good', ideal_per_hour = 3600 }\n\
         tags.state.node = 'i=1'\ntags.good = { node = 'i=2', kind = 'counter' }";
