@@ -53,6 +53,20 @@ fn ignition_types_are_inherited_overridden_and_filled_in() {
 }
 
 #[test]
+fn an_ignition_range_that_is_not_known_is_reported_and_not_taken_for_the_default() {
+    let export = r#"{"name": "Tank", "tagType": "Folder", "tags": [
+        {"name": "Level", "dataType": "Float4", "engHigh": {"bindType": "parameter", "binding": "{Max}"},
+         "alarms": [{"name": "Span", "mode": "OutOfEngRange"}]},
+        {"name": "Full", "dataType": "Boolean", "alarms": [{"mode": "Bit", "bitOnZero": -1e300}]}]}"#;
+    let folder = ModelFolder::new();
+    let report = folder.import("tags.json", export, &[]);
+    let level = folder.tag("Tank", "level");
+    assert_eq!((level.range, high(&level)), (None, None));
+    assert_eq!(noted(&report, "ranges with an end"), ["Tank/Level"]);
+    assert_eq!(noted(&report, "depend on a range"), ["Tank/Level, alarm Span"]);
+}
+
+#[test]
 fn an_ignition_type_that_contains_itself_is_refused() {
     let member = |name| format!(r#"{{"name": "{name}", "tagType": "UdtInstance", "typeId": "T"}}"#);
     let export = format!(

@@ -34,8 +34,14 @@ struct Alarm<'a> {
     deadband: f64,
 }
 
-/// `range` is the tag's engineering range.
-pub fn read(tag: Layers, parameters: &Parameters, kind: Kind, is_integer: bool, range: [f64; 2]) -> Alarms {
+/// `range` is the tag's engineering range, if both its ends are known.
+pub fn read(
+    tag: Layers,
+    parameters: &Parameters,
+    kind: Kind,
+    is_integer: bool,
+    range: Option<[f64; 2]>,
+) -> Alarms {
     let mut by_name: IndexMap<_, Vec<_>> = IndexMap::new();
     for alarm in tag.0.iter().filter_map(|layer| field(layer, "alarms")).flat_map(items) {
         by_name.entry(json::text(alarm, "name").unwrap_or("Alarm")).or_default().push(alarm);
@@ -80,7 +86,7 @@ fn alarm<'a>(
     alarm: Layers,
     parameters: &Parameters,
     kind: Kind,
-    range: [f64; 2],
+    range: Option<[f64; 2]>,
 ) -> Result<Alarm<'a>, &'static str> {
     const BOUND: &str = "alarms with a setting that is bound to a tag or an expression; a limit can follow a tag with { tag = \"…\" }";
     // An export leaves out each setting that has its default: 0, and the mode `Equality`.
@@ -97,6 +103,7 @@ fn alarm<'a>(
         Some(Value::Object(_)) => return Err(BOUND),
         _ => {}
     }
+    let range = range.ok_or("alarms that depend on a range which was left out");
     let is_boolean = kind == Kind::State;
     let outside = |a: f64, b: f64| vec![Condition::Below(a.min(b)), Condition::Above(a.max(b))];
     let conditions = match (&*normalised(alarm.text("mode").unwrap_or("Equality")), amount("setpointA")) {
@@ -104,7 +111,7 @@ fn alarm<'a>(
         ("whentrue", _) if is_boolean => vec![Condition::Equal(1)],
         ("whenfalse", _) if is_boolean => vec![Condition::Equal(0)],
         ("bit", _) if is_boolean && amount("bitPosition")? == 0.0 => {
-            vec![Condition::Equal(1 - amount("bitOnZero")? as i64)]
+            vec![Condition::Equal(i64::from(amount("bitOnZero")? == 0.0))]
         }
         ("bit", _) => return Err("alarms on one bit of a word; add a tag with `bit` and `abnormal`"),
         ("equality", setpoint) if setpoint?.fract() == 0.0 => vec![Condition::Equal(setpoint? as i64)],
@@ -112,12 +119,12 @@ fn alarm<'a>(
         ("abovevalue", setpoint) if !is_boolean => vec![Condition::Above(setpoint?)],
         ("belowvalue", setpoint) if !is_boolean => vec![Condition::Below(setpoint?)],
         ("outsidevalues", setpoint) if !is_boolean => outside(setpoint?, amount("setpointB")?),
-        ("outofengrange" | "outofrange", _) if !is_boolean => outside(range[0], range[1]),
+        ("outofengrange" | "outofrange", _) if !is_boolean => outside(range?[0], range?[1]),
         _ => return Err("alarms whose mode the model has no equivalent for"),
     };
     let deadband = match &*normalised(alarm.text("deadbandMode").unwrap_or_default()) {
         "off" => 0.0,
-        "percent" => amount("deadband")? / 100.0 * (range[1] - range[0]).abs(),
+        "percent" => amount("deadband")? / 100.0 * (range?[1] - range?[0]).abs(),
         _ => amount("deadband")?,
     };
     Ok(Alarm { name, conditions, delay: amount("timeOnDelaySeconds")?, deadband })

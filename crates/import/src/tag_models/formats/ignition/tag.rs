@@ -55,12 +55,20 @@ pub fn add(
     parameters.extend(given.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let text = |name| tag.filled(name, &parameters).filter(|text| !text.trim().is_empty());
     // An export leaves out an end of the range that has its default, which is 0 or 100.
-    let end = |name| text(name).and_then(|text| number(&text.into()));
-    let range = [end("engLow").unwrap_or(0.0), end("engHigh").unwrap_or(100.0)];
+    let end = |name, default| match tag.get(name) {
+        None => Some(default),
+        Some(_) => number(&text(name)?.into()),
+    };
+    let range = end("engLow", 0.0).zip(end("engHigh", 100.0)).map(<[f64; 2]>::from);
+    if range.is_none() {
+        outline
+            .notes
+            .left_out("ranges with an end that is not a number, such as a parameter with no value", &path);
+    }
     let has_range = tag.get("engLow").or(tag.get("engHigh")).is_some();
     let published = Published {
         unit: text("engUnit").map(|unit| Unit::new(&unit)),
-        range: has_range.then_some(range),
+        range: range.filter(|_| has_range),
         states: Vec::new(),
     };
     let mut keys = keys::published(kind, &published);
