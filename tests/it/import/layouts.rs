@@ -65,6 +65,8 @@ fn other_spellings_of_a_cell_give_the_same_model() {
         ("node\nA,a,ns=2;s=X.Y\nA,b,ns=3;i=7", "node\nA,a,NS2|String|X.Y\n\"\"\"\",b,NS3|Numeric|7"),
         ("node\nA,a,ns=2;s=X.Y\nA,b,nsu=urn:x;i=7", "Namespace,Identifier\nA,a,2,X.Y\nA,b,urn:x,i=7"),
         ("node,states\nA,a,i=1,0=Off; 1=On; 2=Step 2", "node,states\nA,a,i=1,0=Off/1=On 2 = Step 2"),
+        ("node,states\nA,a,i=1,0=Off; 1=On; -1=Fault", "node,states\nA,a,i=1,0:Off 1:On -1:Fault"),
+        ("node,states\nA,a,i=1,0=Off; 1=Mix 3:1", "node,states\nA,a,i=1,0:Off; 1:Mix 3:1"),
         ("node,kind\nA,a,i=1,state", "node,I/O type\nA,a,i=1,Digital Input"),
         ("node,range\nA,a,i=1,-5..5", "node,range,high\nA,a,i=1,±5,none"),
         ("node,unit\nA,a,i=1,bar", "node,Unit,Eng. units\nA,a,i=1,U100,bar"),
@@ -81,12 +83,44 @@ fn other_spellings_of_a_cell_give_the_same_model() {
 }
 
 #[test]
+fn a_state_code_with_two_names_is_a_bad_row() {
+    let list = b"asset,tag,node,states\nA,a,i=1,0=Off; 1=On; 1=Fault\n";
+    assert!(
+        ModelFolder::new().try_import(&[("list.csv", list)], &[]).failed_with(1).contains("code 1 twice")
+    );
+}
+
+#[test]
 fn a_limit_in_per_cent_is_not_taken_for_the_tags_unit() {
     let list = "asset,tag,node,unit,High (%)\nA,level,i=1,%,80\nA,pressure,i=2,bar,80\n";
     let folder = ModelFolder::new();
     let report = folder.import("list.csv", list, &["--skip-bad-rows"]);
     assert!(noted(&report, "bad rows")[0].starts_with("line 3: the column \"High (%)\" is in another unit"));
     assert_eq!(high(&folder.tag("A", "level")), Some(80.0));
+}
+
+#[test]
+fn a_range_or_limit_under_another_unit_is_a_bad_row() {
+    for (header, cell) in [
+        ("Range [mbar]", "0-500"),
+        ("Range (%)", "0 to 100"),
+        ("High [psig]", "100"),
+        ("High [mbar]", "1e2"),
+        ("Deadband %", "2"),
+        ("High\n,,,,mbar", "100"),
+    ] {
+        let list = format!("asset,tag,node,unit,{header}\nA,pressure,i=1,bar,{cell}\n");
+        let message = ModelFolder::new().try_import(&[("list.csv", list.as_bytes())], &[]).failed_with(1);
+        assert!(message.contains("is in another unit"), "{header}: {message}");
+    }
+    let plain = model_of("asset,tag,node,unit,range\nA,a,i=1,mbar,0-500");
+    for other in [
+        "Range [mbar]\nA,a,i=1,0-500",
+        "Range [bar]\nA,a,i=1,0-500 mbar",
+        "unit,Range (min/max)\nA,a,i=1,mbar,0-500",
+    ] {
+        assert_eq!(model_of(&format!("asset,tag,node,{other}")), plain, "{other}");
+    }
 }
 
 #[test]

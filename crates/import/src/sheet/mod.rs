@@ -14,6 +14,7 @@ mod parquet;
 mod row;
 mod table;
 mod uncalculated;
+mod units;
 mod workbook;
 mod write;
 
@@ -23,4 +24,5 @@ pub use numbers::{Number, NumberReader};
 pub use options::{DateOrder, DecimalMark, Options};
 pub use row::{Cell, Row, normalised, split_unit};
 pub use table::Table;
+pub use units::{is_same_unit, is_unit, unit_in_header, units_conflict};
 pub use write::{CsvWriter, Field, text_cell, write_workbook};

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use foldhash::HashSet;
 use tagbridge_core::text::quoted;
 use tagbridge_model::toml_file::parse_duration;
 use tagbridge_model::{Kind, Node, Unit};
@@ -9,8 +10,10 @@ use toml::Value;
 
 use super::columns::{Column, ListLayout};
 use super::curly_quotes;
-use super::unit_words::{is_unit, without_reference};
-use crate::sheet::{Cell, NumberReader, Row, RowError, normalised, split_unit};
+use crate::sheet::{
+    Cell, NumberReader, Row, RowError, is_same_unit, is_unit, normalised, split_unit, unit_in_header,
+    units_conflict,
+};
 use crate::tag_models::keys::{self, Key, Keys};
 use crate::tag_models::outline::kind_of_type;
 
@@ -93,7 +96,8 @@ impl<'a> RowCells<'a> {
 
     pub fn tag_keys(&self, numbers: &mut NumberReader) -> Result<Keys, RowError> {
         let own = |key| self.text(Column::OfTag(key));
-        let mut quantities = QuantityReader { numbers, unit: own(Key::Unit).map(Unit::new) };
+        let mut quantities =
+            QuantityReader { numbers, unit: own(Key::Unit).map(Unit::new), cell_had_unit: false };
         let mut entries = vec![(Key::Range, self.range(&mut quantities)?)];
         for key in Key::LEVELS.into_iter().chain([Key::Deadband, Key::WrapsAt]) {
             entries.push((key, self.quantity(Column::OfTag(key), &mut quantities)?.map(keys::number)));
@@ -168,28 +172,28 @@ impl<'a> RowCells<'a> {
 
     fn quantity(&self, column: Column, quantities: &mut QuantityReader) -> Result<Option<f64>, RowError> {
         let Some((text, at)) = self.text(column).zip(self.layout.place(column)) else { return Ok(None) };
-        if self.row.cell(at).split_unit().is_none() {
-            self.take_unit_of_header(at, quantities)?;
-        }
-        match quantities.read(self.row.cell(at))? {
-            None => bad(format!(
-                "{} is {}, which is not a number in the tag's unit",
-                self.header.text(at),
-                quoted(text)
-            )),
-            amount => Ok(amount),
-        }
+        let amount = quantities.read(self.row.cell(at))?.ok_or_else(|| {
+            format!("{} is {}, which is not a number in the tag's unit", self.header.text(at), quoted(text))
+        })?;
+        self.take_unit_of_header(column, quantities)?;
+        Ok(Some(amount))
     }
 
-    /// Applies the unit in a header's brackets. A plain number under `High [bar]` is in bar. `%` does not become the
-    /// tag's unit, because it may mean a share of the range.
-    fn take_unit_of_header(&self, at: usize, quantities: &mut QuantityReader) -> Result<(), RowError> {
-        let header = self.header.text(at);
-        // `Range (min)` and `Alarm (L)` are not in minutes and litres.
-        let written = split_unit(header).1.filter(|written| Column::named(written).is_none());
-        let Some(unit) = written.map(Unit::new).filter(|unit| unit.code().is_some()) else { return Ok(()) };
+    /// Applies a header's unit to the cell that was just read, unless the cell had its own. A plain number under
+    /// `High [bar]` is in bar. `%` does not become the tag's unit, because it may mean a share of the range.
+    fn take_unit_of_header(&self, column: Column, quantities: &mut QuantityReader) -> Result<(), RowError> {
+        if std::mem::take(&mut quantities.cell_had_unit) {
+            return Ok(());
+        }
+        let header = self.layout.place(column).map_or("", |at| self.header.text(at));
+        // `Range (min)`, `Range (min/max)` and `Alarm (L)` are not in minutes and litres.
+        let names_ends = |written: &str| Column::named(written).is_some() || normalised(written) == "minmax";
+        let written = unit_in_header(header).filter(|written| is_unit(written) && !names_ends(written));
+        let Some(unit) = written.map(Unit::new) else { return Ok(()) };
         match &quantities.unit {
-            Some(own) if !own.agrees_with(&unit) => {
+            Some(own)
+                if units_conflict(own, &unit) || (unit.code().is_some() && !is_same_unit(own, &unit)) =>
+            {
                 let (header, own) = (quoted(header), quoted(own.as_str()));
                 return bad(format!(
                     "the column {header} is in another unit than the tag's {own}; give it in that"
@@ -208,9 +212,12 @@ impl<'a> RowCells<'a> {
             self.text(Column::OfTag(Key::Range)),
         ) {
             (Some(low), Some(high), _) => [low, high],
-            (.., Some(text)) => quantities
-                .span(text)?
-                .ok_or_else(|| format!("the range {} is not like 0 to 25", quoted(text)))?,
+            (.., Some(text)) => {
+                let ends = quantities.span(text)?;
+                let ends = ends.ok_or_else(|| format!("the range {} is not like 0 to 25", quoted(text)))?;
+                self.take_unit_of_header(Column::OfTag(Key::Range), quantities)?;
+                ends
+            }
             (None, None, None) => return Ok(None),
             _ => return bad("its range has only one end".into()),
         };
@@ -256,6 +263,8 @@ fn from_ua_expert(text: &str) -> Option<String> {
 struct QuantityReader<'a, 't> {
     numbers: &'a mut NumberReader<'t>,
     unit: Option<Unit>,
+    /// Whether a number in the current cell was followed by its unit.
+    cell_had_unit: bool,
 }
 
 impl QuantityReader<'_, '_> {
@@ -265,18 +274,13 @@ impl QuantityReader<'_, '_> {
         }
         let Some((digits, unit)) = cell.split_unit() else { return Ok(None) };
         let unit = Unit::new(unit);
-        // A list may write `bar` in one cell and `barg` in another.
-        let agrees = |own: &Unit| {
-            own.agrees_with(&unit)
-                || without_reference(own.as_str()).is_some_and(|base| base == unit)
-                || without_reference(unit.as_str()).is_some_and(|base| base == *own)
-        };
-        if !self.unit.as_ref().map_or(is_unit(unit.as_str()), agrees) {
+        if !self.unit.as_ref().map_or(is_unit(unit.as_str()), |own| is_same_unit(own, &unit)) {
             return Ok(None);
         }
         let number = self.numbers.read(digits)?;
         if number.is_some() {
             self.unit.get_or_insert(unit);
+            self.cell_had_unit = true;
         }
         Ok(number.map(|number| number.real()))
     }
@@ -309,17 +313,20 @@ fn parts(text: &str) -> impl Iterator<Item = &str> {
     text.split(NAME_SEPARATORS).map(str::trim).filter(|part| !part.is_empty())
 }
 
-/// Puts a `;` before each further code of `0=Off/1=On` or `0=Off 1=On`.
+/// Puts a `;` before each further code of `0=Off/1=On`, `0=Off 1=On` or `0:Off 1:On`.
 fn with_separators(text: &str) -> String {
+    // In a cell that has `=` or separators of its own, a colon may be part of a name, as in `Mix 3:1`.
+    let sign = if text.contains('=') || text.contains(NAME_SEPARATORS) { '=' } else { ':' };
     let piece = |piece: &str| {
-        let Some(before) = piece.strip_suffix('=').map(str::trim_end) else { return piece.to_owned() };
-        let (name, code) = before.split_at(before.trim_end_matches(|c: char| c.is_ascii_digit()).len());
-        match name.ends_with([' ', '/']) && !code.is_empty() {
+        let Some(before) = piece.strip_suffix(sign).map(str::trim_end) else { return piece.to_owned() };
+        let name = before.trim_end_matches(|c: char| c.is_ascii_digit());
+        let (name, code) = before.split_at(name.strip_suffix('-').unwrap_or(name).len());
+        match name.ends_with([' ', '/']) && code.parse::<i64>().is_ok() {
             true => format!("{};{code}=", name.trim_end_matches([' ', '/'])),
             false => piece.to_owned(),
         }
     };
-    text.split_inclusive('=').map(piece).collect()
+    text.split_inclusive(sign).map(piece).collect()
 }
 
 /// Reads states such as `0=stopped; 1=running`.
@@ -334,7 +341,11 @@ fn states(text: &str) -> Result<Option<Value>, RowError> {
         ))
     };
     let states: Option<Vec<_>> = parts(&separated).map(state).collect();
-    Ok(keys::states(
-        states.ok_or_else(|| format!("the states {} are not like 0=stopped; 1=running", quoted(text)))?,
-    ))
+    let states =
+        states.ok_or_else(|| format!("the states {} are not like 0=stopped; 1=running", quoted(text)))?;
+    let mut codes = HashSet::default();
+    match states.iter().find(|(code, _)| !codes.insert(*code)) {
+        Some((code, _)) => bad(format!("the states {} have the code {code} twice", quoted(text))),
+        None => Ok(keys::states(states)),
+    }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::columns::{Column, HeaderNames};
-use crate::sheet::{Row, Table};
+use crate::sheet::{Row, Table, is_unit};
 use crate::tag_models::keys::Key;
 
 /// The header as one row. Its line is the last one of the header.
@@ -53,7 +53,13 @@ fn stacked(upper: &Row, lower: &Row, found: &Row, headers: &HeaderNames) -> Row 
                 && !own.is_empty()
                 && (headers.meaning(under).is_none() || headers.meaning(own).is_some_and(is_whole))
         };
-        String::from(if own_counts { own } else { under })
+        match own_counts {
+            true if is_unit(under) && headers.meaning(own).is_some_and(Column::is_quantity) => {
+                format!("{own} [{under}]")
+            }
+            true => own.to_owned(),
+            false => under.to_owned(),
+        }
     };
     Row::of(lower.line, (0..upper.width().max(lower.width())).map(name))
 }

@@ -6,8 +6,7 @@ use tagbridge_model::id_key;
 
 use super::columns::{Column, ListLayout};
 use super::list_cells::RowCells;
-use super::unit_words::is_unit;
-use crate::sheet::{Row, Table, normalised};
+use crate::sheet::{Row, Table, is_unit, normalised};
 use crate::tag_models::keys::Key;
 use crate::tag_models::names::{clean_name, place_name};
 

@@ -21,7 +21,6 @@ mod table_rows;
 mod telegraf;
 mod tia;
 mod twincat;
-mod unit_words;
 mod xml;
 
 use std::io::Read;
