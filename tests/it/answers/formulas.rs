@@ -128,6 +128,23 @@ fn measures_are_given_by_product_by_batch_and_ranked_by_asset() {
 }
 
 #[test]
+fn a_note_names_the_batch_whose_total_includes_what_was_counted_during_a_gap() {
+    let site = Site::offline(MODEL, "");
+    let rows = [(0, "B1", "0"), (600, "B1", "10"), (1200, "", ""), (3000, "B3", "50"), (3600, "B3", "60")];
+    let rows = rows.map(|(second, batch, good)| {
+        let (time, quality) = (at(second), if batch.is_empty() { "bad" } else { "good" });
+        format!("{time},P-1,batch,{batch},{quality}\n{time},P-1,good,{good},{quality}\n")
+    });
+    site.import(&rows.concat());
+    let (start, end) = (format!("start={}", at(0)), format!("end={}", at(3600)));
+    for (tool, grouping) in [("find_periods", "per=batch"), ("calculate", "group_by=batch")] {
+        let answer = site.call(tool, &["asset_id=P-1", &start, &end, grouping, "measures=total(good)"]);
+        let notes = answer["notes"].to_string();
+        assert!(notes.contains("such a gain: P-1 `B3` from") && !notes.contains("B1"), "{answer}");
+    }
+}
+
+#[test]
 fn trends_share_a_grid_and_overlay_batches_from_their_starts() {
     let site = site();
     let window =

@@ -210,6 +210,7 @@ impl<'a> Batch<'a> {
         for (position, totals) in counted.iter().enumerate() {
             for (row, total) in self.open.iter_mut().zip(totals) {
                 row.sums.counted[position] += total.total.number();
+                row.sums.counted_across_gap |= total.across_gaps.number() != 0.0;
             }
         }
         Ok(())
@@ -273,6 +274,7 @@ impl<'a> Batch<'a> {
                     values,
                     coverage,
                     gap_reasons,
+                    counted_across_gap: sums.counted_across_gap,
                 });
             }
             self.positions =

@@ -57,6 +57,8 @@ pub(super) struct RowSums {
     /// In the order of the plan's series and counters.
     pub series: Vec<Accumulator>,
     pub counted: Vec<f64>,
+    /// Whether one of `counted` includes an increase across a gap.
+    pub counted_across_gap: bool,
 }
 
 impl RowSums {
@@ -64,6 +66,7 @@ impl RowSums {
         self.millis += later.millis;
         self.series.iter_mut().zip(later.series).for_each(|(sums, later)| sums.merge(later));
         self.counted.iter_mut().zip(later.counted).for_each(|(total, later)| *total += later);
+        self.counted_across_gap |= later.counted_across_gap;
     }
 }
 
@@ -158,7 +161,7 @@ impl<'m> Plan<'m> {
 
     pub fn empty_row(&self) -> RowSums {
         let series = self.series.iter().map(|_| Accumulator::default()).collect();
-        RowSums { millis: 0, series, counted: vec![0.0; self.counters.len()] }
+        RowSums { millis: 0, series, counted: vec![0.0; self.counters.len()], counted_across_gap: false }
     }
 
     /// `digits` are those of the tags that the measure reads.
@@ -213,7 +216,10 @@ impl<'m> Plan<'m> {
         }
         match (aggregate, self.positions.get(&address(aggregate))) {
             (Aggregate::Of(statistic, _), Some((series, _))) => row.series[*series].number(*statistic),
-            (_, Some((series, Some(counter)))) if row.series[*series].good_millis > 0 => {
+            // A row that keeps no time still has the increase at its start, if the condition held just before.
+            (_, Some((series, Some(counter))))
+                if row.series[*series].good_millis > 0 || row.counted[*counter] != 0.0 =>
+            {
                 row.counted[*counter]
             }
             (Aggregate::Duration, _) => row.millis as f64 / 1000.0,

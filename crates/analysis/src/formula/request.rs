@@ -34,6 +34,9 @@ pub struct MeasuredRow {
     pub coverage: f64,
     /// Why the coverage is under 1.
     pub gap_reasons: BTreeSet<GapReason>,
+    /// Whether a total includes an increase from some time during a gap. That time may lie outside the row, and then
+    /// the coverage does not show it.
+    pub counted_across_gap: bool,
 }
 
 #[derive(Debug, Default)]

@@ -459,6 +459,19 @@ fn a_calculated_value_equals_the_number_that_it_is_shown_as() {
 }
 
 #[test]
+fn the_last_piece_of_a_run_that_ends_with_its_period_is_counted_in_the_next() {
+    let mut history = MemoryHistory::new(&[("on", ""), ("pieces", "kind = 'counter'")]);
+    history.samples.insert("on", series([(0.0, 1.0), (60.0, 0.0)]));
+    history.samples.insert("pieces", series([(0.0, 0.0), (30.0, 20.0), (60.0, 50.0)]));
+    let minutes = [0.0, 60.0, 120.0].map(|start| between(start, start + 60.0));
+    let rows = measured(&history, &["total(pieces)"], &minutes, [Some("on > 0"), None]);
+    assert_eq!(
+        Vec::from_iter(rows.into_iter().flat_map(|row| row.values)),
+        [MeasureValue::Number(20.0), MeasureValue::Number(30.0), MeasureValue::Unknown]
+    );
+}
+
+#[test]
 fn oee_leaves_out_the_pieces_of_an_outage_and_is_zero_for_planned_time_with_none() {
     let model = "timezone = 'UTC'\n[assets.A]\noee = { planned = 'state > 0', running = 'state == 1', good = 'good', ideal_per_hour = 3600 }\n\
         tags.state.node = 'i=1'\ntags.good = { node = 'i=2', kind = 'counter' }";

@@ -11,7 +11,7 @@ use tagbridge_analysis::{MeasureRequest, MeasuredRow};
 use tagbridge_core::series::{GapReason, Window, readable};
 use tagbridge_core::text::backticked;
 
-use super::measures::{AssetFormulas, FormulaArguments, MeasureValues};
+use super::measures::{AssetFormulas, FormulaArguments, MeasureValues, note_on_totals_across_gaps};
 use super::ranking::{Ranking, shorten_to_fit};
 use crate::error::query_error;
 use crate::history_tools::Seconds;
@@ -76,6 +76,9 @@ pub struct Row {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub gap_reasons: BTreeSet<GapReason>,
+    /// A note names these rows.
+    #[serde(skip)]
+    counted_across_gap: bool,
 }
 
 impl Tool for Calculate {
@@ -161,6 +164,9 @@ impl Tool for Calculate {
                 backticked(&group_by)
             ));
         }
+        let across_gaps = rows.iter().filter(|row| row.counted_across_gap);
+        let across_gaps = across_gaps.map(|row| (&*row.asset_id, row.group.as_deref(), &*row.start));
+        checked.notes.extend(note_on_totals_across_gaps(across_gaps));
         checked.notes.extend(used_hourly_summaries.then(|| FROM_HOURLY_SUMMARIES.into()));
         if !needing_samples.is_empty() {
             checked.notes.push(format!(
@@ -191,6 +197,7 @@ impl Row {
             values: MeasureValues::new(&formulas.measures, &row.values),
             coverage: rounded_coverage(row.coverage),
             gap_reasons: row.gap_reasons,
+            counted_across_gap: row.counted_across_gap,
         }
     }
 }

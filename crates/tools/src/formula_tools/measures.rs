@@ -153,6 +153,29 @@ impl MeasureValues {
     }
 }
 
+/// Returns the note for the listed rows whose totals include an increase across a gap. Each row is given as its asset's
+/// id, its group or value, and its start.
+pub(super) fn note_on_totals_across_gaps<'r>(
+    rows: impl Iterator<Item = (&'r str, Option<&'r str>, &'r str)>,
+) -> Option<String> {
+    const NAMED: usize = 3;
+    let mut names = rows.map(|(asset_id, group, start)| match group {
+        Some(group) => format!("{asset_id} {} from {start}", backticked(group)),
+        None => format!("{asset_id} from {start}"),
+    });
+    let named = Vec::from_iter(names.by_ref().take(NAMED)).join(", ");
+    let others = match names.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    (!named.is_empty()).then(|| {
+        format!(
+            "What a counter gained during a gap is counted when the gap ends, so it may belong to an earlier period \
+             or to another batch. The totals of these rows include such a gain: {named}{others}."
+        )
+    })
+}
+
 impl CheckedFormulas<'_> {
     pub fn sort_key(&self, sort_by: Option<&str>) -> Result<Option<SortKey>, ToolError> {
         let Some(wanted) = sort_by.map(str::trim) else { return Ok(None) };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tagbridge_analysis::{FoundPeriod, HistoryQuery, MeasureRequest, MeasuredRow, PeriodSearch};
 use tagbridge_core::series::{GapReason, Window};
 
-use super::measures::{AssetFormulas, FormulaArguments, MeasureValues};
+use super::measures::{AssetFormulas, FormulaArguments, MeasureValues, note_on_totals_across_gaps};
 use super::ranking::{Ranking, SortKey, shorten_to_fit};
 use crate::error::query_error;
 use crate::history_tools::Seconds;
@@ -76,6 +76,9 @@ pub struct PeriodOutput {
     pub coverage: f64,
     pub began_before: bool,
     pub continues_after: bool,
+    /// A note names these rows.
+    #[serde(skip)]
+    counted_across_gap: bool,
 }
 
 impl Tool for FindPeriods {
@@ -160,6 +163,10 @@ impl Tool for FindPeriods {
         let mut periods = Vec::from_iter(periods.into_iter().map(|(_, period)| period));
         shorten_to_fit(&mut periods);
         let completeness = position.completeness(periods.len(), "periods");
+        let across_gaps = periods.iter().filter(|period| period.counted_across_gap);
+        let across_gaps =
+            across_gaps.map(|period| (&*period.asset_id, period.value.as_deref(), &*period.start));
+        checked.notes.extend(note_on_totals_across_gaps(across_gaps));
         if checked.assets.len() > 1 {
             checked.notes.push(format!("The totals are sums over {} assets.", checked.assets.len()));
         }
@@ -214,6 +221,7 @@ impl PeriodOutput {
             coverage: rounded_coverage(known.min(row.coverage)),
             began_before: period.began_before,
             continues_after: period.continues_after,
+            counted_across_gap: row.counted_across_gap,
         }
     }
 }
