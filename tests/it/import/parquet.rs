@@ -51,3 +51,18 @@ fn a_wide_file_from_duckdb_is_read_with_its_local_or_utc_times() {
     site.write("cut.parquet", "PAR1 and no more");
     assert!(site.cli(&["history", "import", "cut.parquet"]).failed_with(1).contains("damaged or cut short"));
 }
+
+#[test]
+fn whole_decimals_stay_exact_and_a_column_that_cannot_be_read_is_named() {
+    let site = Site::offline(MODEL, "");
+    let import = |columns: &str| {
+        let select = format!("SELECT '{}' AS time, {columns}", at(0).timestamp());
+        query(&site, &format!("COPY ({select}) TO 'wide.parquet'"), json!([]), None);
+        site.cli(&["history", "import", "wide.parquet", "--asset", "P-1"])
+    };
+    assert!(import("1 AS flow, INTERVAL 5 SECOND AS age").failed_with(1).contains("\"age\" holds intervals"));
+    assert!(import("1 AS flow, '\\xFF'::BLOB AS id").failed_with(1).contains("bytes that are not text"));
+    import("9007199254740993::DECIMAL(20, 0) AS count, 12::DECIMAL(9, 0) AS batch").passed();
+    let rows = exported(&site);
+    assert!(rows.contains(",count,9007199254740993,") && rows.contains(",batch,12,"), "{rows}");
+}
