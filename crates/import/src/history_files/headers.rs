@@ -210,6 +210,9 @@ impl<'m> Headers<'m> {
         let all = |test: &dyn Fn(&str) -> bool| is_filled && cells.clone().all(test);
         let is_asset =
             |cell: &str| cell.contains(char::is_alphabetic) && self.model.find_asset(cell).is_some();
+        if column.role == Role::Unknown && all(&|cell| matches!(&*normalised(cell), "am" | "pm")) {
+            column.role = Role::TimePart;
+        }
         match column.role {
             Role::Unknown | Role::Source
                 if value_headers.is_none() && self.asset.is_none() && all(&is_asset) =>

@@ -18,7 +18,7 @@ use super::roles::{self, Role};
 use super::time_columns::{self, TimeColumns};
 use super::vendors::Vendor;
 use super::zones::{self, StatedZone};
-use crate::sheet::{Row, Table, TimeShape, normalised, split_unit};
+use crate::sheet::{Row, Table, TimeShape, normalised, split_unit, unit_in_header, units_conflict};
 
 /// How many rows are read ahead to see what the columns hold.
 const SAMPLE_ROWS: usize = 200;
@@ -47,6 +47,8 @@ pub struct Long {
     pub qualities: Vec<usize>,
     pub until: Option<usize>,
     pub unit: Option<usize>,
+    /// The units in the headers of the value columns and below them. They apply to every row.
+    pub header_units: Vec<String>,
 }
 
 pub struct WideColumn<'m> {
@@ -56,6 +58,8 @@ pub struct WideColumn<'m> {
     pub time: usize,
     /// The columns with its quality. If they differ, the worst quality is used.
     pub qualities: Vec<usize>,
+    /// The column that gives its unit in each row.
+    pub unit: Option<usize>,
 }
 
 /// How one column is read, for the report.
@@ -66,26 +70,17 @@ pub struct ColumnReading {
     pub read_as: Option<String>,
 }
 
-/// Fails for a calculated tag, and if the file gives a known unit that is not the tag's. Such values would be stored
-/// wrong.
-pub fn check_tag_and_unit(tag: &Tag, written: &str) -> Result<(), String> {
-    if tag.formula().is_some() {
-        return Err(format!(
-            "{} {} is calculated by a formula and stores nothing; leave it out of the file",
-            tag.asset_id, tag.name
-        ));
-    }
+/// Fails if the file gives a known unit that is not the tag's. Such values would be stored wrong.
+pub fn check_unit(tag: &Tag, written: &str) -> Result<(), String> {
     let written = Unit::new(written);
     match &tag.unit {
-        Some(unit) if written.code().is_some() && unit.code().is_some() && !unit.agrees_with(&written) => {
-            Err(format!(
-                "the file has {} {} in {}, and the model in {}; convert the values, or correct the unit",
-                tag.asset_id,
-                tag.name,
-                written.as_str(),
-                unit.as_str()
-            ))
-        }
+        Some(unit) if units_conflict(unit, &written) => Err(format!(
+            "the file has {} {} in {}, and the model in {}; convert the values, or correct the unit",
+            tag.asset_id,
+            tag.name,
+            written.as_str(),
+            unit.as_str()
+        )),
         _ => Ok(()),
     }
 }
@@ -135,7 +130,7 @@ impl<'m> Layout<'m> {
                     asset.is_none() || headers.asset.is_none(),
                     "it names an asset in each row; leave out --asset"
                 );
-                Shape::Long(long_form(&columns, tag)?)
+                Shape::Long(long_form(&columns, tag, units.as_ref())?)
             }
             None => Shape::Wide(wide_form(&columns, &times, units.as_ref())?),
         };
@@ -192,7 +187,8 @@ impl<'m> Layout<'m> {
                 long.qualities.iter().for_each(|at| note(Some(*at), "the quality"));
             }
             Shape::Wide(tags) => {
-                for WideColumn { named: NamedTag { tag, .. }, value, time, qualities } in tags {
+                for WideColumn { named: NamedTag { tag, .. }, value, time, qualities, unit } in tags {
+                    note(*unit, "a unit, which must agree with the model");
                     let mut what = format!("{} {}", tag.asset_id, tag.name);
                     if self.times.len() > 1 {
                         what += &format!(", at the times in column {}", self.times[*time].date + 1);
@@ -275,7 +271,35 @@ fn preferred_column(columns: &[Column], role: Role) -> Option<usize> {
     columns_with_role(columns, |it| it == role).into_iter().min_by_key(rank)
 }
 
-fn long_form(columns: &[Column], tag: usize) -> Result<Long> {
+/// Returns the texts that may be a column's unit: the one in its header, and the one in the row of units.
+fn header_units<'a>(
+    columns: &'a [Column],
+    at: usize,
+    units: Option<&'a Row>,
+) -> impl Iterator<Item = &'a str> {
+    let below = units.map(|row| {
+        let cell = row.text(at).trim_matches(['[', ']']);
+        cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(cell)
+    });
+    unit_in_header(&columns[at].header).into_iter().chain(below)
+}
+
+/// Finds the columns of units in the wide form, by the value column that each describes. `Flow unit` describes `Flow`,
+/// and `Unit` describes the value before it.
+fn unit_columns(columns: &[Column]) -> HashMap<usize, usize> {
+    let name = |at: usize| normalised(split_unit(&columns[at].header).0);
+    let (values, others): (Vec<_>, Vec<_>) = columns_with_role(columns, |role| role == Role::Unknown)
+        .into_iter()
+        .partition(|at| columns[*at].tag.is_some());
+    let by_name: HashMap<_, _> = values.into_iter().map(|at| (name(at), at)).collect();
+    let owner = |at: usize| match &*roles::without_unit_word(&columns[at].header)? {
+        "" => columns[..at].iter().rposition(|column| !matches!(column.role, Role::Quality(_))),
+        rest => by_name.get(rest).copied(),
+    };
+    others.into_iter().filter_map(|at| Some((owner(at)?, at))).collect()
+}
+
+fn long_form(columns: &[Column], tag: usize, units: Option<&Row>) -> Result<Long> {
     let mut values = columns_with_role(columns, |role| role == Role::Value);
     if values.iter().any(|at| columns[*at].mapped) {
         values.retain(|at| columns[*at].mapped);
@@ -288,7 +312,9 @@ fn long_form(columns: &[Column], tag: usize) -> Result<Long> {
     );
     let qualities = columns_with_role(columns, |role| matches!(role, Role::Quality(_)));
     let [until, unit] = [Role::Until, Role::Unit].map(|role| preferred_column(columns, role));
-    Ok(Long { tag, values, qualities, until, unit })
+    let header_units =
+        values.iter().flat_map(|at| header_units(columns, *at, units)).map(str::to_owned).collect();
+    Ok(Long { tag, values, qualities, until, unit, header_units })
 }
 
 fn wide_form<'m>(
@@ -297,6 +323,7 @@ fn wide_form<'m>(
     units: Option<&Row>,
 ) -> Result<Vec<WideColumn<'m>>> {
     let qualities = quality_owners(columns, times.len() > 1)?;
+    let unit_columns = unit_columns(columns);
     let (mut tags, mut taken) = (Vec::new(), HashMap::default());
     for (value, column) in columns.iter().enumerate().filter(|(at, _)| *at != times[0].date) {
         let Some(named) = column.tag else { continue };
@@ -308,12 +335,18 @@ fn wide_form<'m>(
                 named.tag.name
             );
         }
-        let below = units.map(|row| row.text(value).trim_matches(['[', ']']));
-        let mut units = split_unit(&column.header).1.into_iter().chain(below);
-        units.try_for_each(|unit| check_tag_and_unit(named.tag, unit)).map_err(|message| anyhow!(message))?;
+        header_units(columns, value, units)
+            .try_for_each(|unit| check_unit(named.tag, unit))
+            .map_err(|message| anyhow!(message))?;
         let own = [None, Some(value)].into_iter().filter_map(|owner| qualities.get(&owner)).flatten();
         let time = time_columns::for_value(value, times, columns)?;
-        tags.push(WideColumn { named, value, time, qualities: own.copied().collect() });
+        tags.push(WideColumn {
+            named,
+            value,
+            time,
+            qualities: own.copied().collect(),
+            unit: unit_columns.get(&value).copied(),
+        });
     }
     Ok(tags)
 }

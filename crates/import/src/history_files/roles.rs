@@ -109,6 +109,17 @@ pub fn role(header: &str) -> Role {
     }
 }
 
+/// If a header ends in a word for a unit, returns the normalised text before it: `flow` for `Flow unit`, and an empty
+/// text for `Eng. units`.
+pub fn without_unit_word(header: &str) -> Option<String> {
+    let (name, (_, words)) = (stem(header), ROLES.iter().find(|(role, _)| *role == Role::Unit)?);
+    words
+        .split_whitespace()
+        .filter_map(|word| name.strip_suffix(word))
+        .min_by_key(|rest| rest.len())
+        .map(str::to_owned)
+}
+
 /// Returns each way to split a normalised header into a name and a role. For example, `flowquality` is `flow` and a
 /// quality.
 pub fn splits(name: &str) -> impl Iterator<Item = (&str, Role)> {

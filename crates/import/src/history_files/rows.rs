@@ -196,6 +196,9 @@ impl<'a> RowReader<'a> {
                 Some(time) => time,
                 None => self.times[column.time].read(row).inspect(|time| self.content.times.push(*time))?,
             };
+            if let Some(at) = column.unit {
+                layout::check_unit(column.named.tag, row.text(at))?;
+            }
             self.add(column.named, row, column.value, quality, time, None)?;
         }
         Ok(())
@@ -285,7 +288,15 @@ impl<'a> RowReader<'a> {
             return known.clone();
         }
         let found = self.look_up(id, name, explain).and_then(|found| {
-            found.map_or(Ok(()), |named| layout::check_tag_and_unit(named.tag, unit)).map(|()| found)
+            let Some(NamedTag { tag, .. }) = found else { return Ok(None) };
+            if tag.formula().is_some() {
+                return Err(format!(
+                    "{} {} is calculated by a formula and stores nothing; leave it out of the file",
+                    tag.asset_id, tag.name
+                ));
+            }
+            let mut units = long.header_units.iter().map(String::as_str).chain([unit]);
+            units.try_for_each(|unit| layout::check_unit(tag, unit)).map(|()| found)
         });
         if self.tags.len() < self.headers.model.tags().len() + MAX_UNKNOWN_NAMES {
             self.tags.insert(self.names.clone(), found.clone());

@@ -120,9 +120,24 @@ fn values_in_another_unit_are_refused() {
         "time,flow_rate [l/s]\n2027-01-05,1\n",
         "time,flow_rate\n,l/s\n2027-01-05,1\n",
         "time,tag,value,unit\n2027-01-05,flow_rate,1,l/s\n",
+        "time,flow_rate [MGD]\n2027-01-05,1\n",
+        "time,flow_rate %\n2027-01-05,1\n",
+        "time,flow_rate\n,(l/s)\n2027-01-05,1\n",
+        "time,flow_rate,quality,unit\n2027-01-05,1,good,l/s\n",
+        "time,flow_rate,count,Flow rate units\n2027-01-05,1,2,l/s\n",
+        "time,tag,value [l/s]\n2027-01-05,flow_rate,1\n",
+        "time,tag,value\n,,l/s\n2027-01-05,flow_rate,1\n",
     ] {
         assert!(failure(text, &wide()).contains("and the model in"), "{text}");
     }
+    let of_another_column = "time,flow_rate,unit,other,unit\n2027-01-05 10:00,1,m³/h,2,bar\n";
+    assert_eq!(read(of_another_column, &wide()).unwrap().0, ["01-05T09:00 flow_rate 1 good"]);
+}
+
+#[test]
+fn a_column_of_am_and_pm_is_not_skipped() {
+    let text = "Date,Time,AM/PM,count\n2027-01-05,11:59,AM,1\n2027-01-05,02:05,PM,2\n";
+    assert!(failure(text, &wide()).contains("may be a part of the time"));
 }
 
 #[test]

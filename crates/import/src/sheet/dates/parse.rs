@@ -149,6 +149,9 @@ impl<'a> Cursor<'a> {
             }
             _ => return None,
         };
+        // After a colon, `50` may be hundredths of a second, or milliseconds without their leading zero.
+        let after_colon = Cursor(self.0.strip_prefix(':').unwrap_or_default()).digits();
+        after_colon.is_none_or(|digits| digits.count >= 3 || digits.value == 0).then_some(())?;
         let fraction = if self.take(b".,:") { self.thousandths() } else { 0 };
         self.skip(&[]);
         if self.0.starts_with(['a', 'A', 'p', 'P']) {
@@ -180,7 +183,8 @@ impl<'a> Cursor<'a> {
             Digits { value, count: 4 } => (value / 100, value % 100),
             Digits { value, .. } => (value, if self.take(b":") { self.digits()?.value } else { 0 }),
         };
-        (hours <= 18 && minutes < 60).then_some(())?;
+        // Zones lie between -12:00 and +14:00. The end of a period such as `06:00-14:00` must not pass for an offset.
+        (hours <= if sign < 0 { 12 } else { 14 } && minutes < 60).then_some(())?;
         Offset::from_seconds(sign * (hours * 3600 + minutes * 60) as i32).ok().map(Some)
     }
 }
