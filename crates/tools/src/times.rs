@@ -12,7 +12,7 @@ pub const TIME_FORMS: &str = "RFC 3339, plant-local time with no offset, `now`, 
 
 /// Times must lie between 1970 and 2200. That is wide enough for any plant, and far from the range in which date
 /// arithmetic overflows.
-const VALID_MILLIS: std::ops::Range<i64> = 0..7_258_118_400_000;
+pub(crate) const VALID_MILLIS: std::ops::Range<i64> = 0..7_258_118_400_000;
 
 /// Parses a time in one of the [`TIME_FORMS`]. The error says what is wrong, without naming the argument.
 pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {

@@ -145,6 +145,23 @@ fn a_note_names_the_batch_whose_total_includes_what_was_counted_during_a_gap() {
 }
 
 #[test]
+fn later_pages_keep_the_window_of_the_first_although_its_times_are_relative() {
+    let site = site();
+    let (_service, agent) = serve(&site, "*");
+    for (tool, mut arguments) in [
+        ("calculate", json!({ "measures": ["duration()"], "by": "hour" })),
+        ("get_tag_statistics", json!({ "tags": ["power"], "by": "hour" })),
+    ] {
+        (arguments["asset_id"], arguments["start"], arguments["end"]) =
+            ("P-1".into(), "-300h".into(), "-1h".into());
+        let first = agent.call(tool, arguments.clone());
+        arguments["cursor"] = first["cursor"].clone();
+        let next = agent.call(tool, arguments);
+        assert_eq!((&next["start"], &next["end"]), (&first["start"], &first["end"]), "{tool}");
+    }
+}
+
+#[test]
 fn trends_share_a_grid_and_overlay_batches_from_their_starts() {
     let site = site();
     let window =

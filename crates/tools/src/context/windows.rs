@@ -5,9 +5,29 @@ use tagbridge_core::series::{Time, Window};
 use tagbridge_model::Tag;
 
 use super::Context;
-use crate::{MaxWindow, ToolError, parse_time};
+use crate::listing::{bad_cursor, time_cursor};
+use crate::times::VALID_MILLIS;
+use crate::{Completeness, MaxWindow, ToolError, parse_time};
 
 impl Context<'_> {
+    /// Takes a cursor from [`Context::with_time_in_cursor`], and returns the count of rows in it. It sets `now` back to
+    /// that of the first page, so it must be called before any time is parsed. Otherwise a window such as `-8h` would
+    /// move between pages, and rows would be skipped.
+    pub(crate) fn resume(&mut self, cursor: Option<&str>) -> Result<Option<String>, ToolError> {
+        let Some((millis, count)) = cursor.map(time_cursor).transpose()? else { return Ok(None) };
+        if !VALID_MILLIS.contains(&millis) {
+            return Err(bad_cursor());
+        }
+        self.now = self.now.min(Time::from_millis(millis));
+        Ok(Some(count))
+    }
+
+    /// Adds `now` to a cursor that counts the rows of a window.
+    pub(crate) fn with_time_in_cursor(&self, completeness: Completeness) -> Completeness {
+        let cursor = completeness.cursor.map(|count| format!("{}.{count}", self.now.millis()));
+        Completeness { cursor, ..completeness }
+    }
+
     /// Parses a time argument. `argument` is the argument's name, for the error message.
     pub fn time(&self, argument: &str, text: &str) -> Result<Time, ToolError> {
         parse_time(text, self.now, self.model.zone())

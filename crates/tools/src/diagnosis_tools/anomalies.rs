@@ -82,13 +82,14 @@ impl Tool for FindAnomalies {
     type Output = Output;
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
+        let cursor = context.resume(arguments.cursor.as_deref())?;
         let tags = modelled_tags(&context.scope(arguments.asset_id.as_deref())?)?;
         let window = context.window(&arguments.start, &arguments.end, MaxWindow::Week, &tags)?;
         let ends = [arguments.baseline_start.as_deref(), arguments.baseline_end.as_deref()];
         let found =
             search(context, &tags, given_baseline(context, ends, window, &tags)?, window, &|| Ok(()))?;
         let (anomalies, mut completeness) =
-            page(&found.anomalies, arguments.cursor.as_deref(), MAX_ANOMALIES, "anomalies")?;
+            page(&found.anomalies, cursor.as_deref(), MAX_ANOMALIES, "anomalies")?;
         Ok(Output {
             start: context.stamp(window.start()),
             end: context.stamp(window.end()),
@@ -99,7 +100,7 @@ impl Tool for FindAnomalies {
             tags_used: found.used,
             gaps: found.gaps.into_output(context, &mut completeness),
             notes: found.notes,
-            completeness,
+            completeness: context.with_time_in_cursor(completeness),
         })
     }
 }

@@ -93,6 +93,7 @@ impl Tool for FindChanges {
     type Output = Output;
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
+        let cursor = context.resume(arguments.cursor.as_deref())?;
         let tags = context.scope(arguments.asset_id.as_deref())?.tags;
         let window = context.window(&arguments.start, &arguments.end, MaxWindow::Week, &tags)?;
         let ends = [arguments.baseline_start.as_deref(), arguments.baseline_end.as_deref()];
@@ -112,7 +113,7 @@ impl Tool for FindChanges {
         let baseline = search.comparison.baseline();
         let tags_compared = tags.len() - search.not_compared.len();
         let (changes, notes) = search.finish(context, arguments.order.unwrap_or(Order::Score));
-        let (changes, mut completeness) = page(changes, arguments.cursor.as_deref(), MAX_CHANGES, "changes")?;
+        let (changes, mut completeness) = page(changes, cursor.as_deref(), MAX_CHANGES, "changes")?;
         Ok(Output {
             start: context.stamp(window.start()),
             end: context.stamp(window.end()),
@@ -122,7 +123,7 @@ impl Tool for FindChanges {
             tags_compared,
             gaps: gaps.into_output(context, &mut completeness),
             notes,
-            completeness,
+            completeness: context.with_time_in_cursor(completeness),
         })
     }
 }

@@ -92,6 +92,7 @@ impl Tool for CheckSignals {
     type Output = Output;
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
+        let cursor = context.resume(arguments.cursor.as_deref())?;
         let tags = checked_tags(&context.scope(arguments.asset_id.as_deref())?)?;
         let window = context.window_for(&arguments.start, &arguments.end, MaxWindow::Year, &tags)?;
         let most = max_tags_over(window, tags.len());
@@ -103,8 +104,7 @@ impl Tool for CheckSignals {
             )));
         }
         let found = check(context, &tags, window, &|| Ok(()))?;
-        let (findings, mut completeness) =
-            page(found.findings, arguments.cursor.as_deref(), MAX_FINDINGS, "findings")?;
+        let (findings, mut completeness) = page(found.findings, cursor.as_deref(), MAX_FINDINGS, "findings")?;
         Ok(Output {
             start: context.stamp(window.start()),
             end: context.stamp(window.end()),
@@ -112,7 +112,7 @@ impl Tool for CheckSignals {
             tags_checked: found.checked,
             gaps: found.gaps.into_output(context, &mut completeness),
             notes: found.notes,
-            completeness,
+            completeness: context.with_time_in_cursor(completeness),
         })
     }
 }

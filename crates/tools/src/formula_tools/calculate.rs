@@ -91,6 +91,7 @@ impl Tool for Calculate {
     type Output = Output;
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
+        let cursor = context.resume(arguments.cursor.as_deref())?;
         if arguments.measures.is_empty() {
             return Err(ToolError::invalid("`measures` is empty. Give at least one, such as mean(power)."));
         }
@@ -108,7 +109,7 @@ impl Tool for Calculate {
         let windows: Vec<Window> = periods.iter().map(|period| period.window).collect();
 
         // With no sorting or grouping, the rows of a page are known beforehand, and only those are calculated.
-        let (all, cursor) = (checked.assets.len() * periods.len(), arguments.cursor.as_deref());
+        let (all, cursor) = (checked.assets.len() * periods.len(), cursor.as_deref());
         let (wanted, known_page) = if sort_key.is_none() && arguments.group_by.is_none() {
             let (rows, completeness) = page(0..all, cursor, PAGE, "rows")?;
             (rows.first().map_or(0..0, |first| *first..first + rows.len()), Some(completeness))
@@ -180,7 +181,7 @@ impl Tool for Calculate {
             units: checked.units,
             rows,
             notes: checked.notes,
-            completeness,
+            completeness: context.with_time_in_cursor(completeness),
         })
     }
 }

@@ -91,6 +91,7 @@ impl Tool for FindPeriods {
     type Output = Output;
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
+        let cursor = context.resume(arguments.cursor.as_deref())?;
         if arguments.r#where.is_none() && arguments.per.is_none() {
             return Err(ToolError::invalid(
                 "Give `where`, a condition such as power > 15, or `per`, a tag such as the batch number.",
@@ -110,7 +111,7 @@ impl Tool for FindPeriods {
         let min_millis = millis("min_duration", arguments.min_duration.as_deref())?;
         let window = context.window(&arguments.start, &arguments.end, MaxWindow::Year, &checked.tags)?;
 
-        let mut ranking = Ranking::new(sort_key, arguments.ascending, arguments.cursor.as_deref(), PAGE)?;
+        let mut ranking = Ranking::new(sort_key, arguments.ascending, cursor.as_deref(), PAGE)?;
         let sorts_by_measure = matches!(sort_key, Some(SortKey::Measure(_)));
         let mut query = context.query(&checked.tags);
         let (mut total_millis, mut unknown_millis, mut gap_reasons) = (0, 0, BTreeSet::new());
@@ -180,7 +181,7 @@ impl Tool for FindPeriods {
             unknown_seconds: Seconds(unknown_millis),
             gap_reasons,
             notes: checked.notes,
-            completeness,
+            completeness: context.with_time_in_cursor(completeness),
         })
     }
 }

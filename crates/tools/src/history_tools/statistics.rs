@@ -111,6 +111,7 @@ impl Tool for GetTagStatistics {
     type Output = Output;
 
     fn run(context: &mut Context<'_>, arguments: Arguments) -> Result<Output, ToolError> {
+        let cursor = context.resume(arguments.cursor.as_deref())?;
         let mut scope = context.scope(arguments.asset_id.as_deref())?;
         scope.keep_type(arguments.r#type.as_deref())?;
         scope.keep_tags(arguments.tags.as_deref())?;
@@ -127,7 +128,7 @@ impl Tool for GetTagStatistics {
 
         // Only the rows of this page are worked out.
         let all = 0..subjects.len() * periods.len();
-        let (wanted, mut completeness) = page(all, arguments.cursor.as_deref(), MAX_ROWS, "rows")?;
+        let (wanted, mut completeness) = page(all, cursor.as_deref(), MAX_ROWS, "rows")?;
         let (mut query, mut statistics) = (context.query_with_summaries(&needed), Vec::new());
         let mut cache = ConditionCache::default();
         for of_one_tag in wanted.chunk_by(|a, b| a / periods.len() == b / periods.len()) {
@@ -144,7 +145,7 @@ impl Tool for GetTagStatistics {
             end: context.stamp(window.end()),
             statistics,
             notes,
-            completeness,
+            completeness: context.with_time_in_cursor(completeness),
         })
     }
 }
