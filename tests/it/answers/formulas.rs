@@ -356,3 +356,17 @@ fn the_model_says_which_states_are_stops_and_otherwise_they_are_unknown() {
         json!([["Störung", 600], ["slower than the ideal rate", 450]])
     );
 }
+
+#[test]
+fn a_report_says_when_a_hidden_asset_keeps_oee_from_deciding_the_stops() {
+    let model = MODEL.replace("oee = { running", "oee = { planned = '[SECRET].power > 50', running");
+    let site = site();
+    site.set_model(&model);
+    let (_service, agent) = serve(&site, "P-1");
+    let report = agent.call("build_shift_report", over_two_hours(json!({ "asset_id": "P-1" })));
+    assert_eq!(report["total_stop_seconds"], 1200);
+    assert!(
+        report["notes"].to_string().contains("The stops of P-1/state are judged by the names"),
+        "{report}"
+    );
+}

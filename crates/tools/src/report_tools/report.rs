@@ -168,8 +168,9 @@ impl<'a> ReportPlan<'a> {
             }
             gaps.add(tag, &unknown_time);
             if is_main_state(tag) {
-                let oee = AssetOee::of(context, context.asset_of(tag)).and_then(Result::ok);
-                let oee = oee.filter(|_| tag.stops.is_empty());
+                let oee = AssetOee::of(context, context.asset_of(tag)).filter(|_| tag.stops.is_empty());
+                stop_totals.with_unusable_oee.extend(matches!(oee, Some(Err(_))).then_some(tag));
+                let oee = oee.and_then(Result::ok);
                 let downtime = oee.map(|oee| oee.downtime(&mut query, window)).transpose()?;
                 let is_stop_if_known = |segment: &Segment| match &downtime {
                     Some(downtime) => Some(downtime.covers_most_of(segment)),

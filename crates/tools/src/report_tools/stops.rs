@@ -15,6 +15,8 @@ pub struct StopTotals<'a> {
     /// The stops of these tags are defined by the conditions of `oee`, which were unknown at a time when the state was
     /// known.
     pub lacking_oee_data: Vec<&'a Tag>,
+    /// The stops of these tags are defined by an `oee` that cannot be used in this call, so their states' names decided.
+    pub with_unusable_oee: Vec<&'a Tag>,
 }
 
 impl StopTotals<'_> {
@@ -38,7 +40,15 @@ impl StopTotals<'_> {
                 tag_list(&self.lacking_oee_data)
             ));
         }
-        (Some(self.merged.totals()).filter(|(count, _)| *count > 0 || notes.is_empty()), notes)
+        let totals = Some(self.merged.totals()).filter(|(count, _)| *count > 0 || notes.is_empty());
+        if !self.with_unusable_oee.is_empty() {
+            notes.push(format!(
+                "The stops of {} are judged by the names of their states, because `oee` cannot be used. They may \
+                 include time that was not planned.",
+                tag_list(&self.with_unusable_oee)
+            ));
+        }
+        (totals, notes)
     }
 }
 
