@@ -295,7 +295,8 @@ fn measures_agree_with_brute_force_across_gaps_wraps_and_a_clock_change() {
                 known.map(|known| {
                     known.iter().filter(|(n, now)| *now == 1.0 && holds[n - 1] == Some(0.0)).count() as f64
                 }),
-                (!seconds.is_empty()).then(|| in_row.filter(|n| keeps(n - 1)).map(|n| plant.pieces[n]).sum()),
+                Some(in_row.filter(|n| keeps(n - 1)).map(|n| plant.pieces[n]).sum())
+                    .filter(|pieces| !seconds.is_empty() || *pieces != 0.0),
                 Some(seconds.len() as f64),
                 statistics(&good(&plant.y)).map(|all| all[3]),
             ]);
