@@ -108,12 +108,11 @@ impl Iterator for Changes<'_> {
 #[cfg(test)]
 mod tests {
     use opcua::types::{
-        BinaryDecodable, BinaryEncodable, DataChangeNotification, DateTime, ExtensionObject,
-        MonitoredItemNotification,
+        BinaryEncodable, DataChangeNotification, DateTime, ExtensionObject, MonitoredItemNotification,
     };
     use proptest::option::of;
     use proptest::prelude::*;
-    use tagbridge_opcua::wire::{NOT_UTF8, context};
+    use tagbridge_opcua::wire::{NOT_UTF8, encoding_context};
 
     use super::*;
 
@@ -151,9 +150,9 @@ mod tests {
         fn changes_read_back_as_the_library_wrote_them(sent in prop::collection::vec((any::<u32>(), data_value()), 0..6)) {
             let item = |(client_handle, value)| MonitoredItemNotification { client_handle, value };
             let monitored_items = Some(sent.iter().cloned().map(item).collect());
-            let data = ExtensionObject::new(DataChangeNotification { monitored_items, diagnostic_infos: None });
-            let bytes = NotificationMessage { notification_data: Some(vec![data]), ..Default::default() }.encode_to_vec(&context(0));
-            let message = NotificationMessage::decode(&mut &bytes[..], &context(bytes.len())).unwrap();
+            let bytes = DataChangeNotification { monitored_items, diagnostic_infos: None }.encode_to_vec(&encoding_context());
+            let body = ByteStringBody::new(bytes.into(), ObjectId::DataChangeNotification_Encoding_DefaultBinary.into());
+            let message = NotificationMessage { notification_data: Some(vec![ExtensionObject::new(body)]), ..Default::default() };
             let Some(Ok(Notification::Changes(changes))) = notifications(&message).next() else { panic!("no changes") };
             let expected: Vec<_> = sent.into_iter().map(|(handle, value)| Ok((handle, Update::from(value)))).collect();
             prop_assert_eq!(changes.collect::<Vec<_>>(), expected);

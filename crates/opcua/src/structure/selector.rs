@@ -8,7 +8,7 @@ use opcua::types::{ExtensionObject, Variant};
 use super::error::SelectError;
 use super::reader::FieldReader;
 use super::{Layout, Structure};
-use crate::wire::{NOT_UTF8, context};
+use crate::wire::{NOT_UTF8, encoding_context};
 
 #[derive(Debug, PartialEq)]
 pub enum Selected<'a> {
@@ -44,7 +44,7 @@ pub(super) fn body_of(object: &ExtensionObject) -> Cow<'_, [u8]> {
     }
     // A few of the standard's structures arrive decoded.
     let mut encoded = Vec::new();
-    let written = object.body.as_ref().map(|body| body.encode_binary(&mut encoded, &context(0)));
+    let written = object.body.as_ref().map(|body| body.encode_binary(&mut encoded, &encoding_context()));
     if matches!(written, Some(Ok(()))) { encoded.into() } else { Cow::default() }
 }
 

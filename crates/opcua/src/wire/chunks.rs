@@ -8,7 +8,7 @@ use opcua::types::{BinaryEncodable, ByteString, MessageSecurityMode, OpenSecureC
 use tagbridge_core::server::Policy;
 
 use super::RequestError;
-use super::limits::context;
+use super::limits::encoding_context;
 use super::service::is_allowed;
 use super::transport::SendLimits;
 use super::values::Decoder;
@@ -116,8 +116,10 @@ impl ChunkCodec {
         if !is_allowed(request) {
             return Err(RequestError::Refused(StatusCode::BadRequestNotAllowed));
         }
-        let mut body = request.type_id().encode_to_vec(&context(0));
-        request.encode(&mut body, &context(0)).map_err(|error| RequestError::Refused(error.status()))?;
+        let mut body = request.type_id().encode_to_vec(&encoding_context());
+        request
+            .encode(&mut body, &encoding_context())
+            .map_err(|error| RequestError::Refused(error.status()))?;
         let message_type = match request {
             RequestMessage::OpenSecureChannel(_) => {
                 out.extend(self.encode_asymmetric(id, &body)?);

@@ -12,7 +12,7 @@ mod values;
 
 pub use channel::{Channel, RawResponse};
 pub use chunks::ChannelSecurity;
-pub use limits::context;
+pub use limits::encoding_context;
 use opcua::types::{DateTime, StatusCode};
 pub use service::Service;
 use tagbridge_core::series::{Status, Time};

@@ -1,10 +1,8 @@
-//! Decodes the responses and structures that carry a server's values or text, with [`Decoder`]. The other
-//! responses hold only numbers, and the library decodes them.
+//! Decodes a server's responses, and the standard's structures in them, with [`Decoder`].
 
 use opcua::types::type_loader::ByteStringBody;
-use opcua::types::{self as ua, BinaryDecodable, DataValue, ExtensionObject, ObjectId, StatusCode};
+use opcua::types::{self as ua, ByteString, DataValue, ExtensionObject, ObjectId, StatusCode};
 
-use super::limits::context;
 use super::values::{Decoded, Decoder, NOT_UTF8, Undecodable};
 
 /// In a Read response, the status of each value after one that cannot be decoded. It is a bad status that the
@@ -15,51 +13,60 @@ pub trait Response: Sized + Send {
     fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self>;
 }
 
-macro_rules! decoded_by_library {
-    ($($response:ident),*) => {
-        $(impl Response for ua::$response {
-            fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self> {
-                let context = context(decoder.rest.len());
-                BinaryDecodable::decode(&mut decoder.rest, &context).or(Err(Undecodable))
-            }
-        })*
-    };
-}
-
-decoded_by_library!(
-    OpenSecureChannelResponse,
-    CloseSecureChannelResponse,
-    ActivateSessionResponse,
-    CloseSessionResponse,
-    CreateSubscriptionResponse,
-    ModifySubscriptionResponse,
-    DeleteSubscriptionsResponse,
-    CreateMonitoredItemsResponse,
-    DeleteMonitoredItemsResponse,
-    // The notifications in these two stay bytes, for the collector to read one value at a time.
-    PublishResponse,
-    RepublishResponse
-);
-
-/// For a response that is a header and one list. The diagnostics after the list are never asked for.
-macro_rules! list_response {
-    ($($response:ident.$list:ident: $read:ident;)*) => {
+/// Lists the fields that follow each response's header, in their order on the wire, with the method of [`Decoder`] that
+/// reads each. A field with an argument is a list, and the argument reads one element. Diagnostics come last and are
+/// never asked for, so they are not read.
+macro_rules! responses {
+    ($($response:ident { $($field:ident: $read:ident $(($element:ident))?),* $(,)? })*) => {
         $(impl Response for ua::$response {
             #[allow(clippy::needless_update, reason = "only some responses have diagnostics")]
             fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self> {
-                let response_header = decoder.response_header()?;
-                Ok(Self { response_header, $list: decoder.list(Decoder::$read)?, ..Self::default() })
+                Ok(Self {
+                    response_header: decoder.response_header()?,
+                    $($field: decoder.$read($(Decoder::$element)?)?,)*
+                    ..Self::default()
+                })
             }
         })*
     };
 }
 
-list_response! {
-    FindServersResponse.servers: application;
-    GetEndpointsResponse.endpoints: endpoint;
-    BrowseResponse.results: browse_result;
-    BrowseNextResponse.results: browse_result;
-    HistoryReadResponse.results: history_result;
+responses! {
+    OpenSecureChannelResponse {
+        server_protocol_version: u32,
+        security_token: security_token,
+        server_nonce: byte_string,
+    }
+    CloseSecureChannelResponse {}
+    FindServersResponse { servers: list(application) }
+    GetEndpointsResponse { endpoints: list(endpoint) }
+    ActivateSessionResponse { server_nonce: byte_string, results: list(status) }
+    CloseSessionResponse {}
+    BrowseResponse { results: list(browse_result) }
+    BrowseNextResponse { results: list(browse_result) }
+    HistoryReadResponse { results: list(history_result) }
+    CreateSubscriptionResponse {
+        subscription_id: u32,
+        revised_publishing_interval: f64,
+        revised_lifetime_count: u32,
+        revised_max_keep_alive_count: u32,
+    }
+    ModifySubscriptionResponse {
+        revised_publishing_interval: f64,
+        revised_lifetime_count: u32,
+        revised_max_keep_alive_count: u32,
+    }
+    DeleteSubscriptionsResponse { results: list(status) }
+    CreateMonitoredItemsResponse { results: list(created_item) }
+    DeleteMonitoredItemsResponse { results: list(status) }
+    PublishResponse {
+        subscription_id: u32,
+        available_sequence_numbers: list(u32),
+        more_notifications: boolean,
+        notification_message: notification_message,
+        results: list(status),
+    }
+    RepublishResponse { notification_message: notification_message }
 }
 
 impl Response for ua::ReadResponse {
@@ -116,6 +123,19 @@ impl Decoder<'_> {
         Ok(T::try_from(self.i32()?).unwrap_or(unknown))
     }
 
+    fn boolean(&mut self) -> Decoded<bool> {
+        Ok(self.byte()? != 0)
+    }
+
+    fn security_token(&mut self) -> Decoded<ua::ChannelSecurityToken> {
+        Ok(ua::ChannelSecurityToken {
+            channel_id: self.u32()?,
+            token_id: self.u32()?,
+            created_at: self.date_time()?,
+            revised_lifetime: self.u32()?,
+        })
+    }
+
     fn application(&mut self) -> Decoded<ua::ApplicationDescription> {
         Ok(ua::ApplicationDescription {
             application_uri: self.string()?,
@@ -159,7 +179,7 @@ impl Decoder<'_> {
     fn reference(&mut self) -> Decoded<ua::ReferenceDescription> {
         Ok(ua::ReferenceDescription {
             reference_type_id: self.node_id()?,
-            is_forward: self.byte()? != 0,
+            is_forward: self.boolean()?,
             node_id: self.expanded_node_id()?,
             browse_name: self.qualified_name()?,
             display_name: self.localized_text()?,
@@ -175,6 +195,39 @@ impl Decoder<'_> {
         let status_code =
             if history_data.inner_is::<ByteStringBody>() { StatusCode::BadDecodingError } else { status };
         Ok(ua::HistoryReadResult { status_code, continuation_point, history_data })
+    }
+
+    fn created_item(&mut self) -> Decoded<ua::MonitoredItemCreateResult> {
+        Ok(ua::MonitoredItemCreateResult {
+            status_code: self.status()?,
+            monitored_item_id: self.u32()?,
+            revised_sampling_interval: self.f64()?,
+            revised_queue_size: self.u32()?,
+            filter_result: self.extension_object()?,
+        })
+    }
+
+    fn notification_message(&mut self) -> Decoded<ua::NotificationMessage> {
+        Ok(ua::NotificationMessage {
+            sequence_number: self.u32()?,
+            publish_time: self.date_time()?,
+            notification_data: self.list(Self::notification)?,
+        })
+    }
+
+    /// The body stays bytes, for the collector to read one value at a time. A body that is not binary is an error,
+    /// because leaving it out would lose its values without a gap.
+    fn notification(&mut self) -> Decoded<ExtensionObject> {
+        let encoding_id = self.node_id()?;
+        let body = match self.byte()? {
+            0 => ByteString::null(),
+            1 => self.byte_string()?,
+            _ => return Err(Undecodable),
+        };
+        Ok(match body.is_null_or_empty() {
+            true => ExtensionObject::null(),
+            false => ExtensionObject::new(ByteStringBody::new(body, encoding_id)),
+        })
     }
 
     /// The list in an EventNotificationList.
@@ -258,7 +311,41 @@ impl Decoder<'_> {
             value_rank: self.i32()?,
             array_dimensions: self.list(Self::u32)?,
             max_string_length: self.u32()?,
-            is_optional: self.byte()? != 0,
+            is_optional: self.boolean()?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use opcua::types::BinaryEncodable;
+
+    use super::*;
+    use crate::wire::encoding_context;
+
+    /// Decodes a Republish response whose one notification has these bytes after its encoding id.
+    fn republished(notification: &[u8]) -> Decoded<ua::RepublishResponse> {
+        let mut bytes = ua::RepublishResponse::default().encode_to_vec(&encoding_context());
+        bytes.truncate(bytes.len() - 4);
+        bytes.extend([b"\x01\0\0\0\x01\0\x2b\x03", notification].concat());
+        Response::decode(&mut Decoder::new(&bytes))
+    }
+
+    #[test]
+    fn a_notification_that_is_xml_or_longer_than_its_message_is_refused() {
+        assert!(republished(b"\x01\x04\0\0\0\0\0\0\0").is_ok());
+        for notification in [&b"\x02\x04\0\0\0<a/>"[..], b"\x02\xff\xff\xff\x7f", b"\x01\xff\xff\xff\x7f"] {
+            assert_eq!(republished(notification), Err(Undecodable));
+        }
+    }
+
+    #[test]
+    fn a_diagnostic_text_that_is_not_utf8_does_not_spoil_a_publish_response() {
+        let sent = ua::PublishResponse { subscription_id: 7, more_notifications: true, ..Default::default() };
+        let mut with_text = sent.clone();
+        with_text.response_header.string_table = Some(vec!["~".into()]);
+        let mut bytes = with_text.encode_to_vec(&encoding_context());
+        *bytes.iter_mut().rfind(|byte| **byte == b'~').unwrap() = 0xe4;
+        assert_eq!(Response::decode(&mut Decoder::new(&bytes)), Ok(sent));
     }
 }

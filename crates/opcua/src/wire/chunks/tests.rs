@@ -69,7 +69,7 @@ fn a_long_request_is_split_into_chunks_within_the_limit_and_none_can_be_altered(
         assert_eq!((chunk.request_id, chunk.chunk_type == b'F'), (7, out.is_empty()));
         body.extend(chunk.body);
     }
-    assert!(body.len() > LIMITS.chunk_bytes && body.ends_with(&request.encode_to_vec(&context(0))));
+    assert!(body.len() > LIMITS.chunk_bytes && body.ends_with(&request.encode_to_vec(&encoding_context())));
 }
 
 #[test]

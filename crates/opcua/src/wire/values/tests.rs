@@ -2,7 +2,7 @@ use opcua::types::{BinaryEncodable, Range};
 use proptest::prelude::*;
 
 use super::*;
-use crate::wire::context;
+use crate::wire::encoding_context;
 
 /// Decodes a DataValue that holds `variant`, and checks that the byte after it is the next to be read.
 fn read(variant: &[u8]) -> (Variant, u32) {
@@ -65,6 +65,6 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
     #[test]
     fn values_read_back_as_the_library_wrote_them(sent in variant()) {
-        prop_assert_eq!(read(&sent.encode_to_vec(&context(0))), (sent, 0));
+        prop_assert_eq!(read(&sent.encode_to_vec(&encoding_context())), (sent, 0));
     }
 }
