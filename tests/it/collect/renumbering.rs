@@ -118,3 +118,27 @@ fn a_renumbering_without_notice_leaves_no_other_variables_value_in_history() {
         assert_eq!(site.gaps_since(tag, start)[0], "bad_quality");
     }
 }
+
+#[test]
+fn a_corrected_model_is_not_backfilled_with_the_history_of_the_variable_that_had_the_id_before() {
+    let variable = |value, number| json!(["Int32", value, { "number": number, "history": true }]);
+    let mut plant = Plant::start(
+        json!({ "Temperature": variable(21, 1), "Speed": variable(900, 2), "Level": variable(5, 3) }),
+    );
+    let model = |temperature| model_of(&[("temperature", temperature), ("z_level", "node = 'ns=2;i=3'")]);
+    let site = Site::new(&model("node = 'ns=2;i=1'"), &plant.section());
+    let mut service = site.start();
+    let start = site.shows("temperature", 21).max(site.shows("z_level", 5));
+
+    service.stop();
+    plant.set("Speed", 901);
+    plant.order(json!({ "do": "swap_variables", "names": ["Temperature", "Speed"] }));
+    site.set_model(&model("node = 'ns=2;i=2'"));
+    let _service = site.start();
+    // Tags are backfilled in the model's order, so the temperature has had its turn by then.
+    site.shows("z_level", 5);
+    wait_until("the gap of the unchanged tag to close", || site.gaps_since("z_level", start).is_empty());
+    let values = site.values_since("temperature", start);
+    assert!(values.iter().all(|value| *value == 21), "{values:?}");
+    assert_eq!(site.gaps_since("temperature", start)[0], "appliance_down");
+}

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 pub use location::{FOLLOWED, Location, NotLocated};
 use opcua::types::{NodeId, StatusCode};
 pub use readers::{AddressReader, Readers, needs_locating, readers};
-use remembered::{RememberedNode, RememberedNodes};
+use remembered::{FormerNodes, RememberedNode, RememberedNodes};
 use tagbridge_model::{Address, BrowsePath};
 use tagbridge_opcua::session::{NamespacePins, Namespaces, NodeName, PathEnd, ServerTarget, Session};
 use tagbridge_opcua::wire::RequestError;
@@ -92,6 +92,10 @@ impl Locator<'_> {
         remembered: &mut RememberedNodes,
     ) -> Result<HashMap<Address, Location>, RequestError> {
         let mut located = HashMap::with_capacity_and_hasher(wanted.len(), Default::default());
+        // This is copied first, because two tags may have swapped addresses, and each then replaces the other's entry.
+        let unknown =
+            wanted.iter().filter(|(address, readers)| remembered.for_readers(address, readers).is_none());
+        let former = remembered.by_reader(unknown.flat_map(|(_, readers)| *readers));
         // Paths are followed together at the end, so that a folder is browsed once however many pass through it.
         let (mut waiting, mut paths) = (Vec::new(), Vec::new());
         for part in wanted.chunks(NAMES_AT_A_TIME) {
@@ -106,12 +110,14 @@ impl Locator<'_> {
                         waiting.push(lookup);
                         paths.push(path.names());
                     }
-                    None => _ = located.insert(address.clone(), self.decide(lookup, None, remembered)),
+                    None => {
+                        _ = located.insert(address.clone(), self.decide(lookup, None, &former, remembered))
+                    }
                 }
             }
         }
         for (lookup, end) in waiting.into_iter().zip(self.session.follow_paths(&paths).await?) {
-            located.insert(lookup.address.clone(), self.decide(lookup, Some(&end), remembered));
+            located.insert(lookup.address.clone(), self.decide(lookup, Some(&end), &former, remembered));
         }
         Ok(located)
     }
@@ -125,6 +131,7 @@ impl Locator<'_> {
         &self,
         lookup: AddressLookup,
         end: Option<&PathEnd>,
+        former: &FormerNodes,
         remembered: &mut RememberedNodes,
     ) -> Location {
         let AddressLookup { address, readers, named } = lookup;
@@ -134,7 +141,7 @@ impl Locator<'_> {
             (_, _, Some((id, name))) => decide_by_id(id, name, known, end, readers, self.target.standby),
             _ => Err(NotLocated::NoNamespace),
         };
-        let entry = decision.as_ref().ok().map(|decision| self.entry(decision, known, readers));
+        let entry = decision.as_ref().ok().map(|decision| self.entry(decision, known, former, readers));
         let renumbered_at = entry.and_then(|entry| remembered.insert(address, entry).renumbered_at);
         let node = decision.map(|decision| decision.node);
         let followed = named.zip(node.as_ref().ok()).is_some_and(|((written, _), found)| written != *found);
@@ -145,6 +152,7 @@ impl Locator<'_> {
         &self,
         decision: &Decision,
         known: Option<&RememberedNode>,
+        former: &FormerNodes,
         readers: &[AddressReader],
     ) -> RememberedNode {
         let node = self.namespaces.node(&decision.node.clone().into()).map(|node| node.to_string().into());
@@ -159,15 +167,18 @@ impl Locator<'_> {
                 )
             }
         };
+        // A tag also gets another node id when someone corrects the model after a download.
+        let earlier = known.into_iter().chain(former.of(readers));
+        let renumbered_at = earlier.filter_map(|earlier| match earlier.node == node {
+            true => earlier.renumbered_at,
+            false => Some(self.target.clock.now()),
+        });
         RememberedNode {
             readers: readers.iter().map(|reader| reader.0[0].clone()).collect(),
             path,
             from_objects,
             on_standby,
-            renumbered_at: known.and_then(|known| match known.node == node {
-                true => known.renumbered_at,
-                false => Some(self.target.clock.now()),
-            }),
+            renumbered_at: renumbered_at.max(),
             node,
         }
     }

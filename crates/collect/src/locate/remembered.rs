@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
 use opcua::types::StatusCode;
 use serde::{Deserialize, Serialize};
 use tagbridge_core::series::Time;
@@ -47,6 +48,19 @@ impl RememberedNodes {
         known.filter(|known| readers.iter().any(|reader| known.is_read_by(reader)))
     }
 
+    /// For each of `readers` that was remembered under any address, a copy of what was remembered.
+    pub fn by_reader<'a>(&self, readers: impl Iterator<Item = &'a AddressReader>) -> FormerNodes {
+        let mut former = HashMap::default();
+        if !self.nodes.is_empty() {
+            let names: HashSet<_> = readers.flat_map(|reader| &reader.0).collect();
+            for known in self.nodes.values() {
+                let wanted = known.readers.iter().filter(|name| names.contains(name));
+                former.extend(wanted.map(|name| (name.clone(), known.clone())));
+            }
+        }
+        FormerNodes(former)
+    }
+
     pub fn insert(&mut self, address: &Address, node: RememberedNode) -> &RememberedNode {
         let address = address.to_string().into_boxed_str();
         self.changed |= self.nodes.get(&address) != Some(&node);
@@ -62,6 +76,15 @@ impl RememberedNodes {
     /// Whether it differs from what was loaded.
     pub fn has_changed(&self) -> bool {
         self.changed
+    }
+}
+
+/// What tags read before the model gave them their present address, by the name of the tag.
+pub struct FormerNodes(HashMap<Box<str>, RememberedNode>);
+
+impl FormerNodes {
+    pub fn of(&self, readers: &[AddressReader]) -> impl Iterator<Item = &RememberedNode> {
+        readers.iter().flat_map(|reader| &reader.0).filter_map(|name| self.0.get(name))
     }
 }
 
