@@ -34,11 +34,11 @@ pub use arguments::checked as checked_arguments;
 pub use context::{Context, NO_SUCH_ASSET, Scope};
 pub use error::{ToolError, ToolErrorKind};
 pub use events::CollectionHealth;
-pub use listing::{Completeness, bad_cursor, page};
+pub use listing::{Completeness, bad_cursor, page, time_cursor};
 pub use output::{GapOutput, LimitsOutput, Number, Reading};
 pub use registry::grantable_names;
 pub use stores::Stores;
-pub use times::{MaxWindow, TIME_FORMS, parse_time};
+pub use times::{MaxWindow, TIME_FORMS, parse_time, relative_time_after};
 pub use tool::{Entry, Risk, Spec, Tool};
 pub use toolbox::{
     Answer, ArchiveStatus, Calls, Content, Hierarchy, HierarchyAsset, Prompt, PromptArgument,

@@ -64,7 +64,7 @@ pub fn bad_cursor() -> ToolError {
 }
 
 /// Parses a cursor that consists of a time in milliseconds, a full stop and a number, such as `1798761600000.7`.
-pub(crate) fn time_cursor<N: FromStr>(cursor: &str) -> Result<(i64, N), ToolError> {
+pub fn time_cursor<N: FromStr>(cursor: &str) -> Result<(i64, N), ToolError> {
     let (millis, number) = cursor.split_once('.').ok_or_else(bad_cursor)?;
     Ok((millis.parse().map_err(|_| bad_cursor())?, number.parse().map_err(|_| bad_cursor())?))
 }

@@ -17,15 +17,10 @@ pub(crate) const VALID_MILLIS: std::ops::Range<i64> = 0..7_258_118_400_000;
 /// Parses a time in one of the [`TIME_FORMS`]. The error says what is wrong, without naming the argument.
 pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String> {
     let text = text.trim();
-    let lower = text.to_ascii_lowercase();
-    let relative = lower.strip_prefix("now").map(str::trim_start);
     let unreadable =
         || format!("{} is not a time. Write {TIME_FORMS}", tagbridge_core::text::backticked(text));
-    let time = if relative == Some("") {
-        now
-    } else if let Some(ago) = relative.unwrap_or(&lower).strip_prefix('-') {
-        let ago: Span = ago.trim_start().parse().map_err(|_| unreadable())?;
-        let then = now.timestamp().to_zoned_datetime(zone.clone()).checked_sub(ago.abs());
+    let time = if let Some(ago) = parse_ago(text) {
+        let then = now.timestamp().to_zoned_datetime(zone.clone()).checked_sub(ago);
         then.map_or(Time::MIN, |then| then.timestamp().into())
     } else if let Ok(moment) = text.parse::<Timestamp>() {
         moment.into()
@@ -39,6 +34,23 @@ pub fn parse_time(text: &str, now: Time, zone: &TimeZone) -> Result<Time, String
         true => Ok(time),
         false => Err(format!("{} is not between 1970 and 2200", tagbridge_core::text::backticked(text))),
     }
+}
+
+/// How long before `now` a relative time lies. Returns `None` for any other text.
+fn parse_ago(text: &str) -> Option<Span> {
+    let lower = text.trim().to_ascii_lowercase();
+    match lower.strip_prefix("now").map(str::trim_start) {
+        Some("") => Some(Span::new()),
+        rest => rest.unwrap_or(&lower).strip_prefix('-')?.trim_start().parse().ok().map(Span::abs),
+    }
+}
+
+/// Rewrites a relative time so that it keeps the meaning that it had `elapsed_millis` ago. Five seconds later, `-8h`
+/// becomes `-8h 5000ms`. Returns `None` for any other text.
+pub fn relative_time_after(text: &str, elapsed_millis: i64) -> Option<String> {
+    let ago = parse_ago(text)?;
+    let ago = ago.try_milliseconds(ago.get_milliseconds().checked_add(elapsed_millis)?).ok()?;
+    Some(format!("-{ago:#}"))
 }
 
 /// Parses a duration such as `90s` into milliseconds. `argument` is the argument's name, for the error message.
@@ -103,6 +115,15 @@ mod tests {
         ] {
             assert_eq!(read(text).unwrap().in_zone(&berlin()), moment, "{text}");
         }
+    }
+
+    #[test]
+    fn a_relative_time_is_moved_back_by_the_time_that_has_elapsed() {
+        for text in ["now", "-8h", "NOW - 1h30m", "-7d", "-1mo", "-P1W", "-1.5s"] {
+            let moved = relative_time_after(text, 61_250).unwrap();
+            assert_eq!(read(&moved), Ok(read(text).unwrap().plus_millis(-61_250)), "{moved}");
+        }
+        assert_eq!(relative_time_after("2027-07-01", 61_250), None);
     }
 
     #[test]

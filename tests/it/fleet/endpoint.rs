@@ -132,6 +132,18 @@ fn pumps_are_ranked_across_sites_unless_their_units_differ() {
     let grammar = fleet.agent().result("resources/read", json!({ "uri": "tagbridge://formulas" }));
     assert!(grammar["contents"][0]["text"].as_str().unwrap().contains("convert"));
 
+    // A later page keeps the window of the first, although its times are relative.
+    let mut hourly = json!({ "site": "*", "type": "pump", "start": "-48h", "end": "-1h", "measures": ["duration()"], "by": "hour" });
+    let start_of = |page: &Value| {
+        let start = page["start"].as_str().or(page["sites"][0]["start"].as_str());
+        start.unwrap().parse::<jiff::Timestamp>().unwrap()
+    };
+    let first = fleet.agent().call("calculate", hourly.clone());
+    hourly["cursor"] = first["cursor"].clone();
+    std::thread::sleep(Duration::from_secs(2));
+    let moved = start_of(&fleet.agent().call("calculate", hourly)).duration_since(start_of(&first));
+    assert!(moved.unsigned_abs() < Duration::from_secs(1), "{moved:?}");
+
     let (service, site) = &sites[1];
     site.set_model(&pumps(2).replace("m3/h", "L/s"));
     service.reload();

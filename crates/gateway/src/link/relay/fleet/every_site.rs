@@ -3,7 +3,10 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 use tagbridge_core::text::{backticked, shortened};
-use tagbridge_tools::{Completeness, Entry, NO_SUCH_ASSET, ToolError, ToolErrorKind, checked_arguments};
+use tagbridge_tools::{
+    Completeness, Entry, NO_SUCH_ASSET, ToolError, ToolErrorKind, bad_cursor, checked_arguments,
+    relative_time_after, time_cursor,
+};
 
 use super::merge::{self, MergeRule};
 use super::visibility::unnamed_sites;
@@ -37,10 +40,7 @@ impl Fleet {
             )));
         };
         let mut arguments = checked_arguments(entry.input_schema(), &arguments.into())?;
-        let cursor = arguments.shift_remove("cursor");
-        let skipped =
-            cursor.map_or(Some(0), |cursor| cursor.as_str()?.parse().ok()).filter(|rows| *rows < MAX_ROWS);
-        let skipped = skipped.ok_or_else(tagbridge_tools::bad_cursor)?;
+        let (first_page_millis, skipped) = resume(&mut arguments, jiff::Timestamp::now().as_millisecond())?;
         let wanted = skipped + rule.page;
 
         let (mut answers, mut unmatched, mut missing) = (Vec::new(), Vec::new(), Vec::new());
@@ -62,7 +62,9 @@ impl Fleet {
         let mut completeness = Completeness::default();
         let (mut result, has_more) = merge::merge(rule, &arguments, answers, skipped, &mut completeness)?;
         match has_more {
-            true if wanted < MAX_ROWS => completeness.continue_at(wanted.to_string(), "More rows"),
+            true if wanted < MAX_ROWS => {
+                completeness.continue_at(format!("{first_page_millis}.{wanted}"), "More rows")
+            }
             true => completeness
                 .leave_out(format!("Rows past the first {MAX_ROWS}: narrow the call, or ask one site.")),
             false => {}
@@ -140,6 +142,24 @@ impl Fleet {
         };
         SiteOutcome::Failed(ToolError::new(kind, message))
     }
+}
+
+/// Takes the cursor out of the arguments, and returns the time of the first page and the number of rows listed so far.
+/// It moves a relative `start` or `end` back by the time since the first page. Otherwise a window such as `-8h` would move
+/// between pages, and rows would be skipped. The times stay relative, because each site has its own clock and zone.
+fn resume(arguments: &mut JsonObject, now_millis: i64) -> Result<(i64, usize), ToolError> {
+    let Some(cursor) = arguments.shift_remove("cursor") else { return Ok((now_millis, 0)) };
+    let (first_page_millis, skipped) = time_cursor(cursor.as_str().unwrap_or_default())?;
+    if first_page_millis < 0 || skipped >= MAX_ROWS {
+        return Err(bad_cursor());
+    }
+    let elapsed_millis = (now_millis - first_page_millis).max(0);
+    for (_, time) in arguments.iter_mut().filter(|(name, _)| matches!(name.as_str(), "start" | "end")) {
+        if let Some(moved) = time.as_str().and_then(|text| relative_time_after(text, elapsed_millis)) {
+            *time = moved.into();
+        }
+    }
+    Ok((first_page_millis, skipped))
 }
 
 /// Builds the error for a call that no site answered. An empty result would wrongly suggest that there are no rows.
